@@ -1,0 +1,3 @@
+"""Older import paths that stay valid."""
+
+from lucid._C import engine as engine

@@ -1,0 +1,165 @@
+"""Lucid: PyTorch-style tensors on MLX, with the right answer or a clear exception."""
+
+import builtins as _builtins
+import math as _math
+
+from lucid import _C as _C, autograd as autograd
+from lucid._core import dtypes as _dtypes
+from lucid._core.args import broadcast_shapes as broadcast_shapes
+from lucid._core.context import is_grad_enabled as is_grad_enabled
+from lucid._core.devices import (
+    device as device,
+    get_default_device as get_default_device,
+    set_default_device as set_default_device,
+)
+from lucid._core.dtypes import (
+    bfloat16 as bfloat16,
+    complex64 as complex64,
+    dtype as dtype,
+    float16 as float16,
+    float32 as float32,
+    float64 as float64,
+    get_default_dtype as get_default_dtype,
+    int4 as int4,
+    int8 as int8,
+    int16 as int16,
+    int32 as int32,
+    int64 as int64,
+    set_default_dtype as set_default_dtype,
+    uint8 as uint8,
+    uint16 as uint16,
+    uint32 as uint32,
+    uint64 as uint64,
+)
+from lucid._core.errors import (
+    AutogradError as AutogradError,
+    DeviceUnavailable as DeviceUnavailable,
+    DivisionByZero as DivisionByZero,
+    GatherWarning as GatherWarning,
+    InvalidArgument as InvalidArgument,
+    InvalidDimension as InvalidDimension,
+    InvalidIndex as InvalidIndex,
+    InvalidType as InvalidType,
+    LucidError as LucidError,
+    LucidWarning as LucidWarning,
+    OutOfMemory as OutOfMemory,
+)
+from lucid._core.generator import Generator as Generator, default_generator as default_generator
+from lucid._core.promotion import can_cast as can_cast, promote_types as promote_types
+from lucid._ops.arithmetic import add as add, div as div, mul as mul, neg as neg, sub as sub
+from lucid._ops.assignment import masked_fill as masked_fill, where as where
+from lucid._ops.autograd import detach as detach
+from lucid._ops.comparison import eq as eq, ge as ge, gt as gt, le as le, lt as lt, ne as ne
+from lucid._ops.conversion import (
+    clone as clone,
+    eval as eval,
+    is_complex as is_complex,
+    is_floating_point as is_floating_point,
+    is_tensor as is_tensor,
+    result_type as result_type,
+)
+from lucid._ops.creation import (
+    arange as arange,
+    empty as empty,
+    empty_like as empty_like,
+    eye as eye,
+    full as full,
+    full_like as full_like,
+    iota as iota,
+    linspace as linspace,
+    ones as ones,
+    ones_like as ones_like,
+    zeros as zeros,
+    zeros_like as zeros_like,
+)
+from lucid._ops.gather import (
+    gather as gather,
+    index_select as index_select,
+    take as take,
+    take_along_dim as take_along_dim,
+)
+from lucid._ops.importing import as_tensor as as_tensor, from_numpy as from_numpy, tensor as tensor
+from lucid._ops.join import (
+    atleast_1d as atleast_1d,
+    atleast_2d as atleast_2d,
+    atleast_3d as atleast_3d,
+    cat as cat,
+    column_stack as column_stack,
+    concat as concat,
+    concatenate as concatenate,
+    dstack as dstack,
+    hstack as hstack,
+    row_stack as row_stack,
+    stack as stack,
+    vstack as vstack,
+)
+from lucid._ops.printing import set_printoptions as set_printoptions
+from lucid._ops.products import matmul as matmul
+from lucid._ops.random import (
+    bernoulli as bernoulli,
+    get_rng_state as get_rng_state,
+    initial_seed as initial_seed,
+    manual_seed as manual_seed,
+    multinomial as multinomial,
+    normal as normal,
+    rand as rand,
+    rand_like as rand_like,
+    randint as randint,
+    randint_like as randint_like,
+    randn as randn,
+    randn_like as randn_like,
+    randperm as randperm,
+    seed as seed,
+    set_rng_state as set_rng_state,
+)
+from lucid._ops.reduction import mean as mean, sum as sum
+from lucid._ops.shape import (
+    broadcast_tensors as broadcast_tensors,
+    broadcast_to as broadcast_to,
+    diagonal as diagonal,
+    flatten as flatten,
+    imag as imag,
+    moveaxis as moveaxis,
+    movedim as movedim,
+    numel as numel,
+    permute as permute,
+    ravel as ravel,
+    real as real,
+    reshape as reshape,
+    squeeze as squeeze,
+    swapaxes as swapaxes,
+    swapdims as swapdims,
+    t as t,
+    transpose as transpose,
+    unflatten as unflatten,
+    unsqueeze as unsqueeze,
+)
+from lucid._ops.split import (
+    chunk as chunk,
+    dsplit as dsplit,
+    hsplit as hsplit,
+    narrow as narrow,
+    select as select,
+    split as split,
+    tensor_split as tensor_split,
+    unbind as unbind,
+    vsplit as vsplit,
+)
+from lucid._tensor import Tensor as Tensor
+from lucid.autograd._modes import (
+    enable_grad as enable_grad,
+    inference_mode as inference_mode,
+    no_grad as no_grad,
+    set_grad_enabled as set_grad_enabled,
+)
+
+__version__ = "0.1.0"
+
+bool = _dtypes.bool_
+short, int, long = int16, int32, int64
+half, float, double, cfloat = float16, float32, float64, complex64
+e, inf, nan, pi = _math.e, _math.inf, _math.nan, _math.pi
+newaxis = None
+
+# `from lucid import *` must not replace `sum`, `slice`, `eval` and the like.
+__all__ = [name for name in dir() if not name.startswith("_") and not hasattr(_builtins, name)]

@@ -1,0 +1,88 @@
+"""The backward pass: walks the tape from results to leaves, without recursion."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from lucid._core.context import GradMode
+from lucid._core.derivatives import Patch, accumulate, conform, pull_back
+from lucid._core.dispatch import edge_of, read
+from lucid._core.errors import AutogradError
+from lucid._core.tape import Edge, Node, spec_of
+from lucid._core.tensor import Tensor, wrap
+from lucid._core.views import write
+
+
+def backpropagate(
+    seeds: Sequence[tuple[Edge, Tensor]],
+    wanted: Collection[Edge] | None,
+    retain_graph: bool,
+    create_graph: bool,
+) -> dict[Edge, Tensor]:
+    """Return the gradients at the `wanted` edges, or else at every edge that has a keeper."""
+    totals: dict[Edge, Tensor] = {}
+    found: dict[Edge, Tensor] = {}
+    nodes = _nodes_to_visit([node for (node, _), _ in seeds], wanted)
+    with GradMode(create_graph):
+        for edge, seed in seeds:
+            totals[edge] = accumulate(totals.get(edge), seed)
+        for node in sorted(nodes, key=lambda node: -node.time):
+            grads = [totals.pop((node, index), None) for index in range(len(node.outputs))]
+            if node.hooks:
+                grads = [_run_hooks((node, index), grad) for index, grad in enumerate(grads)]
+            for index, grad in enumerate(grads):
+                kept = index in (node.keepers or ()) if wanted is None else (node, index) in wanted
+                if kept and grad is not None:
+                    found[node, index] = wrap(read(grad), edge_of(grad) if create_graph else None)
+            needed = [edge is not None and edge[0] in nodes for edge in node.edges]
+            if not any(needed) or all(grad is None for grad in grads):
+                continue
+            pulled: Sequence[Tensor | Patch | None] = pull_back(node, grads, needed)
+            for parent, is_needed, part in zip(node.edges, needed, pulled, strict=True):
+                if parent and is_needed and part is not None:
+                    totals[parent] = accumulate(totals.get(parent), part)
+            if not retain_graph:
+                node.release()
+    return found
+
+
+def deposit(tensor: Tensor, grad: Tensor, create_graph: bool) -> None:
+    """Add a gradient to `tensor.grad`."""
+    with GradMode(create_graph):
+        grad = conform(grad, spec_of(tensor))
+        if tensor._grad is None or create_graph:
+            tensor._grad = accumulate(tensor._grad, grad)
+        else:
+            write(tensor._grad, accumulate(tensor._grad, grad))
+
+
+def _nodes_to_visit(roots: list[Node], wanted: Collection[Edge] | None) -> set[Node]:
+    reached, stack = set(roots), list(roots)
+    while stack:
+        for edge in stack.pop().edges:
+            if edge is not None and edge[0] not in reached:
+                reached.add(edge[0])
+                stack.append(edge[0])
+    if wanted is None:
+        return reached
+    useful = {node for node, _ in wanted} & reached
+    for node in sorted(reached, key=lambda node: node.time):
+        if any(edge is not None and edge[0] in useful for edge in node.edges):
+            useful.add(node)
+    return useful
+
+
+def _run_hooks(edge: Edge, grad: Tensor | None) -> Tensor | None:
+    node, index = edge
+    if grad is None or not node.hooks:
+        return grad
+    for hook in list(node.hooks.get(index, {}).values()):
+        own = wrap(read(grad), edge_of(grad))  # other edges may hold the same gradient
+        replacement = hook(own)
+        grad = own if replacement is None else replacement
+        if not isinstance(grad, Tensor) or spec_of(grad) != node.outputs[index]:
+            raise AutogradError(
+                "a hook must return None or a tensor with the shape, dtype and device of its "
+                f"gradient, {node.outputs[index]}"
+            )
+    return grad

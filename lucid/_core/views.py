@@ -1,0 +1,202 @@
+"""Making views, and writing into tensors so that every alias sees it."""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Callable
+from functools import partial
+
+import mlx.core as mx
+
+from lucid._core import dtypes, strided
+from lucid._core.casting import cast_and_move, constant, make_complex
+from lucid._core.context import context
+from lucid._core.dispatch import apply, edge_of, hand_over_grad, part_edge, read, rearrange
+from lucid._core.errors import AutogradError, InvalidArgument
+from lucid._core.evaluation import evaluate, ledger
+from lucid._core.layout import Layout, contiguous
+from lucid._core.limits import Shape
+from lucid._core.streams import lock
+from lucid._core.tape import Leaf, ViewNode, spec_of
+from lucid._core.tensor import Part, Tensor, View, base_of, new_tensor
+
+# A base this large that has been written in parts this often is being filled by a loop.
+LOOP_BASE_BYTES = 2**16
+LOOP_WRITES = 8
+
+
+def layout_of(tensor: Tensor) -> Layout:
+    """Return where a tensor's elements lie in its base."""
+    view = tensor._view
+    return contiguous(tensor._storage.value.shape) if view is None else view.layout
+
+
+def make_view(
+    input: Tensor, transform: Callable[[Layout], Layout], at: tuple[int, Tensor] | None = None
+) -> Tensor:
+    """Return the view of `input` whose layout is `transform(layout_of(input))`.
+
+    `at` is a dimension of `input` and a checked 0-d index: the view is moved that many steps
+    along that dimension, without the index being evaluated.
+    """
+    parent, outer = input._view, layout_of(input)
+    layout, tracked = transform(outer), context.grad_enabled
+    if parent is None:
+        view = View(input, layout, at and _shift(outer, *at, None), None, tracked)
+    else:
+        shift = _shift(outer, *at, parent.shift) if at else parent.shift
+        view = View(parent.base, layout, shift, parent.part, tracked and parent.tracked)
+    result = new_tensor(input._storage, view, None)
+    if tracked and (edge := edge_of(input)) and input.dtype._differentiable:
+        # The gradient goes to `input` itself, which may have hooks, and not straight to the base.
+        own = contiguous(outer.shape)
+        relative = layout if parent is None else transform(own)
+        spec = (layout.shape, input.dtype, input.device)
+        result._edge = (ViewNode(edge, spec, relative, at and _shift(own, *at, None)), 0)
+    return result
+
+
+def _shift(layout: Layout, dim: int, index: Tensor, earlier: Tensor | None) -> Tensor:
+    size, stride = layout.shape[dim], layout.strides[dim]
+    return apply(
+        lambda position, start: start + position.astype(mx.int64) % size * stride,
+        index,
+        constant(0, dtypes.int64) if earlier is None else earlier,
+    )
+
+
+def make_part_view(input: Tensor, part: Part) -> Tensor:
+    """Return the real or imaginary part of a complex tensor, as a view."""
+    result = make_view(input, lambda layout: layout)
+    assert result._view is not None
+    result._view.part = part
+    result._edge = result._edge and part_edge(result._edge, part)
+    return result
+
+
+def make_alias(input: Tensor) -> Tensor:
+    """Return a tensor that shares the values of `input` and nothing of its history."""
+    base, view = new_tensor(input._storage, None, None), input._view
+    if view is None:
+        return base
+    return new_tensor(input._storage, View(base, view.layout, view.shift, view.part, True), None)
+
+
+def rebind(target: Tensor, source: Tensor) -> None:
+    """Make `target` another name for `source`. Earlier views keep the old storage."""
+    target._storage, target._view = source._storage, source._view
+    target._edge = edge_of(source)
+
+
+def make_leaf(tensor: Tensor, requires_grad: bool) -> None:
+    """Cut a tensor loose from its history, and let it collect a gradient or not."""
+    if tensor._view is not None:
+        rebind(tensor, make_alias(tensor))
+    tensor._edge = None
+    if requires_grad:
+        leaf = Leaf((), (spec_of(tensor),))
+        leaf.keepers = {0: weakref.ref(tensor)}
+        tensor._edge = (leaf, 0)
+    if tensor._view is not None:  # the new, hidden base tells later writes that this is a leaf
+        tensor._view.base._edge = tensor._view.base_edge = tensor._edge
+
+
+def write(target: Tensor, source: Tensor) -> Tensor:
+    """Set the elements of `target` to `source`, cast and broadcast, and return `target`."""
+    if _is_same_view(target, source):  # the last step of `x[i] += v`
+        return target
+    check_broadcast(source.shape, target.shape)
+    view = target._view
+    base = target if view is None else base_of(target, view)
+    source = cast_and_move(source, target.dtype, target.device)
+    with lock:  # two threads that write different rows must not lose each other's update
+        recorded = _check_writable(target, base, source)
+        if view is not None:
+            prepare_partial_write(target, source)
+            result = _written_through(view, base, source)
+        elif recorded or source.shape != base.shape:
+            result = _overwrite(base, source, recorded)
+        else:
+            result = source
+        base._storage.value = read(result)
+        if recorded:
+            old, base._edge = base._edge, result._edge
+            hand_over_grad(old, base)
+    return target
+
+
+def check_broadcast(shape: Shape, target: Shape) -> None:
+    """Raise unless `shape` broadcasts to `target` without changing it."""
+    if shape == target:
+        return
+    pairs = zip(reversed(shape), reversed(target), strict=False)
+    if len(shape) > len(target) or any(size not in (1, wanted) for size, wanted in pairs):
+        raise InvalidArgument(f"shape {shape} cannot be broadcast to shape {target}")
+
+
+def _is_same_view(first: Tensor, second: Tensor) -> bool:
+    one, other = first._view, second._view
+    if one is None or other is None:
+        return first is second
+    return (
+        first._storage is second._storage
+        and one.base is other.base
+        and one.shift is other.shift
+        and (one.layout, one.part, one.tracked) == (other.layout, other.part, other.tracked)
+    )
+
+
+def _check_writable(target: Tensor, base: Tensor, source: Tensor) -> bool:
+    """Raise if the write is not allowed, else tell whether autograd must record it."""
+    view = target._view
+    if view is not None and view.layout.overlaps():
+        raise InvalidArgument(
+            "several elements of the written tensor are one element in memory, as after "
+            "expand(); write to a clone() instead"
+        )
+    if not context.grad_enabled or not base.dtype._differentiable:
+        return False
+    if base._edge is None and edge_of(source) is None:
+        return False
+    if base._edge is not None and isinstance(base._edge[0], Leaf):
+        raise AutogradError(
+            "a leaf tensor that requires grad, or a view of one, cannot be changed in place "
+            "while gradients are recorded; do it under lucid.no_grad(), or change a clone()"
+        )
+    if view is not None and not view.tracked:
+        raise AutogradError(
+            "this view was made under no_grad, so a write to it cannot be recorded; "
+            "make the view again, or write under lucid.no_grad()"
+        )
+    return True
+
+
+def _overwrite(base: Tensor, source: Tensor, recorded: bool) -> Tensor:
+    shape = base.shape
+    if not recorded:
+        return rearrange(lambda new: mx.broadcast_to(new, shape), source)
+    # The old value stays an input so that its history gets a zero gradient, as in PyTorch.
+    return rearrange(
+        lambda old, new: mx.broadcast_to(new, shape), base, source, vjp=lambda grad: (None, grad)
+    )
+
+
+def _written_through(view: View, base: Tensor, source: Tensor) -> Tensor:
+    kernel = partial(strided.write, view.layout)
+    shift = () if view.shift is None else (view.shift,)
+    if view.part is None:
+        return rearrange(kernel, base, source, by=shift)
+    parts = {part: make_part_view(base, part) for part in ("real", "imag")}
+    parts[view.part] = rearrange(kernel, parts[view.part], source, by=shift)
+    return apply(make_complex, *parts.values(), vjp=lambda g: (g.real, g.imag), linear=True)
+
+
+def prepare_partial_write(target: Tensor, source: Tensor) -> None:
+    """Let MLX update a large base in place, which it does only if no pending graph reads it."""
+    storage = target._storage
+    storage.partial_writes += 1
+    nbytes = math.prod(storage.value.shape) * storage.value.dtype.itemsize
+    if storage.partial_writes > LOOP_WRITES and nbytes > LOOP_BASE_BYTES:
+        evaluate([read(source)])
+        ledger.settle(nbytes / 4)

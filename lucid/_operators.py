@@ -1,0 +1,47 @@
+"""Builders for the operators and the casting methods of `Tensor`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lucid._core import dtypes
+from lucid._core.casting import cast
+from lucid._core.entry import in_place, op
+from lucid._core.tensor import Tensor
+
+Operator = Callable[[Tensor, Any], Tensor]
+
+_OPERANDS = (Tensor, int, float, complex, np.generic, np.ndarray)
+
+
+def operator(function: Callable[..., Tensor]) -> Operator:
+    """Return `self <op> other`, which lets the other operand try when Lucid does not know it."""
+
+    def method(self: Tensor, other: Any) -> Any:
+        return function(self, other) if isinstance(other, _OPERANDS) else NotImplemented
+
+    return method
+
+
+def reflected(function: Callable[..., Tensor]) -> Operator:
+    """Return `other <op> self`."""
+    return operator(lambda self, other: function(other, self))
+
+
+def augmented(function: Callable[..., Tensor]) -> Operator:
+    """Return `self <op>= other`."""
+    return operator(in_place(function))
+
+
+def caster(name: str, dtype: dtypes.dtype) -> Callable[[Tensor], Tensor]:
+    """Return a method such as `float()`."""
+
+    def method(input: Tensor) -> Tensor:
+        return cast(input, dtype)
+
+    method.__name__ = method.__qualname__ = name
+    method.__doc__ = f"Return this tensor as {dtype.name}."
+    return op(method)

@@ -1,0 +1,1 @@
+"""The operations, one file per family. Each validates, then hands a kernel to the dispatcher."""

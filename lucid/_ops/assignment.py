@@ -1,0 +1,87 @@
+"""Overwriting a tensor, and choosing between two by a mask."""
+
+from __future__ import annotations
+
+from typing import overload
+
+import mlx.core as mx
+
+from lucid._core import dtypes
+from lucid._core.args import as_number, describe
+from lucid._core.casting import cast, cast_and_move, constant
+from lucid._core.dispatch import rearrange
+from lucid._core.entry import op
+from lucid._core.errors import InvalidArgument, InvalidType
+from lucid._core.promotion import common_dtype
+from lucid._core.tensor import Tensor
+from lucid._core.views import write
+from lucid._ops.elementwise import Operand, as_operand
+from lucid._ops.indexing import mask_positions
+
+
+@op
+def copy_(input: Tensor, src: Tensor, non_blocking: bool = False) -> Tensor:
+    """Set this tensor to `src`, which is broadcast, cast and moved as needed."""
+    return write(input, src)
+
+
+@op
+def fill_(input: Tensor, value: Operand) -> Tensor:
+    """Set every element to a number or a 0-d tensor."""
+    return write(input, fill_value(value, input))
+
+
+@op
+def zero_(input: Tensor) -> Tensor:
+    """Set every element to zero."""
+    return fill_(input, 0)
+
+
+@op
+def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
+    """Return `input` with a number or a 0-d tensor wherever the broadcast `mask` is true."""
+    return _choose(mask, fill_value(value, input), input)
+
+
+@overload
+def where(condition: Tensor) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: Tensor, input: Operand, other: Operand) -> Tensor: ...
+@op
+def where(
+    condition: Tensor, input: Operand | None = None, other: Operand | None = None
+) -> Tensor | tuple[Tensor, ...]:
+    """Take elements from `input` where `condition` is true, and from `other` elsewhere.
+
+    With only a condition, evaluate it and return its true positions, one tensor per dimension.
+    """
+    if input is None and other is None:
+        return tuple(mask_positions(condition if condition.shape else condition.reshape(1)))
+    operands = [as_operand(each, (condition,)) for each in (input, other)]
+    dtype = common_dtype(*operands)
+    chosen, rest = (
+        cast(each, dtype) if isinstance(each, Tensor) else constant(each, dtype)
+        for each in operands
+    )
+    return _choose(condition, chosen, rest)
+
+
+def fill_value(value: Operand, input: Tensor) -> Tensor:
+    """Return a number or 0-d tensor as a 0-d tensor that can be put into `input`."""
+    if not isinstance(value, Tensor):
+        return constant(as_number(value, "value"), input.dtype)
+    if value.shape:
+        raise InvalidArgument(f"value must be a number or a 0-d tensor, got {describe(value)}")
+    return cast_and_move(value, input.dtype, input.device)
+
+
+def _choose(mask: Tensor, chosen: Tensor, rest: Tensor) -> Tensor:
+    if mask.dtype is not dtypes.bool_:
+        raise InvalidType(f"expected a bool mask, got {mask.dtype}; compare, or cast with .bool()")
+    return rearrange(
+        lambda a, b, at: mx.where(at, a, b),
+        chosen,
+        rest,
+        by=[mask],
+        vjp=lambda grad, at: (mx.where(at, grad, 0), mx.where(at, 0, grad), None),
+    )

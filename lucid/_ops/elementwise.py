@@ -1,0 +1,134 @@
+"""What all elementwise ops share: operands, promotion, broadcasting and half precision.
+
+An op declares its `Promotion` and gives a kernel. The kernel and its `vjp` then see arrays of one
+dtype, with Python numbers among them as 0-d arrays.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
+
+import mlx.core as mx
+import numpy as np
+
+from lucid._core import dtypes
+from lucid._core.args import describe
+from lucid._core.casting import cast, constant
+from lucid._core.devices import CPU
+from lucid._core.dispatch import apply, host
+from lucid._core.dtypes import Kind
+from lucid._core.errors import InvalidType
+from lucid._core.promotion import Number, common_dtype, floating, storage_only_error, widened
+from lucid._core.tape import Rule
+from lucid._core.tensor import Tensor
+from lucid._ops.importing import tensor
+
+Operand = Tensor | Number
+
+
+@dataclass(frozen=True)
+class Promotion:
+    """A category of elementwise op: the dtypes that it takes and computes in."""
+
+    lowest: Kind = Kind.BOOL
+    highest: Kind = Kind.COMPLEX
+    to_float: bool = False  # bool and integer operands give the default floating dtype
+    widen: bool = False  # several roundings, so half precision is computed in float32
+
+
+ANY = Promotion()
+NUMERIC = Promotion(lowest=Kind.INTEGER)
+ORDERED = Promotion(highest=Kind.FLOAT)
+REAL = Promotion(lowest=Kind.INTEGER, highest=Kind.FLOAT)
+BITWISE = Promotion(highest=Kind.INTEGER)
+QUOTIENT = Promotion(to_float=True)
+ANALYTIC = Promotion(to_float=True, widen=True)
+REAL_ANALYTIC = Promotion(highest=Kind.FLOAT, to_float=True, widen=True)
+
+
+def elementwise(
+    promotion: Promotion,
+    kernel: Callable[..., mx.array],
+    *operands: Operand,
+    vjp: Rule | None = None,
+    linear: bool = False,
+) -> Tensor:
+    """Promote and broadcast the operands, and apply a kernel. `vjp` and `linear` are `apply`'s.
+
+    A kernel may change the kind of dtype, as a comparison does.
+    """
+    tensors, result_dtype = promote(promotion, *operands)
+    if vjp is None and len(tensors) > 1 and not linear:
+        vjp = partial(_broadcast_first, kernel)
+    result = apply(kernel, *tensors, vjp=vjp, linear=linear)
+    working = tensors[0].dtype
+    if working is not result_dtype and result.dtype is working:
+        return cast(result, result_dtype)
+    return result
+
+
+def promote(promotion: Promotion, *operands: Operand) -> tuple[list[Tensor], dtypes.dtype]:
+    """Return the operands as tensors of the dtype to compute in, and the result's dtype."""
+    given = [each if isinstance(each, Tensor) else as_operand(each, operands) for each in operands]
+    dtype = common_dtype(*given)
+    if dtype is dtypes.int4 or any(getattr(each, "dtype", None) is dtypes.int4 for each in given):
+        raise storage_only_error()
+    if not promotion.lowest <= dtype._kind <= promotion.highest:
+        kinds = [
+            kind.name.lower() for kind in Kind if promotion.lowest <= kind <= promotion.highest
+        ]
+        raise InvalidType(f"not defined for {dtype}; expected a dtype of kind {', '.join(kinds)}")
+    if promotion.to_float:
+        dtype = floating(dtype)
+    working = dtype
+    if dtype.itemsize < 8 and dtype is not dtypes.float32:
+        working = _working_dtype(promotion, dtype, given)
+    tensors = [
+        cast(each, working) if isinstance(each, Tensor) else constant(each, working)
+        for each in given
+    ]
+    return tensors, dtype
+
+
+def as_operand(value: Any, beside: tuple[Any, ...] = ()) -> Operand:
+    """Return a tensor or a Python number. A NumPy array goes to the device of those `beside` it."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, Tensor | Number):
+        return value
+    if isinstance(value, np.ndarray):
+        devices = [each.device for each in beside if isinstance(each, Tensor)]
+        return tensor(value, device=next((each for each in devices if each is not CPU), CPU))
+    raise InvalidType(f"expected a tensor or a number, got {describe(value)}")
+
+
+def _working_dtype(promotion: Promotion, dtype: dtypes.dtype, given: list[Operand]) -> dtypes.dtype:
+    """Widen a narrow dtype where it would spoil an operand before the op has used it."""
+    if dtype._kind is Kind.INTEGER:
+        return dtype if all(_fits(each, dtype) for each in given) else dtypes.int64
+    if dtype in dtypes.HALVES and (promotion.widen or not all(_fits(x, dtype) for x in given)):
+        return widened(dtype)
+    return dtype
+
+
+def _fits(operand: Operand, dtype: dtypes.dtype) -> bool:
+    if isinstance(operand, Tensor):
+        return operand.dtype in (dtype, dtypes.bool_) or bool(operand.shape)
+    if dtype._limits is not None:
+        return dtype._limits[0] <= operand.real <= dtype._limits[1]
+    return _is_exact(operand, dtype)
+
+
+@lru_cache(maxsize=512)
+def _is_exact(number: Number, dtype: dtypes.dtype) -> bool:
+    return bool(host(constant(number, dtype)).item() == number)
+
+
+def _broadcast_first(
+    kernel: Callable[..., mx.array], grad: mx.array, result: mx.array, *arrays: mx.array
+) -> list[mx.array]:
+    """Use MLX's rule, but leave the undoing of broadcasts to Lucid's accurate sum."""
+    return list(mx.vjp(kernel, list(mx.broadcast_arrays(*arrays)), [grad])[1])

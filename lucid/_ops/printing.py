@@ -1,0 +1,137 @@
+"""How a tensor is shown."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from lucid._core import dtypes
+from lucid._core.args import as_int
+from lucid._core.context import GradMode
+from lucid._core.devices import CPU
+from lucid._core.dispatch import edge_of, host
+from lucid._core.entry import op
+from lucid._core.errors import InvalidArgument
+from lucid._core.tensor import Tensor
+from lucid._ops.join import cat
+from lucid._ops.split import narrow
+
+
+@dataclass(frozen=True)
+class _Options:
+    precision: int = 4
+    threshold: float = 1000
+    edgeitems: int = 3
+    linewidth: int = 80
+    sci_mode: bool | None = None
+
+
+_PROFILES = {
+    "default": _Options(),
+    "short": _Options(precision=2, edgeitems=2),
+    "full": _Options(threshold=math.inf),
+}
+_options = _Options()
+
+
+@op
+def set_printoptions(
+    precision: int | None = None,
+    threshold: float | None = None,
+    edgeitems: int | None = None,
+    linewidth: int | None = None,
+    profile: str | None = None,
+    sci_mode: bool | None = None,
+) -> None:
+    """Choose how tensors print.
+
+    Args:
+        precision: Digits after the point.
+        threshold: A tensor with more elements than this is summarised.
+        edgeitems: Elements that a summary shows at each end of a dimension.
+        linewidth: Characters per line.
+        profile: `"default"`, `"short"` or `"full"`: the settings to start from.
+        sci_mode: Force scientific notation on or off. None lets the values decide.
+    """
+    global _options
+    if profile is not None and profile not in _PROFILES:
+        raise InvalidArgument(f"profile must be one of {', '.join(_PROFILES)}, got {profile!r}")
+    changes: dict[str, Any] = {"sci_mode": sci_mode}
+    counts = {"precision": precision, "edgeitems": edgeitems, "linewidth": linewidth}
+    for name, count in counts.items():
+        if count is not None:
+            least = 0 if name == "precision" else 1
+            if as_int(count, name) < least:
+                raise InvalidArgument(f"{name} must be at least {least}, got {count}")
+            changes[name] = count
+    if threshold is not None:
+        changes["threshold"] = float(threshold)
+    _options = replace(_PROFILES[profile] if profile else _options, **changes)
+
+
+def format_tensor(input: Tensor) -> str:
+    """Return the text of a tensor. Of a large one, only the corners are copied to the host."""
+    summarise = math.prod(input.shape) > _options.threshold
+    data = host(_corners(input) if summarise else input)
+    text = np.array2string(
+        data,
+        max_line_width=_options.linewidth,
+        separator=", ",
+        prefix="tensor(",
+        formatter={"all": _formatter(data)},
+        threshold=0 if summarise else data.size,
+        edgeitems=_options.edgeitems,
+    )
+    notes = []
+    if 0 in input.shape and input.ndim > 1:
+        notes.append(f"size={input.shape}")
+    if summarise:
+        notes.append(f"shape={input.shape}")
+    if input.device is not CPU:
+        notes.append(f"device='{input.device}'")
+    implied = (dtypes.bool_, dtypes.int64, dtypes.complex64) if data.size else ()
+    if input.dtype not in (dtypes.get_default_dtype(), *implied):
+        notes.append(f"dtype={input.dtype}")
+    if edge_of(input):
+        notes.append("requires_grad=True")
+    return f"tensor({', '.join([text, *notes])})"
+
+
+def _corners(input: Tensor) -> Tensor:
+    """Keep the ends of each long dimension, and one element between them for NumPy to elide."""
+    edge = _options.edgeitems
+    with GradMode(False):
+        for dim, size in enumerate(input.shape):
+            if size > 2 * edge + 1:
+                input = cat([narrow(input, dim, 0, edge + 1), narrow(input, dim, -edge, edge)], dim)
+    return input
+
+
+def _formatter(data: npt.NDArray[Any]) -> Callable[[Any], str]:
+    if data.dtype.kind == "c":
+        real, imag = _float_format(data.real), _float_format(data.imag)
+        return _aligned(lambda z: f"{z.real:{real}}{z.imag:+{imag}}j", data)
+    spec = _float_format(data) if data.dtype.kind == "f" else ""
+    return _aligned(lambda number: format(number, spec), data)
+
+
+def _aligned(write: Callable[[Any], str], data: npt.NDArray[Any]) -> Callable[[Any], str]:
+    width = max([len(write(number)) for number in data.ravel().tolist()], default=0)
+    return lambda number: write(number.item()).rjust(width)
+
+
+def _float_format(data: npt.NDArray[Any]) -> str:
+    magnitudes = np.abs(data[np.isfinite(data) & (data != 0)].astype(np.float64))
+    whole = bool(np.all(magnitudes == np.floor(magnitudes)))
+    scientific = _options.sci_mode
+    if scientific is None and magnitudes.size:
+        smallest, largest = magnitudes.min().item(), magnitudes.max().item()
+        scientific = largest > 1e8 or (not whole and (smallest < 1e-4 or largest > 1e3 * smallest))
+    if scientific:
+        return f".{_options.precision}e"
+    return "#.0f" if whole else f".{_options.precision}f"

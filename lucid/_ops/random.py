@@ -1,0 +1,376 @@
+"""Random tensors. Each call takes one key from a generator; MLX's global state is never used."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, Unpack
+
+import mlx.core as mx
+
+from lucid._core import dtypes
+from lucid._core.args import Size, as_int, as_real, as_shape, broadcast_shapes, describe
+from lucid._core.casting import cast, constant, make_complex, snapshot
+from lucid._core.checks import require
+from lucid._core.devices import DeviceLike
+from lucid._core.dtypes import DTypeLike, Kind, as_dtype
+from lucid._core.entry import op, store
+from lucid._core.errors import InvalidArgument, InvalidType
+from lucid._core.generator import Generator, default_generator
+from lucid._core.limits import MAX_DIMENSION, Shape, check_allocation
+from lucid._core.promotion import common_dtype, floating, widened
+from lucid._core.streams import lock
+from lucid._core.tensor import Tensor
+from lucid._core.values import Bounds
+from lucid._core.views import make_leaf
+from lucid._ops import random_bits as bits
+from lucid._ops.creation import Options, create, like, size_argument
+from lucid._ops.shape import expand
+
+
+@op
+def manual_seed(seed: int) -> Generator:
+    """Seed the default generator, which all threads and both devices share, and return it."""
+    return default_generator.manual_seed(seed)
+
+
+@op
+def seed() -> int:
+    """Give the default generator a seed that the operating system picks, and return that seed."""
+    return default_generator.seed()
+
+
+@op
+def initial_seed() -> int:
+    """Return the seed that the default generator last started from."""
+    return default_generator.initial_seed()
+
+
+@op
+def get_rng_state() -> Tensor:
+    """Return the state of the default generator."""
+    return default_generator.get_state()
+
+
+@op
+def set_rng_state(new_state: Tensor) -> None:
+    """Put the default generator back into a state that `get_rng_state` gave."""
+    default_generator.set_state(new_state)
+
+
+@op
+def randperm(
+    n: int,
+    generator: Generator | None = None,
+    dtype: DTypeLike | None = dtypes.int64,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Return the integers from 0 to `n - 1` in a uniformly random order.
+
+    `dtype` may be any integer or floating dtype that holds them exactly. `requires_grad` is
+    reported as given, but only a floating result ever receives a gradient.
+    """
+    count, chosen = as_int(n, "n"), as_dtype(dtype, dtypes.int64)
+    if not 0 <= count <= MAX_DIMENSION:
+        raise InvalidArgument(f"n must be from 0 to 2**31 - 1, got {count}")
+    if chosen._kind not in (Kind.INTEGER, Kind.FLOAT):
+        raise InvalidType(f"expected an integer or floating dtype, got {chosen}")
+    largest = dtypes.integer_range(chosen)[1]
+    if count - 1 > largest:
+        raise InvalidArgument(f"n = {count} is too large for {chosen}; at most {largest + 1} fits")
+    check_allocation((count,), 20)  # the keys, the sort's positions and the result
+
+    def kernel(key: mx.array) -> mx.array:  # narrower keys tie often enough to bias the order
+        return mx.argsort(bits.words64(key, (count,))).astype(chosen._mlx)
+
+    result = _draw(kernel, (count,), chosen, generator, {"device": device}, bounds=(0, count - 1))
+    make_leaf(result, requires_grad)
+    return result
+
+
+@op
+def rand(
+    *sizes: Size,
+    size: Size | None = None,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """Return numbers drawn uniformly from [0, 1)."""
+    return _draw_floats(bits.unit_interval, 1, size_argument(sizes, size), generator, options)
+
+
+@op
+def randn(
+    *sizes: Size,
+    size: Size | None = None,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """Return numbers drawn from the normal distribution with mean 0 and variance 1."""
+    shape = size_argument(sizes, size)
+    return _draw_floats(bits.standard_normal, math.sqrt(0.5), shape, generator, options)
+
+
+@op
+def randint(
+    low: int | None = None,
+    high: int | Size | None = None,
+    size: Size | None = None,
+    *,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """Return integers drawn uniformly from `low` to `high - 1`, exactly, over any 64-bit range.
+
+    `randint(high, size)` starts from 0.
+    """
+    limits: tuple[Any, Any] = (low, high)
+    if size is None:
+        limits, size = (0, low), high
+    elif low is None or high is None:
+        limits = (0, low if high is None else high)
+    if size is None or not isinstance(size, tuple | list):
+        raise InvalidType(f"size must be a tuple, as in randint(0, 10, (3,)), got {describe(size)}")
+    first, stop, shape = as_int(limits[0], "low"), as_int(limits[1], "high"), as_shape(size)
+    dtype, span = as_dtype(options.get("dtype"), dtypes.int64), stop - first
+    if span <= 0:
+        raise InvalidArgument(f"low must be less than high, got {first} and {stop}")
+    if dtype.is_complex or not dtypes.holds(dtype, first, stop - 1):
+        raise InvalidArgument(f"{dtype} does not hold every integer from {first} to {stop - 1}")
+
+    def kernel(key: mx.array) -> mx.array:
+        if span & (span - 1) == 0:
+            offsets = bits.words64(key, shape) & bits.unsigned(span - 1)
+        else:
+            offsets = bits.below(key, shape, bits.unsigned(span))
+        return (offsets + bits.unsigned(first)).astype(mx.int64).astype(dtype._mlx)
+
+    return _draw(kernel, shape, dtype, generator, options, bounds=(first, stop - 1))
+
+
+@op
+def rand_like(
+    input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """Return `rand` with the shape, dtype and device of `input`."""
+    return rand(input.shape, generator=generator, **like(input, options))
+
+
+@op
+def randn_like(
+    input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """Return `randn` with the shape, dtype and device of `input`."""
+    return randn(input.shape, generator=generator, **like(input, options))
+
+
+@op
+def randint_like(
+    input: Tensor,
+    low: int | None = None,
+    high: int | None = None,
+    *,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """Return `randint` with the shape, dtype and device of `input`."""
+    return randint(low, high, input.shape, generator=generator, **like(input, options))
+
+
+@op
+def normal(
+    mean: Tensor | float = 0.0,
+    std: Tensor | float = 1.0,
+    size: Size | None = None,
+    *,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """Return normal numbers. `mean` and `std` broadcast, or else `size` gives the shape."""
+    centre, spread = (snapshot(x) if isinstance(x, Tensor) else x for x in (mean, std))
+    tensors = [each for each in (centre, spread) if isinstance(each, Tensor)]
+    if size is None and not tensors:
+        raise InvalidType("expected a size, or a tensor for mean or std")
+    shape = broadcast_shapes(*[x.shape for x in tensors], *([] if size is None else [size]))
+    _require_within(spread, "std", math.inf)
+    dtype = as_dtype(options.get("dtype"), floating(common_dtype(centre, spread)))
+    device = options.get("device") or (
+        max(tensors, key=lambda x: x.ndim).device if tensors else None
+    )
+    noise = randn(shape, generator=generator, dtype=widened(dtype), device=device)
+    return cast(noise * spread + centre, dtype).requires_grad_(options.get("requires_grad", False))
+
+
+@op
+def normal_(
+    input: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None
+) -> Tensor:
+    """Fill this tensor with normal numbers."""
+    return store(input, normal(mean, std, input.shape, generator=generator, **like(input, {})))
+
+
+@op
+def uniform_(
+    input: Tensor, a: float = 0.0, b: float = 1.0, *, generator: Generator | None = None
+) -> Tensor:
+    """Fill this tensor with numbers drawn uniformly from [a, b)."""
+    low, high = float(as_real(a, "a")), float(as_real(b, "b"))
+    if not low <= high or not math.isfinite(high - low):
+        raise InvalidArgument(f"expected finite a <= b, got {low} and {high}")
+
+    def sample(key: mx.array, shape: Shape, dtype: dtypes.dtype) -> mx.array:
+        wide = widened(dtype)
+        start, end = mx.array(low, wide._mlx), mx.array(high, wide._mlx)
+        unit = bits.unit_interval(key, shape, wide)
+        drawn = (start + (unit * end - unit * start)).astype(dtype._mlx)
+        return mx.where(drawn < end.astype(dtype._mlx), drawn, start.astype(dtype._mlx))
+
+    return store(input, _draw_floats(sample, 1, input.shape, generator, like(input, {})))
+
+
+@op
+def bernoulli(
+    input: Tensor, p: float | None = None, *, generator: Generator | None = None
+) -> Tensor:
+    """Return 1 with each probability in `input`, or with probability `p`, and otherwise 0."""
+    if p is None and not input.dtype.is_floating_point:
+        raise InvalidType(f"expected floating probabilities, got {input.dtype}")
+    return _coin_flips(input, input if p is None else p, generator)
+
+
+@op
+def bernoulli_(
+    input: Tensor, p: Tensor | float = 0.5, *, generator: Generator | None = None
+) -> Tensor:
+    """Set each element to 1 with probability `p`, and otherwise to 0."""
+    return store(input, _coin_flips(input, p, generator))
+
+
+@op
+def multinomial(
+    input: Tensor,
+    num_samples: int,
+    replacement: bool = False,
+    *,
+    generator: Generator | None = None,
+) -> Tensor:
+    """Draw positions in proportion to the weights in a vector, or in each row of a matrix."""
+    count = as_int(num_samples, "num_samples")
+    if not input.dtype.is_floating_point or input.ndim not in (1, 2):
+        raise InvalidType(f"expected a vector or matrix of floating weights, got {describe(input)}")
+    categories, shape = input.shape[-1], as_shape((*input.shape[:-1], max(count, 0)))
+    if count <= 0 or not categories or (count > categories and not replacement):
+        raise InvalidArgument(
+            f"cannot draw {count} of {categories} categories; num_samples must be positive and, "
+            "without replacement, at most the number of categories"
+        )
+    weights, needed = cast(snapshot(input), widened(input.dtype)), 1 if replacement else count
+    require(
+        lambda w: [~mx.all((w >= 0) & (w < math.inf)) | mx.any((w > 0).sum(-1) < needed)],
+        weights,
+        error=lambda: InvalidArgument(
+            f"weights must be finite and at least 0, with {needed} or more above 0 in each row"
+        ),
+    )
+    sample = _with_replacement if replacement else _without_replacement
+
+    def kernel(key: mx.array, w: mx.array) -> mx.array:
+        if 0 in shape:
+            return mx.zeros(shape, mx.int64)
+        return sample(key, w.reshape(-1, categories), count).astype(mx.int64).reshape(shape)
+
+    options: Options = {"device": input.device}
+    return _draw(
+        kernel, shape, dtypes.int64, generator, options, weights, bounds=(0, categories - 1)
+    )
+
+
+def _without_replacement(key: mx.array, weights: mx.array, count: int) -> mx.array:
+    """Race one exponential clock per category, at the rate of its weight."""
+    waits = -mx.log1p(-bits.fine_unit_interval(key, weights.shape))
+    return mx.argsort(mx.log(waits) - mx.log(weights), axis=-1)[:, :count]
+
+
+def _with_replacement(key: mx.array, weights: mx.array, count: int) -> mx.array:
+    """Invert the cumulative weights. As integers they add up without rounding."""
+    rows, categories = weights.shape
+    scale = 2.0 ** (62 - weights.size.bit_length())
+    tickets = (weights / weights.max(-1, keepdims=True) * scale).astype(mx.int64)
+    ends = mx.cumsum(tickets.reshape(-1))
+    totals = tickets.sum(-1, keepdims=True)
+    drawn = bits.below(key, (rows, count), totals.astype(mx.uint64)).astype(mx.int64)
+    first_ticket = ends.reshape(rows, categories)[:, -1:] - totals
+    return mx.searchsorted(ends, first_ticket + drawn, side="right") % categories
+
+
+def _coin_flips(template: Tensor, p: Tensor | float, generator: Generator | None) -> Tensor:
+    _require_within(p, "a probability", 1)
+    shape, dtype = template.shape, template.dtype
+    if isinstance(p, Tensor):
+        odds = expand(cast(snapshot(p), widened(floating(p.dtype))), shape)
+    else:
+        odds = constant(float(p), dtypes.float32)
+
+    def kernel(key: mx.array, probability: mx.array) -> mx.array:
+        return (bits.fine_unit_interval(key, shape) < probability).astype(dtype._mlx)
+
+    return _draw(kernel, shape, dtype, generator, like(template, {}), odds, bounds=(0, 1))
+
+
+def _require_within(value: Tensor | float, name: str, high: float) -> None:
+    def error(found: float) -> InvalidArgument:
+        return InvalidArgument(f"{name} must be from 0 to {high}, got {found}")
+
+    if not isinstance(value, Tensor):
+        if not 0 <= as_real(value, name) <= high:
+            raise error(value)
+    elif 0 not in value.shape:
+
+        def find_fault(array: mx.array) -> tuple[mx.array, mx.array]:
+            worst = mx.where(array.min() < 0, array.min(), array.max())
+            return ~((worst >= 0) & (worst <= high)), worst
+
+        require(find_fault, value, error=error)
+
+
+def _draw_floats(
+    sample: Callable[[mx.array, Shape, dtypes.dtype], mx.array],
+    complex_scale: float,
+    shape: Shape,
+    generator: Generator | None,
+    options: Options,
+) -> Tensor:
+    dtype = as_dtype(options.get("dtype"))
+    if not dtype._differentiable:
+        raise InvalidType(f"expected a floating dtype, got {dtype}; for integers use randint")
+
+    def kernel(key: mx.array) -> mx.array:
+        if not dtype.is_complex:
+            return sample(key, shape, dtype)
+        parts = (sample(each, shape, dtypes.float32) for each in mx.random.split(key))
+        return make_complex(*[part * complex_scale for part in parts])
+
+    return _draw(kernel, shape, dtype, generator, options)
+
+
+def _draw(
+    kernel: Callable[..., mx.array],
+    shape: Shape,
+    dtype: dtypes.dtype,
+    generator: Generator | None,
+    options: Options,
+    *inputs: Tensor,
+    bounds: Bounds | None = None,
+) -> Tensor:
+    """Run `kernel(key, *inputs)`. A call that fails leaves the generator as it was."""
+    source = default_generator if generator is None else generator
+    if not isinstance(source, Generator):
+        raise InvalidType(f"generator must be a lucid.Generator or None, got {describe(source)}")
+    with lock:
+        state = source._state
+        try:
+            return create(kernel, shape, dtype, options, source._next_key(), *inputs, bounds=bounds)
+        except BaseException:
+            source._state = state
+            raise

@@ -1,0 +1,347 @@
+"""The `Tensor` class: its properties and operators, and the ops bound as methods."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Iterator
+from typing import Any, NoReturn, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lucid._core import dtypes
+from lucid._core.args import describe
+from lucid._core.devices import DeviceLike
+from lucid._core.dispatch import edge_of
+from lucid._core.dtypes import DTypeLike
+from lucid._core.entry import in_place
+from lucid._core.errors import InvalidType, MissingAttribute
+from lucid._core.tensor import TensorBase
+from lucid._core.views import rebind
+from lucid._operators import augmented, caster, operator, reflected
+from lucid._ops import (
+    arithmetic,
+    assignment,
+    autograd,
+    comparison,
+    conversion,
+    creation,
+    gather as gather_ops,
+    importing,
+    indexing,
+    printing,
+    products,
+    random,
+    reduction,
+    shape as shape_ops,
+    split as split_ops,
+)
+from lucid._ops.elementwise import Operand
+
+_equal, _unequal = operator(comparison.eq), operator(comparison.ne)
+
+
+class Tensor(TensorBase):
+    """An n-dimensional array on a device, computed when its values are needed.
+
+    `Tensor(data)` is `lucid.tensor(data)`. Each method is the function of the same name with this
+    tensor as its first argument.
+    """
+
+    __slots__ = ("__dict__",)
+    __array_priority__ = 1000  # so that `ndarray + tensor` is a tensor
+
+    def __init__(
+        self,
+        data: Any = (),
+        *,
+        dtype: DTypeLike | None = None,
+        device: DeviceLike | None = None,
+        requires_grad: builtins.bool = False,
+    ) -> None:
+        self._grad = None
+        rebind(self, importing.tensor(data, dtype, device))
+        self.requires_grad = requires_grad
+
+    @property
+    def requires_grad(self) -> builtins.bool:
+        """Whether operations on this tensor are recorded for `backward`."""
+        return edge_of(self) is not None
+
+    @requires_grad.setter
+    def requires_grad(self, requires_grad: builtins.bool) -> None:
+        autograd.requires_grad_(self, requires_grad)
+
+    @property
+    def grad(self) -> Tensor | None:
+        """The gradient that `backward` has added up for this tensor, or None."""
+        return self._grad
+
+    @grad.setter
+    def grad(self, grad: Tensor | None) -> None:
+        autograd.set_grad(self, grad)
+
+    @property
+    def data(self) -> Tensor:
+        """The same values outside autograd, as `detach` gives them. Assigning replaces them."""
+        return autograd.detach(self)
+
+    @data.setter
+    def data(self, data: Tensor) -> None:
+        autograd.set_data(self, data)
+
+    @property
+    def is_leaf(self) -> builtins.bool:
+        """Whether this tensor is not the result of a recorded operation."""
+        return autograd.is_leaf(self)
+
+    @property
+    def grad_fn(self) -> object | None:
+        """An opaque record of the operation that made this tensor, or None for a leaf."""
+        edge = edge_of(self)
+        return None if edge is None or self.is_leaf else edge[0]
+
+    @property
+    def T(self) -> Tensor:
+        """A view with the dimensions in reverse order."""
+        return shape_ops.permute(self, range(self.ndim - 1, -1, -1))
+
+    @property
+    def mT(self) -> Tensor:
+        """A view with the last two dimensions swapped."""
+        return shape_ops.transpose(self, -2, -1) if self.shape else self.T
+
+    @property
+    def real(self) -> Tensor:
+        """A view of the real part."""
+        return shape_ops.real(self)
+
+    @real.setter
+    def real(self, value: Operand) -> None:
+        shape_ops.real(self)[...] = value
+
+    @property
+    def imag(self) -> Tensor:
+        """A view of the imaginary part."""
+        return shape_ops.imag(self)
+
+    @imag.setter
+    def imag(self, value: Operand) -> None:
+        shape_ops.imag(self)[...] = value
+
+    @property
+    def itemsize(self) -> builtins.int:
+        """The bytes that one element occupies."""
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> builtins.int:
+        """The bytes that all the elements occupy."""
+        return self.numel() * self.itemsize
+
+    @property
+    def gather(self) -> NoReturn:
+        raise MissingAttribute(
+            "Tensor has no gather method, because PyTorch's means something else than Lucid's: "
+            "use x.take_along_dim(index, dim) for PyTorch's, or lucid.gather(x, dim, index) to "
+            "pick whole slices"
+        )
+
+    def eval(self) -> Self:
+        """Compute now what is pending behind this tensor, and return it."""
+        conversion.eval(self)
+        return self
+
+    def where(self, condition: Tensor, other: Operand) -> Tensor:
+        """Keep this tensor's elements where `condition` is true, and take `other` elsewhere."""
+        return assignment.where(condition, self, other)
+
+    def __repr__(self) -> str:
+        return printing.format_tensor(self)
+
+    def __format__(self, format_spec: str) -> str:
+        return format(repr(self) if self.shape else self.item(), format_spec)
+
+    def __len__(self) -> builtins.int:
+        if not self.shape:
+            raise InvalidType("a 0-d tensor has no length and cannot be iterated; use .item()")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (split_ops.select(self, 0, position) for position in range(len(self)))
+
+    def __contains__(self, element: Operand) -> builtins.bool:
+        return builtins.bool(comparison.eq(self, element).sum())
+
+    def __bool__(self) -> builtins.bool:
+        return builtins.bool(self.item())
+
+    def __int__(self) -> builtins.int:
+        return builtins.int(self.item())
+
+    def __float__(self) -> builtins.float:
+        return builtins.float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __index__(self) -> builtins.int:
+        if self.dtype._differentiable or self.numel() != 1:
+            raise InvalidType(f"only one integer can be an index, got {describe(self)}")
+        return builtins.int(self.item())
+
+    def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> NDArray[Any]:
+        return np.array(conversion.numpy(self), dtype, copy=copy)
+
+    def __hash__(self) -> builtins.int:
+        return id(self)
+
+    def __getitem__(self, key: Any) -> Tensor:
+        return indexing.getitem(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        indexing.setitem(self, key, value)
+
+    def __eq__(self, other: object) -> Tensor:  # type: ignore[override]
+        return _equal(self, other)
+
+    def __ne__(self, other: object) -> Tensor:  # type: ignore[override]
+        return _unequal(self, other)
+
+    __lt__ = operator(comparison.lt)
+    __le__ = operator(comparison.le)
+    __gt__ = operator(comparison.gt)
+    __ge__ = operator(comparison.ge)
+    __neg__ = arithmetic.neg
+    __add__ = operator(arithmetic.add)
+    __radd__ = reflected(arithmetic.add)
+    __iadd__ = augmented(arithmetic.add)
+    __sub__ = operator(arithmetic.sub)
+    __rsub__ = reflected(arithmetic.sub)
+    __isub__ = augmented(arithmetic.sub)
+    __mul__ = operator(arithmetic.mul)
+    __rmul__ = reflected(arithmetic.mul)
+    __imul__ = augmented(arithmetic.mul)
+    __truediv__ = operator(arithmetic.div)
+    __rtruediv__ = reflected(arithmetic.div)
+    __itruediv__ = augmented(arithmetic.div)
+    __matmul__ = operator(products.matmul)
+    __rmatmul__ = reflected(products.matmul)
+
+    bool = caster("bool", dtypes.bool_)
+    byte = caster("byte", dtypes.uint8)
+    char = caster("char", dtypes.int8)
+    short = caster("short", dtypes.int16)
+    int = caster("int", dtypes.int32)
+    long = caster("long", dtypes.int64)
+    half = caster("half", dtypes.float16)
+    bfloat16 = caster("bfloat16", dtypes.bfloat16)
+    float = caster("float", dtypes.float32)
+    double = caster("double", dtypes.float64)
+    cfloat = caster("cfloat", dtypes.complex64)
+
+    add = arithmetic.add
+    add_ = in_place(arithmetic.add)
+    sub = arithmetic.sub
+    sub_ = in_place(arithmetic.sub)
+    mul = arithmetic.mul
+    mul_ = in_place(arithmetic.mul)
+    div = arithmetic.div
+    div_ = in_place(arithmetic.div)
+    neg = arithmetic.neg
+    neg_ = in_place(arithmetic.neg)
+
+    copy_ = assignment.copy_
+    fill_ = assignment.fill_
+    zero_ = assignment.zero_
+    masked_fill = assignment.masked_fill
+    masked_fill_ = in_place(assignment.masked_fill)
+
+    requires_grad_ = autograd.requires_grad_
+    detach = autograd.detach
+    detach_ = autograd.detach_
+    retain_grad = autograd.retain_grad
+    register_hook = autograd.register_hook
+    backward = autograd.backward
+
+    eq = comparison.eq
+    eq_ = in_place(comparison.eq)
+    ne = comparison.ne
+    ne_ = in_place(comparison.ne)
+    lt = comparison.lt
+    lt_ = in_place(comparison.lt)
+    le = comparison.le
+    le_ = in_place(comparison.le)
+    gt = comparison.gt
+    gt_ = in_place(comparison.gt)
+    ge = comparison.ge
+    ge_ = in_place(comparison.ge)
+
+    to = conversion.to
+    type_as = conversion.type_as
+    cpu = conversion.cpu
+    clone = conversion.clone
+    item = conversion.item
+    tolist = conversion.tolist
+    numpy = conversion.numpy
+    is_floating_point = conversion.is_floating_point
+    is_complex = conversion.is_complex
+
+    new_tensor = creation.new_tensor
+    new_full = creation.new_full
+    new_zeros = creation.new_zeros
+    new_ones = creation.new_ones
+    new_empty = creation.new_empty
+
+    index_select = gather_ops.index_select
+    take = gather_ops.take
+    take_along_dim = gather_ops.take_along_dim
+
+    matmul = products.matmul
+
+    normal_ = random.normal_
+    uniform_ = random.uniform_
+    bernoulli = random.bernoulli
+    bernoulli_ = random.bernoulli_
+    multinomial = random.multinomial
+
+    sum = reduction.sum
+    mean = reduction.mean
+
+    size = shape_ops.size
+    dim = shape_ops.dim
+    numel = shape_ops.numel
+    element_size = shape_ops.element_size
+    is_contiguous = shape_ops.is_contiguous
+    contiguous = shape_ops.contiguous
+    reshape = shape_ops.reshape
+    view = shape_ops.view
+    view_as = shape_ops.view_as
+    reshape_as = shape_ops.reshape_as
+    flatten = shape_ops.flatten
+    unflatten = shape_ops.unflatten
+    ravel = shape_ops.ravel
+    squeeze = shape_ops.squeeze
+    unsqueeze = shape_ops.unsqueeze
+    permute = shape_ops.permute
+    transpose = shape_ops.transpose
+    swapdims = shape_ops.swapdims
+    swapaxes = shape_ops.swapaxes
+    t = shape_ops.t
+    movedim = shape_ops.movedim
+    moveaxis = shape_ops.moveaxis
+    expand = shape_ops.expand
+    expand_as = shape_ops.expand_as
+    broadcast_to = shape_ops.broadcast_to
+    diagonal = shape_ops.diagonal
+    unfold = shape_ops.unfold
+
+    tensor_split = split_ops.tensor_split
+    split = split_ops.split
+    chunk = split_ops.chunk
+    hsplit = split_ops.hsplit
+    vsplit = split_ops.vsplit
+    dsplit = split_ops.dsplit
+    unbind = split_ops.unbind
+    narrow = split_ops.narrow
+    select = split_ops.select

@@ -1,0 +1,51 @@
+"""Switching the recording of gradients on and off, for one thread."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lucid._core.context import Function, GradMode, context
+
+
+class _Switch(GradMode):
+    """A mode that can also decorate a function without being called: `@no_grad`."""
+
+    def __new__(cls, function: Any = None) -> Any:
+        return cls()(function) if callable(function) else super().__new__(cls)
+
+
+class no_grad(_Switch):
+    """Record nothing for autograd, in a `with` block or a decorated function."""
+
+    def __init__(self) -> None:
+        super().__init__(False)
+
+
+class enable_grad(_Switch):
+    """Record for autograd even inside `no_grad`, in a `with` block or a decorated function."""
+
+    def __init__(self) -> None:
+        super().__init__(True)
+
+
+class inference_mode(_Switch):
+    """The same as `no_grad`. With `mode=False`, the same as `enable_grad`."""
+
+    def __init__(self, mode: bool = True) -> None:
+        super().__init__(not mode)
+
+
+class set_grad_enabled(GradMode):
+    """Switch recording on or off: from now on, or for a `with` block or a decorated function."""
+
+    def __init__(self, mode: bool) -> None:
+        super().__init__(mode)
+        self._previous, context.grad_enabled = context.grad_enabled, self.mode
+
+    def __enter__(self) -> None:
+        context.grad_enabled = self._previous
+        super().__enter__()
+
+    def __call__(self, function: Function) -> Function:
+        context.grad_enabled = self._previous
+        return super().__call__(function)
