@@ -1,0 +1,46 @@
+"""Fixtures that put every op test on both devices, under Metal's rules."""
+
+import os
+
+import mlx.core as mx
+import pytest
+from hypothesis import HealthCheck, settings
+
+import lucid
+from tests.support import metal_rules
+
+if not metal_rules.HAS_GPU:
+    os.environ["LUCID_EMULATE_METAL"] = "1"
+
+settings.register_profile(
+    "lucid",
+    deadline=None,
+    derandomize="LUCID_TEST_EXAMPLES" not in os.environ,
+    database=None,
+    max_examples=int(os.environ.get("LUCID_TEST_EXAMPLES", "100")),
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("lucid")
+
+
+@pytest.fixture(params=["cpu", "metal"])
+def device(request, monkeypatch, tmp_path_factory):
+    """Make each device the default in turn. A graph that Metal would refuse fails the test."""
+    if request.param == "metal":
+        scratch = tmp_path_factory.getbasetemp() / "graph.mlxfn"
+        metal_rules.enforce(monkeypatch, scratch)
+    with metal_rules.default_stream_trapped(), lucid.device(request.param) as chosen:
+        yield chosen
+
+
+@pytest.fixture
+def evaluations(monkeypatch, device):
+    """A list that gains an entry each time MLX is asked to evaluate something."""
+    calls, evaluate = [], mx.eval
+    monkeypatch.setattr(mx, "eval", lambda *arrays: (calls.append(1), evaluate(*arrays))[1])
+    return calls
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    lucid.manual_seed(0)

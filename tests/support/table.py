@@ -1,0 +1,282 @@
+"""One line per op call: compares values, dtypes, gradients and errors with PyTorch's.
+
+A `Case` names an op and its arguments, with `T(...)` or `Data(...)` wherever a tensor goes. It runs
+for each of its dtypes, as a function, a method and in place, and again on non-contiguous, empty
+and 0-d input. Wherever PyTorch raises, Lucid must raise too.
+"""
+
+import copy
+import functools
+import importlib.util
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytest
+
+import lucid
+from tests.support.peers import peer
+
+HALVES = ("float16", "bfloat16")
+WIDE_FLOATS = ("float32", "float64")
+FLOATS = (*WIDE_FLOATS, *HALVES)
+INTEGERS = ("int64", "int8", "uint8")
+REALS = (*FLOATS, *INTEGERS, "bool")
+EVERY = (*REALS, "complex64")
+
+TOLERANCE = {
+    "float16": 4e-3,
+    "bfloat16": 3e-2,
+    "float32": 2e-5,
+    "complex64": 2e-5,
+    "float64": 1e-10,
+}
+VARIANTS = ("strided", "empty first", "empty last", "0-d")
+
+
+class T:
+    """A random tensor of the case's dtype, or of its own `dtype`, with values in [low, high)."""
+
+    def __init__(self, *shape, low=-3, high=3, dtype=None):
+        self.shape, self.low, self.high, self.dtype = shape, low, high, dtype
+
+    def __repr__(self):
+        return f"T{list(self.shape)}{self.dtype or ''}"
+
+    def values(self, dtype, variant, rng):
+        shape = self.shape
+        if shape:
+            changed = {"empty first": (0, *shape[1:]), "empty last": (*shape[:-1], 0), "0-d": ()}
+            shape = changed.get(variant, shape)
+        if dtype == "bool":
+            return np.asarray(rng.random(shape) < 0.5)
+        if "int" in dtype:
+            low = int(np.ceil(max(self.low, 0) if dtype.startswith("u") else self.low))
+            return np.asarray(rng.integers(low, max(np.ceil(self.high), low + 1), shape))
+        real, imag = rng.uniform(self.low, self.high, (2, *shape))
+        return np.asarray(real + 1j * imag if dtype == "complex64" else real)
+
+
+class Data:
+    """A tensor with given values, in the case's dtype or its own `dtype`."""
+
+    def __init__(self, values, dtype=None):
+        self.data, self.dtype = np.asarray(values), dtype
+
+    def __repr__(self):
+        return f"Data{list(self.data.shape)}{self.dtype or ''}"
+
+    def values(self, dtype, variant, rng):
+        return self.data.astype(dtype) if "int" in dtype or dtype == "bool" else self.data
+
+
+def Index(values):
+    """An int64 tensor with given values."""
+    return Data(values, "int64")
+
+
+@dataclass(frozen=True, repr=False)
+class DType:
+    """A dtype argument, such as `DType("float32")`."""
+
+    name: str
+
+    def __repr__(self):
+        return self.name
+
+
+@dataclass(frozen=True)
+class Options:
+    dtypes: tuple = EVERY
+    grad: int = 2  # the highest order of derivative to compare
+    tolerance: float = 1  # a multiple of TOLERANCE
+    variants: tuple = VARIANTS
+    lenient: bool = False  # Lucid may answer where PyTorch raises
+    call: object = None  # call(xp, *args, **kwargs), for a result that needs preparing
+
+
+class Case:
+    """A call that must give what PyTorch gives. `op` may be dotted, a method or a property."""
+
+    def __init__(self, op, /, *args, **kwargs):
+        self.op, self.args, self.kwargs, self.options = op, args, kwargs, Options()
+
+    def __repr__(self):
+        keywords = [f"{name}={value!r}" for name, value in self.kwargs.items()]
+        return f"{self.op}({','.join([*map(repr, self.args), *keywords])})".replace(" ", "")
+
+    def using(self, **options):
+        """Return this case with other `Options`."""
+        changed = copy.copy(self)
+        changed.options = replace(self.options, **options)
+        return changed
+
+    def check(self, device):
+        torch = peer("torch")
+        names = [name for name in self.options.dtypes if name != "float64" or device == "cpu"]
+        runs = [(name, "plain", "function") for name in names]
+        runs += [(names[0], variant, "function") for variant in self.options.variants if names]
+        runs += [(name, "strided", form) for form in self._other_forms(torch) for name in names[:1]]
+        answered = 0
+        for run in runs:
+            try:
+                answered += self._compare(torch, *run)
+            except Exception as error:
+                error.add_note(f"in {self!r} with {run}")
+                raise
+        assert answered or not names, "PyTorch rejects every form of this case; use Fails"
+
+    def _other_forms(self, torch):
+        if self.options.call or not self.args or not isinstance(self.args[0], T | Data):
+            return []
+        forms = {"method": self.op, "in place": f"{self.op}_"}
+        found = [form for form, name in forms.items() if hasattr(torch.Tensor, name)]
+        return [form for form in found if form == "method" or self.op not in CHANGES_SHAPE]
+
+    def _compare(self, torch, dtype, variant, form):
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                want, torch_leaves = self._run(torch, dtype, variant, form)
+        except (RuntimeError, IndexError, ValueError, TypeError) as error:
+            unimplemented = isinstance(error, NotImplementedError) or "not implemented" in str(
+                error
+            )
+            try:
+                got, _ = self._run(lucid, dtype, variant, form)
+                lucid.eval([each for each in _flat(got) if isinstance(each, lucid.Tensor)])
+            except lucid.LucidError:
+                return False
+            assert unimplemented or self.options.lenient, f"PyTorch raises {error!r}"
+            return False
+        if "complex128" in str([getattr(each, "dtype", None) for each in _flat(want)]):
+            with pytest.raises(lucid.LucidError, match="complex"):
+                self._run(lucid, dtype, variant, form)
+            return False
+        got, leaves = self._run(lucid, dtype, variant, form)
+        assert getattr(got, "_fields", ()) == getattr(want, "__match_args__", ()), "named fields"
+        tolerance = TOLERANCE.get(dtype, 0) * self.options.tolerance
+        assert_matches(got, want, tolerance, self.options.tolerance)
+        for order in range(self.options.grad if dtype not in HALVES else min(self.options.grad, 1)):
+            chosen = [i for i, y in enumerate(_flat(want)) if getattr(y, "requires_grad", False)]
+            try:
+                want = _gradients(torch, [_flat(want)[i] for i in chosen], torch_leaves)
+            except (NotImplementedError, RuntimeError):  # PyTorch has no such derivative
+                break
+            got = _gradients(lucid, [_flat(got)[i] for i in chosen], leaves)
+            assert_matches(got, want, tolerance * 4 ** (order + 1), what=f"gradient {order + 1}")
+        return True
+
+    def _run(self, xp, dtype, variant, form):
+        rng, leaves = np.random.default_rng(0), []
+
+        def build(spec):
+            if isinstance(spec, list | tuple):
+                return type(spec)(map(build, spec))
+            if isinstance(spec, DType):
+                return getattr(xp, spec.name)
+            if not isinstance(spec, T | Data):
+                return spec
+            name = spec.dtype or dtype
+            data = spec.values(name, variant, rng)
+            strided = variant == "strided" and data.ndim
+            data = np.repeat(data.T, 2, axis=0) if strided else data
+            if name in HALVES:
+                data = data.astype(np.float32)
+            leaf = xp.tensor(data.copy(), dtype=getattr(xp, name))
+            if self.options.grad and name in (*FLOATS, "complex64"):
+                leaves.append(leaf.requires_grad_())
+            made = leaf.clone() if form == "in place" else leaf
+            return made[1::2].permute(*reversed(range(data.ndim))) if strided else made
+
+        args = build(self.args)
+        kwargs = {name: build(value) for name, value in self.kwargs.items()}
+        if self.options.call:
+            return self.options.call(xp, *args, **kwargs), leaves
+        if form == "in place":
+            assert getattr(args[0], f"{self.op}_")(*args[1:], **kwargs) is args[0]
+            return args[0], leaves
+        # Which names are functions is PyTorch's decision, so a missing one cannot hide as a method.
+        if form == "function" and _is_function(self.op):
+            return functools.reduce(getattr, self.op.split("."), xp)(*args, **kwargs), leaves
+        member = getattr(args[0], self.op)
+        return member(*args[1:], **kwargs) if callable(member) else member, leaves
+
+
+CHANGES_SHAPE = {"t", "squeeze", "unsqueeze", "transpose", "swapaxes", "swapdims", "detach"}
+
+
+class Fails(Case):
+    """A call that must raise a `LucidError` that is also `error`, naming the op and `match`."""
+
+    def __init__(self, op, /, *args, error=ValueError, match=None, **kwargs):
+        super().__init__(op, *args, **kwargs)
+        self.error, self.match = error, match
+        self.options = Options(dtypes=("float32",), grad=0)
+
+    def check(self, device):
+        for dtype in self.options.dtypes:
+            with pytest.raises(self.error, match=self.match) as caught:
+                self._run(lucid, dtype, "plain", "function")
+            assert isinstance(caught.value, lucid.LucidError)
+            assert caught.value.op, "the message does not name an op"
+
+
+def table_test(cases):
+    """Return the test of a module's `CASES`."""
+
+    @pytest.mark.parametrize("case", cases, ids=repr)
+    def test(case, device):
+        case.check(device)
+
+    return test
+
+
+def assert_matches(got, want, tolerance, factor=1, what="result"):
+    """Compare Lucid's results with PyTorch's, which may be nested or plain Python values."""
+    got, want = _flat(got), _flat(want)
+    assert len(got) == len(want), f"{what}: {len(got)} values, expected {len(want)}"
+    for mine, theirs in zip(got, want, strict=True):
+        if not hasattr(theirs, "detach"):
+            assert str(mine).replace("lucid.", "torch.") == str(theirs), f"{what}: {mine!r}"
+            continue
+        name = str(theirs.dtype).removeprefix("torch.")
+        assert (mine.shape, mine.dtype.name) == (tuple(theirs.shape), name), what
+        if name == "bfloat16":
+            mine, theirs = mine.float(), theirs.float()
+        actual, expected = mine.numpy(), theirs.numpy(force=True)
+        if name in TOLERANCE:
+            limit = max(tolerance, TOLERANCE[name] * factor)
+            np.testing.assert_allclose(actual, expected, rtol=limit, atol=limit, err_msg=what)
+        else:
+            np.testing.assert_array_equal(actual, expected, err_msg=what)
+
+
+def _is_function(name):
+    owner = peer("torch") if "." not in name and _has_torch() else lucid
+    found = functools.reduce(lambda x, part: getattr(x, part, None), name.split("."), owner)
+    return "." in name or callable(found) or not hasattr(lucid.Tensor, name)
+
+
+@functools.cache
+def _has_torch():
+    return importlib.util.find_spec("torch") is not None
+
+
+def _gradients(xp, outputs, leaves):
+    if not outputs:
+        return []
+    rng, weights = np.random.default_rng(1), []
+    for output in outputs:
+        real, imag = rng.uniform(-1, 1, (2, *output.shape)).astype(np.float32)
+        data = np.asarray(real + 1j * imag if output.dtype.is_complex else real)
+        weights.append(xp.tensor(data).to(output.device, output.dtype))
+    pairs = [(y, w) for y, w in zip(outputs, weights, strict=True) if y.requires_grad]
+    if not pairs:  # a derivative that is constant may well have no history
+        return [xp.zeros_like(leaf) for leaf in leaves]
+    outputs, weights = zip(*pairs, strict=True)
+    return xp.autograd.grad(outputs, leaves, weights, create_graph=True, materialize_grads=True)
+
+
+def _flat(tree):
+    return [x for item in tree for x in _flat(item)] if isinstance(tree, list | tuple) else [tree]

@@ -1,0 +1,37 @@
+"""The guard behind the `device` fixture must itself be able to fail."""
+
+import mlx.core as mx
+import pytest
+
+import lucid
+from lucid._core.dispatch import apply
+from lucid._core.streams import on_cpu
+
+on_metal = pytest.mark.parametrize("device", ["metal"], indirect=True)
+
+REFUSED = {
+    "scatter": lambda a: a.at[mx.array([0])].add(1),
+    "scatter along an axis": lambda a: mx.put_along_axis(a, mx.array([0]), a[:1], 0),
+    "hidden float64": lambda a: a.astype(mx.float64).astype(mx.float32),
+    "factorisation": lambda a: mx.linalg.inv(a.astype(mx.float32).reshape(2, 2)),
+}
+
+
+@on_metal
+@pytest.mark.parametrize("kernel", REFUSED.values(), ids=REFUSED)
+def test_what_metal_refuses_fails_unless_it_is_routed(device, kernel):
+    x = lucid.tensor([1, 2, 3, 4])
+    with pytest.raises((AssertionError, lucid.LucidError), match=r"Metal|GPU"):
+        apply(kernel, x).eval()
+
+    def routed(array):
+        with on_cpu():
+            return kernel(array)
+
+    assert apply(routed, x).eval().device == "metal"
+
+
+def test_an_op_on_the_default_stream_fails(device):
+    stray = mx.ones(2) + 1
+    with pytest.raises((AssertionError, lucid.LucidError), match=r"[sS]tream"):
+        apply(lambda: stray, device=device).eval()
