@@ -49,7 +49,22 @@ from lucid._core.promotion import can_cast as can_cast, promote_types as promote
 from lucid._ops.arithmetic import add as add, div as div, mul as mul, neg as neg, sub as sub
 from lucid._ops.assignment import masked_fill as masked_fill, where as where
 from lucid._ops.autograd import detach as detach
-from lucid._ops.comparison import eq as eq, ge as ge, gt as gt, le as le, lt as lt, ne as ne
+from lucid._ops.clamping import clamp as clamp, maximum as maximum, minimum as minimum, relu as relu
+from lucid._ops.comparison import (
+    allclose as allclose,
+    eq as eq,
+    equal as equal,
+    ge as ge,
+    gt as gt,
+    isclose as isclose,
+    isfinite as isfinite,
+    isinf as isinf,
+    isnan as isnan,
+    le as le,
+    lt as lt,
+    ne as ne,
+)
+from lucid._ops.complex_numbers import conj as conj
 from lucid._ops.conversion import (
     clone as clone,
     eval as eval,
@@ -72,6 +87,17 @@ from lucid._ops.creation import (
     zeros as zeros,
     zeros_like as zeros_like,
 )
+from lucid._ops.division import floor_divide as floor_divide, remainder as remainder
+from lucid._ops.exponential import (
+    exp as exp,
+    expm1 as expm1,
+    log as log,
+    log1p as log1p,
+    log2 as log2,
+    log10 as log10,
+    logaddexp as logaddexp,
+    sigmoid as sigmoid,
+)
 from lucid._ops.gather import (
     gather as gather,
     index_select as index_select,
@@ -93,6 +119,25 @@ from lucid._ops.join import (
     stack as stack,
     vstack as vstack,
 )
+from lucid._ops.logic import (
+    bitwise_and as bitwise_and,
+    bitwise_left_shift as bitwise_left_shift,
+    bitwise_not as bitwise_not,
+    bitwise_or as bitwise_or,
+    bitwise_right_shift as bitwise_right_shift,
+    bitwise_xor as bitwise_xor,
+    logical_and as logical_and,
+    logical_not as logical_not,
+    logical_or as logical_or,
+    logical_xor as logical_xor,
+)
+from lucid._ops.powers import (
+    pow as pow,
+    reciprocal as reciprocal,
+    rsqrt as rsqrt,
+    sqrt as sqrt,
+    square as square,
+)
 from lucid._ops.printing import set_printoptions as set_printoptions
 from lucid._ops.products import matmul as matmul
 from lucid._ops.random import (
@@ -113,6 +158,7 @@ from lucid._ops.random import (
     set_rng_state as set_rng_state,
 )
 from lucid._ops.reduction import mean as mean, sum as sum
+from lucid._ops.rounding import ceil as ceil, floor as floor, round as round
 from lucid._ops.shape import (
     broadcast_tensors as broadcast_tensors,
     broadcast_to as broadcast_to,
@@ -134,6 +180,8 @@ from lucid._ops.shape import (
     unflatten as unflatten,
     unsqueeze as unsqueeze,
 )
+from lucid._ops.signs import abs as abs, sgn as sgn, sign as sign
+from lucid._ops.special import erf as erf, erfinv as erfinv
 from lucid._ops.split import (
     chunk as chunk,
     dsplit as dsplit,
@@ -145,6 +193,7 @@ from lucid._ops.split import (
     unbind as unbind,
     vsplit as vsplit,
 )
+from lucid._ops.trigonometry import cos as cos, sin as sin, tanh as tanh
 from lucid._tensor import Tensor as Tensor
 from lucid.autograd._modes import (
     enable_grad as enable_grad,

@@ -23,18 +23,28 @@ from lucid._ops import (
     arithmetic,
     assignment,
     autograd,
+    clamping,
     comparison,
+    complex_numbers,
     conversion,
     creation,
+    division,
+    exponential,
     gather as gather_ops,
     importing,
     indexing,
+    logic,
+    powers,
     printing,
     products,
     random,
     reduction,
+    rounding,
     shape as shape_ops,
+    signs,
+    special,
     split as split_ops,
+    trigonometry,
 )
 from lucid._ops.elementwise import Operand
 
@@ -213,6 +223,8 @@ class Tensor(TensorBase):
     __gt__ = operator(comparison.gt)
     __ge__ = operator(comparison.ge)
     __neg__ = arithmetic.neg
+    __abs__ = signs.abs
+    __invert__ = logic.bitwise_not
     __add__ = operator(arithmetic.add)
     __radd__ = reflected(arithmetic.add)
     __iadd__ = augmented(arithmetic.add)
@@ -225,8 +237,32 @@ class Tensor(TensorBase):
     __truediv__ = operator(arithmetic.div)
     __rtruediv__ = reflected(arithmetic.div)
     __itruediv__ = augmented(arithmetic.div)
+    __floordiv__ = operator(division.floor_divide)
+    __rfloordiv__ = reflected(division.floor_divide)
+    __ifloordiv__ = augmented(division.floor_divide)
+    __mod__ = operator(division.remainder)
+    __rmod__ = reflected(division.remainder)
+    __imod__ = augmented(division.remainder)
+    __pow__ = operator(powers.pow)
+    __rpow__ = reflected(powers.pow)
+    __ipow__ = augmented(powers.pow)
     __matmul__ = operator(products.matmul)
     __rmatmul__ = reflected(products.matmul)
+    __and__ = operator(logic.bitwise_and)
+    __rand__ = reflected(logic.bitwise_and)
+    __iand__ = augmented(logic.bitwise_and)
+    __or__ = operator(logic.bitwise_or)
+    __ror__ = reflected(logic.bitwise_or)
+    __ior__ = augmented(logic.bitwise_or)
+    __xor__ = operator(logic.bitwise_xor)
+    __rxor__ = reflected(logic.bitwise_xor)
+    __ixor__ = augmented(logic.bitwise_xor)
+    __lshift__ = operator(logic.bitwise_left_shift)
+    __rlshift__ = reflected(logic.bitwise_left_shift)
+    __ilshift__ = augmented(logic.bitwise_left_shift)
+    __rshift__ = operator(logic.bitwise_right_shift)
+    __rrshift__ = reflected(logic.bitwise_right_shift)
+    __irshift__ = augmented(logic.bitwise_right_shift)
 
     bool = caster("bool", dtypes.bool_)
     byte = caster("byte", dtypes.uint8)
@@ -264,6 +300,13 @@ class Tensor(TensorBase):
     register_hook = autograd.register_hook
     backward = autograd.backward
 
+    maximum = clamping.maximum
+    minimum = clamping.minimum
+    clamp = clamping.clamp
+    clamp_ = in_place(clamping.clamp)
+    relu = clamping.relu
+    relu_ = in_place(clamping.relu)
+
     eq = comparison.eq
     eq_ = in_place(comparison.eq)
     ne = comparison.ne
@@ -276,6 +319,14 @@ class Tensor(TensorBase):
     gt_ = in_place(comparison.gt)
     ge = comparison.ge
     ge_ = in_place(comparison.ge)
+    isnan = comparison.isnan
+    isinf = comparison.isinf
+    isfinite = comparison.isfinite
+    isclose = comparison.isclose
+    allclose = comparison.allclose
+    equal = comparison.equal
+
+    conj = complex_numbers.conj
 
     to = conversion.to
     type_as = conversion.type_as
@@ -293,9 +344,62 @@ class Tensor(TensorBase):
     new_ones = creation.new_ones
     new_empty = creation.new_empty
 
+    floor_divide = division.floor_divide
+    floor_divide_ = in_place(division.floor_divide)
+    remainder = division.remainder
+    remainder_ = in_place(division.remainder)
+
+    exp = exponential.exp
+    exp_ = in_place(exponential.exp)
+    expm1 = exponential.expm1
+    expm1_ = in_place(exponential.expm1)
+    log = exponential.log
+    log_ = in_place(exponential.log)
+    log2 = exponential.log2
+    log2_ = in_place(exponential.log2)
+    log10 = exponential.log10
+    log10_ = in_place(exponential.log10)
+    log1p = exponential.log1p
+    log1p_ = in_place(exponential.log1p)
+    sigmoid = exponential.sigmoid
+    sigmoid_ = in_place(exponential.sigmoid)
+    logaddexp = exponential.logaddexp
+
     index_select = gather_ops.index_select
     take = gather_ops.take
     take_along_dim = gather_ops.take_along_dim
+
+    logical_not = logic.logical_not
+    logical_not_ = in_place(logic.logical_not)
+    bitwise_not = logic.bitwise_not
+    bitwise_not_ = in_place(logic.bitwise_not)
+    logical_and = logic.logical_and
+    logical_and_ = in_place(logic.logical_and)
+    logical_or = logic.logical_or
+    logical_or_ = in_place(logic.logical_or)
+    logical_xor = logic.logical_xor
+    logical_xor_ = in_place(logic.logical_xor)
+    bitwise_and = logic.bitwise_and
+    bitwise_and_ = in_place(logic.bitwise_and)
+    bitwise_or = logic.bitwise_or
+    bitwise_or_ = in_place(logic.bitwise_or)
+    bitwise_xor = logic.bitwise_xor
+    bitwise_xor_ = in_place(logic.bitwise_xor)
+    bitwise_left_shift = logic.bitwise_left_shift
+    bitwise_left_shift_ = in_place(logic.bitwise_left_shift)
+    bitwise_right_shift = logic.bitwise_right_shift
+    bitwise_right_shift_ = in_place(logic.bitwise_right_shift)
+
+    sqrt = powers.sqrt
+    sqrt_ = in_place(powers.sqrt)
+    rsqrt = powers.rsqrt
+    rsqrt_ = in_place(powers.rsqrt)
+    square = powers.square
+    square_ = in_place(powers.square)
+    reciprocal = powers.reciprocal
+    reciprocal_ = in_place(powers.reciprocal)
+    pow = powers.pow
+    pow_ = in_place(powers.pow)
 
     matmul = products.matmul
 
@@ -307,6 +411,13 @@ class Tensor(TensorBase):
 
     sum = reduction.sum
     mean = reduction.mean
+
+    floor = rounding.floor
+    floor_ = in_place(rounding.floor)
+    ceil = rounding.ceil
+    ceil_ = in_place(rounding.ceil)
+    round = rounding.round
+    round_ = in_place(rounding.round)
 
     size = shape_ops.size
     dim = shape_ops.dim
@@ -336,6 +447,18 @@ class Tensor(TensorBase):
     diagonal = shape_ops.diagonal
     unfold = shape_ops.unfold
 
+    abs = signs.abs
+    abs_ = in_place(signs.abs)
+    sign = signs.sign
+    sign_ = in_place(signs.sign)
+    sgn = signs.sgn
+    sgn_ = in_place(signs.sgn)
+
+    erf = special.erf
+    erf_ = in_place(special.erf)
+    erfinv = special.erfinv
+    erfinv_ = in_place(special.erfinv)
+
     tensor_split = split_ops.tensor_split
     split = split_ops.split
     chunk = split_ops.chunk
@@ -345,3 +468,10 @@ class Tensor(TensorBase):
     unbind = split_ops.unbind
     narrow = split_ops.narrow
     select = split_ops.select
+
+    sin = trigonometry.sin
+    sin_ = in_place(trigonometry.sin)
+    cos = trigonometry.cos
+    cos_ = in_place(trigonometry.cos)
+    tanh = trigonometry.tanh
+    tanh_ = in_place(trigonometry.tanh)
