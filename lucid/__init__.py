@@ -104,6 +104,7 @@ from lucid._ops.gather import (
     take as take,
     take_along_dim as take_along_dim,
 )
+from lucid._ops.geometric import logspace as logspace
 from lucid._ops.importing import as_tensor as as_tensor, from_numpy as from_numpy, tensor as tensor
 from lucid._ops.join import (
     atleast_1d as atleast_1d,
@@ -130,6 +131,16 @@ from lucid._ops.logic import (
     logical_not as logical_not,
     logical_or as logical_or,
     logical_xor as logical_xor,
+)
+from lucid._ops.matrices import (
+    block_diag as block_diag,
+    diag as diag,
+    diag_embed as diag_embed,
+    diagflat as diagflat,
+    tril as tril,
+    tril_indices as tril_indices,
+    triu as triu,
+    triu_indices as triu_indices,
 )
 from lucid._ops.powers import (
     pow as pow,
@@ -158,6 +169,19 @@ from lucid._ops.random import (
     set_rng_state as set_rng_state,
 )
 from lucid._ops.reduction import mean as mean, sum as sum
+from lucid._ops.reordering import (
+    flip as flip,
+    fliplr as fliplr,
+    flipud as flipud,
+    roll as roll,
+    rot90 as rot90,
+)
+from lucid._ops.repetition import (
+    cartesian_prod as cartesian_prod,
+    meshgrid as meshgrid,
+    repeat_interleave as repeat_interleave,
+    tile as tile,
+)
 from lucid._ops.rounding import ceil as ceil, floor as floor, round as round
 from lucid._ops.shape import (
     broadcast_tensors as broadcast_tensors,

@@ -34,11 +34,14 @@ from lucid._ops import (
     importing,
     indexing,
     logic,
+    matrices,
     powers,
     printing,
     products,
     random,
     reduction,
+    reordering,
+    repetition,
     rounding,
     shape as shape_ops,
     signs,
@@ -390,6 +393,14 @@ class Tensor(TensorBase):
     bitwise_right_shift = logic.bitwise_right_shift
     bitwise_right_shift_ = in_place(logic.bitwise_right_shift)
 
+    diag = matrices.diag
+    diag_embed = matrices.diag_embed
+    diagflat = matrices.diagflat
+    tril = matrices.tril
+    tril_ = in_place(matrices.tril)
+    triu = matrices.triu
+    triu_ = in_place(matrices.triu)
+
     sqrt = powers.sqrt
     sqrt_ = in_place(powers.sqrt)
     rsqrt = powers.rsqrt
@@ -411,6 +422,16 @@ class Tensor(TensorBase):
 
     sum = reduction.sum
     mean = reduction.mean
+
+    flip = reordering.flip
+    fliplr = reordering.fliplr
+    flipud = reordering.flipud
+    roll = reordering.roll
+    rot90 = reordering.rot90
+
+    repeat = repetition.repeat
+    tile = repetition.tile
+    repeat_interleave = repetition.repeat_interleave
 
     floor = rounding.floor
     floor_ = in_place(rounding.floor)
