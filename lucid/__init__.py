@@ -87,6 +87,14 @@ from lucid._ops.creation import (
     zeros as zeros,
     zeros_like as zeros_like,
 )
+from lucid._ops.cumulative import (
+    cummax as cummax,
+    cummin as cummin,
+    cumprod as cumprod,
+    cumsum as cumsum,
+    diff as diff,
+    logcumsumexp as logcumsumexp,
+)
 from lucid._ops.division import floor_divide as floor_divide, remainder as remainder
 from lucid._ops.exponential import (
     exp as exp,
@@ -97,6 +105,15 @@ from lucid._ops.exponential import (
     log10 as log10,
     logaddexp as logaddexp,
     sigmoid as sigmoid,
+)
+from lucid._ops.extrema import (
+    amax as amax,
+    amin as amin,
+    aminmax as aminmax,
+    argmax as argmax,
+    argmin as argmin,
+    max as max,
+    min as min,
 )
 from lucid._ops.gather import (
     gather as gather,
@@ -142,6 +159,12 @@ from lucid._ops.matrices import (
     triu as triu,
     triu_indices as triu_indices,
 )
+from lucid._ops.moments import std as std, std_mean as std_mean, var as var, var_mean as var_mean
+from lucid._ops.normalisation import (
+    log_softmax as log_softmax,
+    logsumexp as logsumexp,
+    softmax as softmax,
+)
 from lucid._ops.powers import (
     pow as pow,
     reciprocal as reciprocal,
@@ -168,7 +191,16 @@ from lucid._ops.random import (
     seed as seed,
     set_rng_state as set_rng_state,
 )
-from lucid._ops.reduction import mean as mean, sum as sum
+from lucid._ops.reduction import (
+    all as all,
+    any as any,
+    count_nonzero as count_nonzero,
+    mean as mean,
+    nanmean as nanmean,
+    nansum as nansum,
+    prod as prod,
+    sum as sum,
+)
 from lucid._ops.reordering import (
     flip as flip,
     fliplr as fliplr,
@@ -183,6 +215,12 @@ from lucid._ops.repetition import (
     tile as tile,
 )
 from lucid._ops.rounding import ceil as ceil, floor as floor, round as round
+from lucid._ops.searching import (
+    argwhere as argwhere,
+    bucketize as bucketize,
+    nonzero as nonzero,
+    searchsorted as searchsorted,
+)
 from lucid._ops.shape import (
     broadcast_tensors as broadcast_tensors,
     broadcast_to as broadcast_to,
@@ -205,6 +243,14 @@ from lucid._ops.shape import (
     unsqueeze as unsqueeze,
 )
 from lucid._ops.signs import abs as abs, sgn as sgn, sign as sign
+from lucid._ops.sorting import (
+    argsort as argsort,
+    kthvalue as kthvalue,
+    mode as mode,
+    msort as msort,
+    sort as sort,
+    topk as topk,
+)
 from lucid._ops.special import erf as erf, erfinv as erfinv
 from lucid._ops.split import (
     chunk as chunk,

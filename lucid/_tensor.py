@@ -28,13 +28,17 @@ from lucid._ops import (
     complex_numbers,
     conversion,
     creation,
+    cumulative,
     division,
     exponential,
+    extrema,
     gather as gather_ops,
     importing,
     indexing,
     logic,
     matrices,
+    moments,
+    normalisation,
     powers,
     printing,
     products,
@@ -43,8 +47,10 @@ from lucid._ops import (
     reordering,
     repetition,
     rounding,
+    searching,
     shape as shape_ops,
     signs,
+    sorting,
     special,
     split as split_ops,
     trigonometry,
@@ -347,6 +353,15 @@ class Tensor(TensorBase):
     new_ones = creation.new_ones
     new_empty = creation.new_empty
 
+    cumsum = cumulative.cumsum
+    cumsum_ = in_place(cumulative.cumsum)
+    cumprod = cumulative.cumprod
+    cumprod_ = in_place(cumulative.cumprod)
+    logcumsumexp = cumulative.logcumsumexp
+    cummax = cumulative.cummax
+    cummin = cumulative.cummin
+    diff = cumulative.diff
+
     floor_divide = division.floor_divide
     floor_divide_ = in_place(division.floor_divide)
     remainder = division.remainder
@@ -367,6 +382,14 @@ class Tensor(TensorBase):
     sigmoid = exponential.sigmoid
     sigmoid_ = in_place(exponential.sigmoid)
     logaddexp = exponential.logaddexp
+
+    amax = extrema.amax
+    amin = extrema.amin
+    aminmax = extrema.aminmax
+    argmax = extrema.argmax
+    argmin = extrema.argmin
+    max = extrema.max
+    min = extrema.min
 
     index_select = gather_ops.index_select
     take = gather_ops.take
@@ -401,6 +424,13 @@ class Tensor(TensorBase):
     triu = matrices.triu
     triu_ = in_place(matrices.triu)
 
+    var = moments.var
+    std = moments.std
+
+    softmax = normalisation.softmax
+    log_softmax = normalisation.log_softmax
+    logsumexp = normalisation.logsumexp
+
     sqrt = powers.sqrt
     sqrt_ = in_place(powers.sqrt)
     rsqrt = powers.rsqrt
@@ -421,7 +451,13 @@ class Tensor(TensorBase):
     multinomial = random.multinomial
 
     sum = reduction.sum
+    nansum = reduction.nansum
     mean = reduction.mean
+    nanmean = reduction.nanmean
+    prod = reduction.prod
+    all = reduction.all
+    any = reduction.any
+    count_nonzero = reduction.count_nonzero
 
     flip = reordering.flip
     fliplr = reordering.fliplr
@@ -439,6 +475,9 @@ class Tensor(TensorBase):
     ceil_ = in_place(rounding.ceil)
     round = rounding.round
     round_ = in_place(rounding.round)
+
+    nonzero = searching.nonzero
+    argwhere = searching.argwhere
 
     size = shape_ops.size
     dim = shape_ops.dim
@@ -474,6 +513,13 @@ class Tensor(TensorBase):
     sign_ = in_place(signs.sign)
     sgn = signs.sgn
     sgn_ = in_place(signs.sgn)
+
+    argsort = sorting.argsort
+    sort = sorting.sort
+    msort = sorting.msort
+    topk = sorting.topk
+    kthvalue = sorting.kthvalue
+    mode = sorting.mode
 
     erf = special.erf
     erf_ = in_place(special.erf)
