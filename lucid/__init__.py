@@ -73,6 +73,12 @@ from lucid._ops.conversion import (
     is_tensor as is_tensor,
     result_type as result_type,
 )
+from lucid._ops.counting import (
+    bincount as bincount,
+    histc as histc,
+    unique as unique,
+    unique_consecutive as unique_consecutive,
+)
 from lucid._ops.creation import (
     arange as arange,
     empty as empty,
@@ -159,7 +165,14 @@ from lucid._ops.matrices import (
     triu as triu,
     triu_indices as triu_indices,
 )
-from lucid._ops.moments import std as std, std_mean as std_mean, var as var, var_mean as var_mean
+from lucid._ops.moments import (
+    corrcoef as corrcoef,
+    cov as cov,
+    std as std,
+    std_mean as std_mean,
+    var as var,
+    var_mean as var_mean,
+)
 from lucid._ops.normalisation import (
     log_softmax as log_softmax,
     logsumexp as logsumexp,
@@ -174,6 +187,12 @@ from lucid._ops.powers import (
 )
 from lucid._ops.printing import set_printoptions as set_printoptions
 from lucid._ops.products import matmul as matmul
+from lucid._ops.quantiles import (
+    median as median,
+    nanmedian as nanmedian,
+    nanquantile as nanquantile,
+    quantile as quantile,
+)
 from lucid._ops.random import (
     bernoulli as bernoulli,
     get_rng_state as get_rng_state,

@@ -27,6 +27,7 @@ from lucid._ops import (
     comparison,
     complex_numbers,
     conversion,
+    counting,
     creation,
     cumulative,
     division,
@@ -42,6 +43,7 @@ from lucid._ops import (
     powers,
     printing,
     products,
+    quantiles,
     random,
     reduction,
     reordering,
@@ -347,6 +349,11 @@ class Tensor(TensorBase):
     is_floating_point = conversion.is_floating_point
     is_complex = conversion.is_complex
 
+    unique = counting.unique
+    unique_consecutive = counting.unique_consecutive
+    bincount = counting.bincount
+    histc = counting.histc
+
     new_tensor = creation.new_tensor
     new_full = creation.new_full
     new_zeros = creation.new_zeros
@@ -426,6 +433,8 @@ class Tensor(TensorBase):
 
     var = moments.var
     std = moments.std
+    cov = moments.cov
+    corrcoef = moments.corrcoef
 
     softmax = normalisation.softmax
     log_softmax = normalisation.log_softmax
@@ -443,6 +452,11 @@ class Tensor(TensorBase):
     pow_ = in_place(powers.pow)
 
     matmul = products.matmul
+
+    median = quantiles.median
+    nanmedian = quantiles.nanmedian
+    quantile = quantiles.quantile
+    nanquantile = quantiles.nanquantile
 
     normal_ = random.normal_
     uniform_ = random.uniform_

@@ -120,7 +120,7 @@ def _cumprod(lanes: mx.array) -> mx.array:
         return rough
     (a_high, a_low), (b_high, b_low) = _halves(delayed(rough, 1)), _halves(lanes)
     lost = a_high * b_high - rough + a_high * b_low + a_low * b_high + a_low * b_low
-    drift = mx.cumsum(finite_or_zero(lost / rough), -1)
+    drift = scan_in_blocks(mx.cumsum, mx.add, 0, finite_or_zero(lost / rough))
     return rough + finite_or_zero(rough * mx.expm1(drift))
 
 

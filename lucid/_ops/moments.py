@@ -1,4 +1,4 @@
-"""Variances and standard deviations."""
+"""Variances, standard deviations and covariances."""
 
 from __future__ import annotations
 
@@ -7,16 +7,19 @@ from functools import partial
 import mlx.core as mx
 
 from lucid._core import dtypes
-from lucid._core.args import Dims, as_real
+from lucid._core.args import Dims, as_int, as_real, describe
 from lucid._core.casting import cast
+from lucid._core.checks import require
 from lucid._core.dispatch import apply
+from lucid._core.dtypes import Kind
 from lucid._core.entry import op
 from lucid._core.errors import InvalidArgument
-from lucid._core.promotion import widened
+from lucid._core.promotion import floating, widened
 from lucid._core.summation import SHORT, accurate_sum, divided
 from lucid._core.tensor import Tensor
 from lucid._ops.axes import Reduction, fractional, plan_reduction
 from lucid._ops.reduction import mean
+from lucid._ops.shape import reshape
 
 # Deviations whose magnitudes sum to outside this range are rescaled, exactly, before squaring.
 _TINY, _HUGE, _RESCALE = 2.0**-30, 2.0**50, 2.0**70
@@ -80,6 +83,74 @@ def std_mean(
     return spread, mean(input, None if isinstance(dim, bool) else dim, keepdim)
 
 
+@op
+def cov(
+    input: Tensor,
+    *,
+    correction: int = 1,
+    fweights: Tensor | None = None,
+    aweights: Tensor | None = None,
+) -> Tensor:
+    """Return the covariance matrix of variables, one a row, whose columns are observations.
+
+    `fweights` counts how often each observation occurred and `aweights` says how much it matters.
+    Both are evaluated, to check them.
+    """
+    if input.ndim > 2 or input.dtype is dtypes.bool_:
+        raise InvalidArgument(f"expected numbers in at most 2 dimensions, got {describe(input)}")
+    dtype, correction = floating(input.dtype), as_int(correction, "correction")
+    rows = cast(input if input.ndim == 2 else reshape(input, 1, -1), widened(dtype))
+    plan = plan_reduction(rows, 1)
+    if fweights is None and aweights is None:
+        deviations = _centred(plan, rows)
+        matrix = deviations @ deviations.conj().t() / max(plan.length - correction, 0)
+    else:
+        frequency = _checked_weights(fweights, "fweights", Kind.INTEGER, rows)
+        importance = _checked_weights(aweights, "aweights", Kind.FLOAT, rows)
+        weights = frequency * importance
+        total = weights.sum()
+        require(lambda array: [mx.equal(array, 0)], total, error=_zero_weights_error)
+        deviations = rows - (rows * weights).sum(1, keepdim=True) / total
+        freedom = total - correction * (weights * importance).sum() / total
+        matrix = deviations @ (deviations * weights).conj().t() / freedom.clamp(min=0)
+    return cast(matrix.squeeze(), dtype)
+
+
+@op
+def corrcoef(input: Tensor) -> Tensor:
+    """Return the correlation matrix of variables, one a row, whose columns are observations."""
+    matrix = cov(cast(input, widened(input.dtype)))
+    if not matrix.shape:
+        return cast(matrix / matrix, floating(input.dtype))
+    spread = matrix.diagonal().real.sqrt()
+    matrix = matrix / spread.unsqueeze(1) / spread
+    if matrix.dtype.is_complex:
+        return matrix.real.clamp(-1, 1) + 1j * matrix.imag.clamp(-1, 1)
+    return cast(matrix.clamp(-1, 1), floating(input.dtype))
+
+
+def _checked_weights(weights: Tensor | None, name: str, kind: Kind, rows: Tensor) -> Tensor:
+    dtype = _real_dtype(rows.dtype)
+    if weights is None:
+        return rows.new_ones(rows.shape[1], dtype=dtype)
+    if weights.dtype._kind is not kind or weights.ndim > 1 or weights.numel() != rows.shape[1]:
+        raise InvalidArgument(
+            f"{name} must hold one {kind.name.lower()} for each of {rows.shape[1]} observations, "
+            f"got {describe(weights)}"
+        )
+    negative = partial(InvalidArgument, f"{name} must not be negative")
+    require(lambda array: [mx.any(array < 0)], weights, error=negative)
+    return cast(weights, dtype)
+
+
+def _zero_weights_error() -> InvalidArgument:
+    return InvalidArgument("the weights sum to zero; at least one observation must count")
+
+
+def _real_dtype(dtype: dtypes.dtype) -> dtypes.dtype:
+    return dtypes.float32 if dtype.is_complex else dtype
+
+
 def _spread(
     input: Tensor,
     dim: Dims | None,
@@ -111,9 +182,13 @@ def _spread(
         flat = mx.equal(result, 0)
         return deviations / mx.where(flat, 1, result) * divided(mx.where(flat, 0, grad), freedom)
 
+    deviations = _centred(plan, cast(input, widened(dtype)))
+    return cast(apply(kernel, deviations, vjp=vjp), _real_dtype(dtype))
+
+
+def _centred(plan: Reduction, input: Tensor) -> Tensor:
     centre = partial(_deviations, plan)  # a symmetric projection, and so its own derivative
-    deviations = apply(centre, cast(input, widened(dtype)), vjp=centre, linear=True)
-    return cast(apply(kernel, deviations, vjp=vjp), dtypes.float32 if dtype.is_complex else dtype)
+    return apply(centre, input, vjp=centre, linear=True)
 
 
 def _deviations(plan: Reduction, array: mx.array) -> mx.array:

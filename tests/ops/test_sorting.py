@@ -1,0 +1,72 @@
+from math import inf, nan
+
+import numpy as np
+import pytest
+
+import lucid
+from tests.support.table import FLOATS, WIDE_FLOATS, Case, Data, Fails, T, table_test
+
+SPECIAL = Data([0.0, nan, -0.0, inf, -nan, 1, -inf, 0.0, -0.0])
+DISTINCT = Data(np.random.default_rng(0).permutation(120).reshape(60, 2))
+LONG_SPECIAL = Data([*range(20), nan, -inf, inf, *range(20, 40)])
+NUMBERS = (*FLOATS, "int64", "uint8")
+
+
+def top_values(xp, *args):
+    return xp.topk(*args).values
+
+
+CASES = [
+    *[
+        case
+        for name in ("sort", "argsort")
+        for descending in (False, True)
+        for options in [{"descending": descending, "stable": True}]
+        for case in (
+            Case(name, T(3, 40), **options),
+            Case(name, T(3, 4, 2), dim=-2, **options),
+            Case(name, SPECIAL, **options).using(dtypes=FLOATS),
+            Case(name, Data([0, -128, 127, -128]), **options).using(dtypes=("int8",)),
+            Case(name, Data([0, -(2**63), 2**63 - 1]), **options).using(dtypes=("int64",)),
+        )
+    ],
+    Case("msort", T(4, 3)).using(grad=0),
+    *[
+        case
+        for largest in (True, False)
+        for case in (
+            Case("topk", T(3, 5), 1, -1, largest).using(dtypes=WIDE_FLOATS),
+            Case("topk", Data([1, 9, 3, 7, 5, 8, 2, 6]), 4, 0, largest).using(dtypes=NUMBERS),
+            Case("topk", DISTINCT, 5, 0, largest).using(dtypes=NUMBERS),
+            Case("topk", LONG_SPECIAL, 3, 0, largest).using(dtypes=FLOATS),
+            Case("topk", T(2, 50), 9, 1, largest).using(dtypes=NUMBERS, call=top_values, grad=0),
+        )
+    ],
+    Case("topk", DISTINCT, 0, 0).using(dtypes=NUMBERS),
+    Case("kthvalue", T(3, 5), 1).using(dtypes=WIDE_FLOATS),
+    Case("kthvalue", DISTINCT, 17, 0, True).using(dtypes=NUMBERS),
+    Case("kthvalue", LONG_SPECIAL, 43).using(dtypes=FLOATS),
+    Case("mode", Data([[1, 2, 2, 1, 0], [3, 0, 3, 3, 0], [4, 3, 2, 1, 5]])),
+    Case("mode", T(5, 3), 0, True),
+    Fails("topk", T(3), 4, match="from 0 to 3"),
+    Fails("kthvalue", T(3), 0, match="from 1 to 3"),
+    Fails("sort", T(3, dtype="complex64"), error=TypeError, match="no order"),
+]
+
+test_table = table_test(CASES)
+
+
+def test_unsigned_values_sort_by_magnitude(device):
+    values = lucid.tensor(np.array([1, 2**64 - 1, 0, 2**63], np.uint64))
+    assert values.argsort(descending=True).tolist() == [1, 3, 0, 2]
+
+
+def test_positions_are_signed(device):
+    assert (lucid.tensor([2, 1]).argsort() - 1).tolist() == [0, -1]
+
+
+@pytest.mark.parametrize("k", [1, 20, 50, 95, 100])
+def test_kthvalue_agrees_with_the_stable_sort_at_ties(k, device):
+    x = lucid.randint(0, 4, (3, 100)).float()
+    x[:, ::9] = nan
+    assert x.kthvalue(k).indices.tolist() == x.argsort()[:, k - 1].tolist()
