@@ -234,6 +234,18 @@ from lucid._ops.repetition import (
     tile as tile,
 )
 from lucid._ops.rounding import ceil as ceil, floor as floor, round as round
+from lucid._ops.scattering import (
+    index_add as index_add,
+    index_copy as index_copy,
+    index_fill as index_fill,
+    index_put as index_put,
+    index_put_ as index_put_,
+    masked_scatter as masked_scatter,
+    masked_select as masked_select,
+    scatter as scatter,
+    scatter_add as scatter_add,
+    scatter_reduce as scatter_reduce,
+)
 from lucid._ops.searching import (
     argwhere as argwhere,
     bucketize as bucketize,

@@ -49,6 +49,7 @@ from lucid._ops import (
     reordering,
     repetition,
     rounding,
+    scattering,
     searching,
     shape as shape_ops,
     signs,
@@ -489,6 +490,24 @@ class Tensor(TensorBase):
     ceil_ = in_place(rounding.ceil)
     round = rounding.round
     round_ = in_place(rounding.round)
+
+    scatter = scattering.scatter
+    scatter_ = in_place(scattering.scatter)
+    scatter_add = scattering.scatter_add
+    scatter_add_ = in_place(scattering.scatter_add)
+    scatter_reduce = scattering.scatter_reduce
+    scatter_reduce_ = in_place(scattering.scatter_reduce)
+    index_add = scattering.index_add
+    index_add_ = in_place(scattering.index_add)
+    index_copy = scattering.index_copy
+    index_copy_ = in_place(scattering.index_copy)
+    index_fill = scattering.index_fill
+    index_fill_ = in_place(scattering.index_fill)
+    index_put = scattering.index_put
+    index_put_ = scattering.index_put_
+    masked_select = scattering.masked_select
+    masked_scatter = scattering.masked_scatter
+    masked_scatter_ = in_place(scattering.masked_scatter)
 
     nonzero = searching.nonzero
     argwhere = searching.argwhere

@@ -57,13 +57,13 @@ def roll(input: Tensor, shifts: Size, dims: Dims | None = None) -> Tensor:
     axes = tuple([existing_dim(input, axis) for axis in axes])
     if 0 in input.shape:
         return clone(input)
-    forward = tuple([step % input.shape[axis] for step, axis in zip(steps, axes, strict=True)])
-    back = tuple([-step for step in forward])
-    return rearrange(
-        partial(mx.roll, shift=forward, axis=axes),
-        input,
-        vjp=partial(mx.roll, shift=back, axis=axes),
-    )
+
+    def rolled(direction: int, array: mx.array) -> mx.array:
+        for step, axis in zip(steps, axes, strict=True):
+            array = mx.roll(array, direction * step % array.shape[axis], axis)
+        return array
+
+    return rearrange(partial(rolled, 1), input, vjp=partial(rolled, -1))
 
 
 @op

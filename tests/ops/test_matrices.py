@@ -63,6 +63,6 @@ def test_int4_passes_through(device):
 
 def test_an_empty_block_still_moves_the_next_one_along(device):
     x = lucid.tensor(1.0, requires_grad=True)
-    result = lucid.block_diag(lucid.zeros(0, 3), x)
-    result.backward(lucid.tensor([[1.0, 2, 3, 4]]))
-    assert (result.tolist(), x.grad.item()) == ([[0, 0, 0, 1]], 4)
+    result = lucid.block_diag(lucid.zeros(0, 2), lucid.zeros(0), x)
+    result.backward(lucid.tensor([[1.0, 2, 3], [4, 5, 6]]))
+    assert (result.tolist(), x.grad.item()) == ([[0, 0, 0], [0, 0, 1]], 6)
