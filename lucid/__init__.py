@@ -3,7 +3,7 @@
 import builtins as _builtins
 import math as _math
 
-from lucid import _C as _C, autograd as autograd
+from lucid import _C as _C, autograd as autograd, fft as fft
 from lucid._core import dtypes as _dtypes
 from lucid._core.args import broadcast_shapes as broadcast_shapes
 from lucid._core.context import is_grad_enabled as is_grad_enabled
