@@ -46,25 +46,68 @@ from lucid._core.errors import (
 )
 from lucid._core.generator import Generator as Generator, default_generator as default_generator
 from lucid._core.promotion import can_cast as can_cast, promote_types as promote_types
-from lucid._ops.arithmetic import add as add, div as div, mul as mul, neg as neg, sub as sub
+from lucid._ops.arithmetic import (
+    add as add,
+    addcdiv as addcdiv,
+    addcmul as addcmul,
+    div as div,
+    divide as divide,
+    lerp as lerp,
+    mul as mul,
+    multiply as multiply,
+    neg as neg,
+    negative as negative,
+    positive as positive,
+    rsub as rsub,
+    sub as sub,
+    subtract as subtract,
+    true_divide as true_divide,
+)
 from lucid._ops.assignment import masked_fill as masked_fill, where as where
 from lucid._ops.autograd import detach as detach
-from lucid._ops.clamping import clamp as clamp, maximum as maximum, minimum as minimum, relu as relu
+from lucid._ops.clamping import (
+    clamp as clamp,
+    clamp_max as clamp_max,
+    clamp_min as clamp_min,
+    clip as clip,
+    fmax as fmax,
+    fmin as fmin,
+    maximum as maximum,
+    minimum as minimum,
+    nan_to_num as nan_to_num,
+    relu as relu,
+)
 from lucid._ops.comparison import (
     allclose as allclose,
     eq as eq,
     equal as equal,
     ge as ge,
+    greater as greater,
+    greater_equal as greater_equal,
     gt as gt,
     isclose as isclose,
     isfinite as isfinite,
+    isin as isin,
     isinf as isinf,
     isnan as isnan,
+    isneginf as isneginf,
+    isposinf as isposinf,
+    isreal as isreal,
     le as le,
+    less as less,
+    less_equal as less_equal,
     lt as lt,
     ne as ne,
+    not_equal as not_equal,
 )
-from lucid._ops.complex_numbers import conj as conj
+from lucid._ops.complex_numbers import (
+    angle as angle,
+    complex as complex,
+    conj as conj,
+    conj_physical as conj_physical,
+    polar as polar,
+    resolve_conj as resolve_conj,
+)
 from lucid._ops.conversion import (
     clone as clone,
     eval as eval,
@@ -101,16 +144,20 @@ from lucid._ops.cumulative import (
     diff as diff,
     logcumsumexp as logcumsumexp,
 )
-from lucid._ops.division import floor_divide as floor_divide, remainder as remainder
+from lucid._ops.division import floor_divide as floor_divide, fmod as fmod, remainder as remainder
 from lucid._ops.exponential import (
     exp as exp,
+    exp2 as exp2,
     expm1 as expm1,
     log as log,
     log1p as log1p,
     log2 as log2,
     log10 as log10,
     logaddexp as logaddexp,
+    logaddexp2 as logaddexp2,
+    logit as logit,
     sigmoid as sigmoid,
+    xlogy as xlogy,
 )
 from lucid._ops.extrema import (
     amax as amax,
@@ -179,6 +226,7 @@ from lucid._ops.normalisation import (
     softmax as softmax,
 )
 from lucid._ops.powers import (
+    hypot as hypot,
     pow as pow,
     reciprocal as reciprocal,
     rsqrt as rsqrt,
@@ -233,7 +281,14 @@ from lucid._ops.repetition import (
     repeat_interleave as repeat_interleave,
     tile as tile,
 )
-from lucid._ops.rounding import ceil as ceil, floor as floor, round as round
+from lucid._ops.rounding import (
+    ceil as ceil,
+    fix as fix,
+    floor as floor,
+    frac as frac,
+    round as round,
+    trunc as trunc,
+)
 from lucid._ops.scattering import (
     index_add as index_add,
     index_copy as index_copy,
@@ -273,7 +328,16 @@ from lucid._ops.shape import (
     unflatten as unflatten,
     unsqueeze as unsqueeze,
 )
-from lucid._ops.signs import abs as abs, sgn as sgn, sign as sign
+from lucid._ops.signs import (
+    abs as abs,
+    absolute as absolute,
+    copysign as copysign,
+    heaviside as heaviside,
+    nextafter as nextafter,
+    sgn as sgn,
+    sign as sign,
+    signbit as signbit,
+)
 from lucid._ops.sorting import (
     argsort as argsort,
     kthvalue as kthvalue,
@@ -282,7 +346,7 @@ from lucid._ops.sorting import (
     sort as sort,
     topk as topk,
 )
-from lucid._ops.special import erf as erf, erfinv as erfinv
+from lucid._ops.special import erf as erf, erfc as erfc, erfinv as erfinv, lgamma as lgamma
 from lucid._ops.split import (
     chunk as chunk,
     dsplit as dsplit,
@@ -294,7 +358,31 @@ from lucid._ops.split import (
     unbind as unbind,
     vsplit as vsplit,
 )
-from lucid._ops.trigonometry import cos as cos, sin as sin, tanh as tanh
+from lucid._ops.trigonometry import (
+    acos as acos,
+    acosh as acosh,
+    arccos as arccos,
+    arccosh as arccosh,
+    arcsin as arcsin,
+    arcsinh as arcsinh,
+    arctan as arctan,
+    arctan2 as arctan2,
+    arctanh as arctanh,
+    asin as asin,
+    asinh as asinh,
+    atan as atan,
+    atan2 as atan2,
+    atanh as atanh,
+    cos as cos,
+    cosh as cosh,
+    deg2rad as deg2rad,
+    rad2deg as rad2deg,
+    sin as sin,
+    sinc as sinc,
+    sinh as sinh,
+    tan as tan,
+    tanh as tanh,
+)
 from lucid._tensor import Tensor as Tensor
 from lucid.autograd._modes import (
     enable_grad as enable_grad,

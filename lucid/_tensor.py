@@ -235,6 +235,7 @@ class Tensor(TensorBase):
     __gt__ = operator(comparison.gt)
     __ge__ = operator(comparison.ge)
     __neg__ = arithmetic.neg
+    __pos__ = arithmetic.positive
     __abs__ = signs.abs
     __invert__ = logic.bitwise_not
     __add__ = operator(arithmetic.add)
@@ -296,8 +297,25 @@ class Tensor(TensorBase):
     mul_ = in_place(arithmetic.mul)
     div = arithmetic.div
     div_ = in_place(arithmetic.div)
+    true_divide = arithmetic.true_divide
+    true_divide_ = in_place(arithmetic.true_divide)
     neg = arithmetic.neg
     neg_ = in_place(arithmetic.neg)
+    positive = arithmetic.positive
+    addcmul = arithmetic.addcmul
+    addcmul_ = in_place(arithmetic.addcmul)
+    addcdiv = arithmetic.addcdiv
+    addcdiv_ = in_place(arithmetic.addcdiv)
+    lerp = arithmetic.lerp
+    lerp_ = in_place(arithmetic.lerp)
+    subtract = arithmetic.subtract
+    subtract_ = in_place(arithmetic.subtract)
+    multiply = arithmetic.multiply
+    multiply_ = in_place(arithmetic.multiply)
+    divide = arithmetic.divide
+    divide_ = in_place(arithmetic.divide)
+    negative = arithmetic.negative
+    negative_ = in_place(arithmetic.negative)
 
     copy_ = assignment.copy_
     fill_ = assignment.fill_
@@ -314,10 +332,20 @@ class Tensor(TensorBase):
 
     maximum = clamping.maximum
     minimum = clamping.minimum
+    fmax = clamping.fmax
+    fmin = clamping.fmin
     clamp = clamping.clamp
     clamp_ = in_place(clamping.clamp)
+    clamp_min = clamping.clamp_min
+    clamp_min_ = in_place(clamping.clamp_min)
+    clamp_max = clamping.clamp_max
+    clamp_max_ = in_place(clamping.clamp_max)
     relu = clamping.relu
     relu_ = in_place(clamping.relu)
+    nan_to_num = clamping.nan_to_num
+    nan_to_num_ = in_place(clamping.nan_to_num)
+    clip = clamping.clip
+    clip_ = in_place(clamping.clip)
 
     eq = comparison.eq
     eq_ = in_place(comparison.eq)
@@ -331,14 +359,31 @@ class Tensor(TensorBase):
     gt_ = in_place(comparison.gt)
     ge = comparison.ge
     ge_ = in_place(comparison.ge)
+    equal = comparison.equal
+    isclose = comparison.isclose
+    allclose = comparison.allclose
     isnan = comparison.isnan
     isinf = comparison.isinf
     isfinite = comparison.isfinite
-    isclose = comparison.isclose
-    allclose = comparison.allclose
-    equal = comparison.equal
+    isposinf = comparison.isposinf
+    isneginf = comparison.isneginf
+    isreal = comparison.isreal
+    not_equal = comparison.not_equal
+    not_equal_ = in_place(comparison.not_equal)
+    less = comparison.less
+    less_ = in_place(comparison.less)
+    less_equal = comparison.less_equal
+    less_equal_ = in_place(comparison.less_equal)
+    greater = comparison.greater
+    greater_ = in_place(comparison.greater)
+    greater_equal = comparison.greater_equal
+    greater_equal_ = in_place(comparison.greater_equal)
 
+    angle = complex_numbers.angle
     conj = complex_numbers.conj
+    resolve_conj = complex_numbers.resolve_conj
+    conj_physical = complex_numbers.conj_physical
+    conj_physical_ = in_place(complex_numbers.conj_physical)
 
     to = conversion.to
     type_as = conversion.type_as
@@ -374,9 +419,13 @@ class Tensor(TensorBase):
     floor_divide_ = in_place(division.floor_divide)
     remainder = division.remainder
     remainder_ = in_place(division.remainder)
+    fmod = division.fmod
+    fmod_ = in_place(division.fmod)
 
     exp = exponential.exp
     exp_ = in_place(exponential.exp)
+    exp2 = exponential.exp2
+    exp2_ = in_place(exponential.exp2)
     expm1 = exponential.expm1
     expm1_ = in_place(exponential.expm1)
     log = exponential.log
@@ -389,7 +438,12 @@ class Tensor(TensorBase):
     log1p_ = in_place(exponential.log1p)
     sigmoid = exponential.sigmoid
     sigmoid_ = in_place(exponential.sigmoid)
+    logit = exponential.logit
+    logit_ = in_place(exponential.logit)
     logaddexp = exponential.logaddexp
+    logaddexp2 = exponential.logaddexp2
+    xlogy = exponential.xlogy
+    xlogy_ = in_place(exponential.xlogy)
 
     amax = extrema.amax
     amin = extrema.amin
@@ -405,14 +459,14 @@ class Tensor(TensorBase):
 
     logical_not = logic.logical_not
     logical_not_ = in_place(logic.logical_not)
-    bitwise_not = logic.bitwise_not
-    bitwise_not_ = in_place(logic.bitwise_not)
     logical_and = logic.logical_and
     logical_and_ = in_place(logic.logical_and)
     logical_or = logic.logical_or
     logical_or_ = in_place(logic.logical_or)
     logical_xor = logic.logical_xor
     logical_xor_ = in_place(logic.logical_xor)
+    bitwise_not = logic.bitwise_not
+    bitwise_not_ = in_place(logic.bitwise_not)
     bitwise_and = logic.bitwise_and
     bitwise_and_ = in_place(logic.bitwise_and)
     bitwise_or = logic.bitwise_or
@@ -441,16 +495,18 @@ class Tensor(TensorBase):
     log_softmax = normalisation.log_softmax
     logsumexp = normalisation.logsumexp
 
+    pow = powers.pow
+    pow_ = in_place(powers.pow)
+    square = powers.square
+    square_ = in_place(powers.square)
     sqrt = powers.sqrt
     sqrt_ = in_place(powers.sqrt)
     rsqrt = powers.rsqrt
     rsqrt_ = in_place(powers.rsqrt)
-    square = powers.square
-    square_ = in_place(powers.square)
     reciprocal = powers.reciprocal
     reciprocal_ = in_place(powers.reciprocal)
-    pow = powers.pow
-    pow_ = in_place(powers.pow)
+    hypot = powers.hypot
+    hypot_ = in_place(powers.hypot)
 
     matmul = products.matmul
 
@@ -488,8 +544,14 @@ class Tensor(TensorBase):
     floor_ = in_place(rounding.floor)
     ceil = rounding.ceil
     ceil_ = in_place(rounding.ceil)
+    trunc = rounding.trunc
+    trunc_ = in_place(rounding.trunc)
     round = rounding.round
     round_ = in_place(rounding.round)
+    frac = rounding.frac
+    frac_ = in_place(rounding.frac)
+    fix = rounding.fix
+    fix_ = in_place(rounding.fix)
 
     scatter = scattering.scatter
     scatter_ = in_place(scattering.scatter)
@@ -546,6 +608,15 @@ class Tensor(TensorBase):
     sign_ = in_place(signs.sign)
     sgn = signs.sgn
     sgn_ = in_place(signs.sgn)
+    signbit = signs.signbit
+    copysign = signs.copysign
+    copysign_ = in_place(signs.copysign)
+    heaviside = signs.heaviside
+    heaviside_ = in_place(signs.heaviside)
+    nextafter = signs.nextafter
+    nextafter_ = in_place(signs.nextafter)
+    absolute = signs.absolute
+    absolute_ = in_place(signs.absolute)
 
     argsort = sorting.argsort
     sort = sorting.sort
@@ -556,8 +627,12 @@ class Tensor(TensorBase):
 
     erf = special.erf
     erf_ = in_place(special.erf)
+    erfc = special.erfc
+    erfc_ = in_place(special.erfc)
     erfinv = special.erfinv
     erfinv_ = in_place(special.erfinv)
+    lgamma = special.lgamma
+    lgamma_ = in_place(special.lgamma)
 
     tensor_split = split_ops.tensor_split
     split = split_ops.split
@@ -573,5 +648,45 @@ class Tensor(TensorBase):
     sin_ = in_place(trigonometry.sin)
     cos = trigonometry.cos
     cos_ = in_place(trigonometry.cos)
+    tan = trigonometry.tan
+    tan_ = in_place(trigonometry.tan)
+    asin = trigonometry.asin
+    asin_ = in_place(trigonometry.asin)
+    acos = trigonometry.acos
+    acos_ = in_place(trigonometry.acos)
+    atan = trigonometry.atan
+    atan_ = in_place(trigonometry.atan)
+    atan2 = trigonometry.atan2
+    atan2_ = in_place(trigonometry.atan2)
+    sinh = trigonometry.sinh
+    sinh_ = in_place(trigonometry.sinh)
+    cosh = trigonometry.cosh
+    cosh_ = in_place(trigonometry.cosh)
     tanh = trigonometry.tanh
     tanh_ = in_place(trigonometry.tanh)
+    asinh = trigonometry.asinh
+    asinh_ = in_place(trigonometry.asinh)
+    acosh = trigonometry.acosh
+    acosh_ = in_place(trigonometry.acosh)
+    atanh = trigonometry.atanh
+    atanh_ = in_place(trigonometry.atanh)
+    sinc = trigonometry.sinc
+    sinc_ = in_place(trigonometry.sinc)
+    deg2rad = trigonometry.deg2rad
+    deg2rad_ = in_place(trigonometry.deg2rad)
+    rad2deg = trigonometry.rad2deg
+    rad2deg_ = in_place(trigonometry.rad2deg)
+    arcsin = trigonometry.arcsin
+    arcsin_ = in_place(trigonometry.arcsin)
+    arccos = trigonometry.arccos
+    arccos_ = in_place(trigonometry.arccos)
+    arctan = trigonometry.arctan
+    arctan_ = in_place(trigonometry.arctan)
+    arctan2 = trigonometry.arctan2
+    arctan2_ = in_place(trigonometry.arctan2)
+    arcsinh = trigonometry.arcsinh
+    arcsinh_ = in_place(trigonometry.arcsinh)
+    arccosh = trigonometry.arccosh
+    arccosh_ = in_place(trigonometry.arccosh)
+    arctanh = trigonometry.arctanh
+    arctanh_ = in_place(trigonometry.arctanh)

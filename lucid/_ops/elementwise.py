@@ -6,7 +6,7 @@ dtype, with Python numbers among them as 0-d arrays.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
@@ -18,15 +18,18 @@ from lucid._core import dtypes
 from lucid._core.args import describe
 from lucid._core.casting import cast, constant
 from lucid._core.devices import CPU
-from lucid._core.dispatch import apply, host
+from lucid._core.dispatch import ArrayKernel, apply, host
 from lucid._core.dtypes import Kind
 from lucid._core.errors import InvalidType
 from lucid._core.promotion import Number, common_dtype, floating, storage_only_error, widened
 from lucid._core.tape import Rule
 from lucid._core.tensor import Tensor
 from lucid._ops.importing import tensor
+from lucid._ops.intervals import BoundsRule, result_bounds
 
 Operand = Tensor | Number
+
+FULL_FLOATS = (dtypes.float32, dtypes.float64)
 
 
 @dataclass(frozen=True)
@@ -37,41 +40,89 @@ class Promotion:
     highest: Kind = Kind.COMPLEX
     to_float: bool = False  # bool and integer operands give the default floating dtype
     widen: bool = False  # several roundings, so half precision is computed in float32
+    compares: bool = False  # numbers are rounded to half precision, so that half(0.1) == 0.1
 
 
 ANY = Promotion()
 NUMERIC = Promotion(lowest=Kind.INTEGER)
-ORDERED = Promotion(highest=Kind.FLOAT)
+EQUALITY = Promotion(compares=True)
+ORDERED = Promotion(highest=Kind.FLOAT, compares=True)
 REAL = Promotion(lowest=Kind.INTEGER, highest=Kind.FLOAT)
+FLOATING = Promotion(lowest=Kind.FLOAT, highest=Kind.FLOAT, compares=True)
 BITWISE = Promotion(highest=Kind.INTEGER)
+INTEGRAL = Promotion(lowest=Kind.INTEGER, highest=Kind.INTEGER)
 QUOTIENT = Promotion(to_float=True)
+COMPOUND = Promotion(widen=True)
+REAL_COMPOUND = Promotion(lowest=Kind.INTEGER, highest=Kind.FLOAT, widen=True)
+INEXACT_COMPOUND = Promotion(lowest=Kind.FLOAT, widen=True)
 ANALYTIC = Promotion(to_float=True, widen=True)
 REAL_ANALYTIC = Promotion(highest=Kind.FLOAT, to_float=True, widen=True)
 
 
 def elementwise(
     promotion: Promotion,
-    kernel: Callable[..., mx.array],
+    kernel: ArrayKernel,
     *operands: Operand,
     vjp: Rule | None = None,
     linear: bool = False,
+    bounds: BoundsRule | None = None,
 ) -> Tensor:
     """Promote and broadcast the operands, and apply a kernel. `vjp` and `linear` are `apply`'s.
 
-    A kernel may change the kind of dtype, as a comparison does.
+    A kernel may change the kind of dtype, as a comparison does. `bounds` gives the range of an
+    integer result from the ranges of the operands.
     """
-    tensors, result_dtype = promote(promotion, *operands)
-    if vjp is None and len(tensors) > 1 and not linear:
+    count = len(operands)
+    if vjp is None and count > 1 and not linear:
         vjp = partial(_broadcast_first, kernel)
-    result = apply(kernel, *tensors, vjp=vjp, linear=linear)
+
+    # Most calls have nothing to promote: a float tensor, alone or with its like or a number.
+    first, last = operands[0], operands[-1]
+    if count < 3 and isinstance(first, Tensor) and promotion.highest is not Kind.INTEGER:
+        dtype = first.dtype
+        if dtype in FULL_FLOATS:
+            if type(last) is float or type(last) is int:
+                return apply(kernel, first, constant(last, dtype), vjp=vjp, linear=linear)
+            if count == 1:
+                return apply(kernel, first, vjp=vjp, linear=linear)
+            if isinstance(last, Tensor) and last.dtype is dtype:
+                return apply(kernel, first, last, vjp=vjp, linear=linear)
+
+    tensors, dtype = promote(promotion, *operands)
     working = tensors[0].dtype
-    if working is not result_dtype and result.dtype is working:
-        return cast(result, result_dtype)
-    return result
+    known = result_bounds(bounds, tensors) if bounds and working._kind is Kind.INTEGER else None
+    result = apply(kernel, *tensors, vjp=vjp, linear=linear, bounds=known)
+    return cast(result, dtype) if result.dtype is working else result
+
+
+def analytic(kernel: ArrayKernel, input: Tensor, rule: Rule) -> Tensor:
+    """Apply a function of a real or complex variable, given its `vjp` for real numbers."""
+    return elementwise(ANALYTIC, kernel, input, vjp=holomorphic(rule))
+
+
+def stepwise(
+    promotion: Promotion, kernel: ArrayKernel, *operands: Operand, bounds: BoundsRule | None = None
+) -> Tensor:
+    """Apply a function that is constant between its jumps, so that its gradient is zero."""
+    zeros = (None,) * len(operands)
+    return elementwise(
+        promotion, kernel, *operands, vjp=lambda _: zeros, linear=True, bounds=bounds
+    )
+
+
+def holomorphic(rule: Rule) -> Rule:
+    """Extend a `vjp` to complex numbers, where it takes the derivative at the conjugate."""
+
+    def extended(grad: mx.array, *arrays: mx.array) -> mx.array | Sequence[mx.array | None]:
+        return rule(grad, *(map(mx.conj, arrays) if grad.dtype == mx.complex64 else arrays))
+
+    return extended
 
 
 def promote(promotion: Promotion, *operands: Operand) -> tuple[list[Tensor], dtypes.dtype]:
     """Return the operands as tensors of the dtype to compute in, and the result's dtype."""
+    if len(operands) == 1 and not isinstance(operands[0], Tensor):
+        raise InvalidType(f"expected a tensor, got {describe(operands[0])}")
     given = [each if isinstance(each, Tensor) else as_operand(each, operands) for each in operands]
     dtype = common_dtype(*given)
     if dtype is dtypes.int4 or any(getattr(each, "dtype", None) is dtypes.int4 for each in given):
@@ -105,13 +156,18 @@ def as_operand(value: Any, beside: tuple[Any, ...] = ()) -> Operand:
     raise InvalidType(f"expected a tensor or a number, got {describe(value)}")
 
 
+def operand_dtype(*operands: Operand) -> dtypes.dtype:
+    """Return the dtype that the operands promote to."""
+    return common_dtype(*[as_operand(each, operands) for each in operands])
+
+
 def _working_dtype(promotion: Promotion, dtype: dtypes.dtype, given: list[Operand]) -> dtypes.dtype:
     """Widen a narrow dtype where it would spoil an operand before the op has used it."""
     if dtype._kind is Kind.INTEGER:
         return dtype if all(_fits(each, dtype) for each in given) else dtypes.int64
-    if dtype in dtypes.HALVES and (promotion.widen or not all(_fits(x, dtype) for x in given)):
-        return widened(dtype)
-    return dtype
+    if dtype not in dtypes.HALVES or promotion.compares:
+        return dtype
+    return widened(dtype) if promotion.widen or not all(_fits(x, dtype) for x in given) else dtype
 
 
 def _fits(operand: Operand, dtype: dtypes.dtype) -> bool:
@@ -128,7 +184,7 @@ def _is_exact(number: Number, dtype: dtypes.dtype) -> bool:
 
 
 def _broadcast_first(
-    kernel: Callable[..., mx.array], grad: mx.array, result: mx.array, *arrays: mx.array
+    kernel: ArrayKernel, grad: mx.array, result: mx.array, *arrays: mx.array
 ) -> list[mx.array]:
     """Use MLX's rule, but leave the undoing of broadcasts to Lucid's accurate sum."""
     return list(mx.vjp(kernel, list(mx.broadcast_arrays(*arrays)), [grad])[1])
