@@ -157,9 +157,12 @@ def _mlx_vjp(
         )
         if isinstance(results, mx.array):
             return [results]
-        return [result for result in results if mx.issubdtype(result.dtype, mx.inexact)]
+        floating = [result for result in results if mx.issubdtype(result.dtype, mx.inexact)]
+        return [result[None] for result in floating] if several else floating
 
-    return mx.vjp(floating_results, primals, list(cotangents))[1]
+    # Of an array that is returned twice MLX drops one gradient, so each result gets its own node.
+    several = len(cotangents) > 1
+    return mx.vjp(floating_results, primals, [g[None] if several else g for g in cotangents])[1]
 
 
 def _fitted(grad: mx.array | None, spec: Spec) -> mx.array:

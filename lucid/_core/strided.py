@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import mlx.core as mx
 
-from lucid._core.layout import Layout, merge_runs
+from lucid._core.layout import Layout, contiguous, merge_runs
 from lucid._core.limits import MAX_DIMENSION, Shape
 from lucid._core.streams import scatter_stream
 
@@ -33,7 +33,8 @@ def read(layout: Layout, base: mx.array, shift: mx.array | None = None) -> mx.ar
         return mx.zeros(layout.shape, base.dtype)
     plan = _plan(base.shape, layout) if shift is None else None
     if plan is None:
-        return base.reshape(-1)[_positions(layout, shift)]
+        framed, index = _located(base, layout, shift)
+        return framed[index]
     part = base if plan.key is None else _reshaped(base, plan.frame)[plan.key]
     if plan.order is None:
         part = _reshaped(part, plan.compact)
@@ -53,10 +54,10 @@ def write(
         return base
     plan = _plan(base.shape, layout) if shift is None else None
     if plan is None:
+        framed, index = _located(own_handle(base), layout, shift)
         with scatter_stream(base.dtype):
-            flat = own_handle(base.reshape(-1))
-            flat[_positions(layout, shift)] = update
-        return flat.reshape(base.shape)
+            framed[index] = update
+        return framed.reshape(base.shape)
     update = _as_cut(plan, mx.broadcast_to(update, layout.shape))
     if plan.key is None:
         return _reshaped(update, base.shape)
@@ -73,7 +74,8 @@ def add(
         return base
     plan = _plan(base.shape, layout) if shift is None else None
     if plan is None:
-        return base.reshape(-1).at[_positions(layout, shift)].add(update).reshape(base.shape)
+        framed, index = _located(base, layout, shift)
+        return framed.at[index].add(update).reshape(base.shape)
     update = _as_cut(plan, update)
     if plan.key is None:
         return base + _reshaped(update, base.shape)
@@ -95,13 +97,20 @@ def _as_cut(plan: _Plan, update: mx.array) -> mx.array:
     return _reshaped(update if plan.order is None else update.transpose(plan.order), plan.cut)
 
 
-def _positions(layout: Layout, shift: mx.array | None) -> mx.array:
+def _located(
+    base: mx.array, layout: Layout, shift: mx.array | None
+) -> tuple[mx.array, tuple[mx.array, ...]]:
+    """Return the base, flattened if MLX can, and the index of the layout's elements in it."""
     positions = mx.array(layout.offset, mx.int64)
     if shift is not None:
         positions = positions + shift
     for size, stride in zip(layout.shape, layout.strides, strict=True):
         positions = positions[..., None] + mx.arange(size, dtype=mx.int64) * stride
-    return mx.stop_gradient(positions)
+    positions = mx.stop_gradient(positions)
+    if base.size <= MAX_DIMENSION:
+        return base.reshape(-1), (positions,)
+    steps = zip(base.shape, contiguous(base.shape).strides, strict=True)
+    return base, tuple([positions // mx.array(stride, mx.int64) % size for size, stride in steps])
 
 
 @lru_cache(maxsize=4096)

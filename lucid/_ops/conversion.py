@@ -132,7 +132,7 @@ def is_complex(input: Tensor) -> bool:
 
 def values_in(tree: Any) -> Iterator[Value]:
     """Yield the values that the tensors in a nested container are stored in."""
-    seen, stack = set(), [tree]
+    seen, stack = {}, [tree]
     while stack:
         node = stack.pop()
         if isinstance(node, Tensor):
@@ -142,8 +142,10 @@ def values_in(tree: Any) -> Iterator[Value]:
         elif id(node) in seen or node is None or isinstance(node, str | Number):
             continue
         elif isinstance(node, dict | list | tuple | Iterator):
-            seen.add(id(node))
+            seen[id(node)] = node  # held, so that its id is not reused
             stack.extend(node.values() if isinstance(node, dict) else node)
+        elif hasattr(node, "_tensors"):  # labelled blocks and maps, modules, optimisers
+            stack.extend(node._tensors())
         else:
             raise InvalidType(f"expected tensors or containers of them, got {describe(node)}")
 

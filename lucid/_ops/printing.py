@@ -12,14 +12,14 @@ import numpy.typing as npt
 
 from lucid._core import dtypes
 from lucid._core.args import as_int
-from lucid._core.context import GradMode
 from lucid._core.devices import CPU
 from lucid._core.dispatch import edge_of, host
 from lucid._core.entry import op
 from lucid._core.errors import InvalidArgument
+from lucid._core.layout import Layout
 from lucid._core.tensor import Tensor
-from lucid._ops.join import cat
-from lucid._ops.split import narrow
+from lucid._core.views import make_alias, make_view
+from lucid._ops.shape import reshape
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def set_printoptions(
 def format_tensor(input: Tensor) -> str:
     """Return the text of a tensor. Of a large one, only the corners are copied to the host."""
     summarise = math.prod(input.shape) > _options.threshold
-    data = host(_corners(input) if summarise else input)
+    data = _corners(input) if summarise else host(input)
     text = np.array2string(
         data,
         max_line_width=_options.linewidth,
@@ -102,14 +102,19 @@ def format_tensor(input: Tensor) -> str:
     return f"tensor({', '.join([text, *notes])})"
 
 
-def _corners(input: Tensor) -> Tensor:
-    """Keep the ends of each long dimension, and one element between them for NumPy to elide."""
-    edge = _options.edgeitems
-    with GradMode(False):
-        for dim, size in enumerate(input.shape):
-            if size > 2 * edge + 1:
-                input = cat([narrow(input, dim, 0, edge + 1), narrow(input, dim, -edge, edge)], dim)
-    return input
+def _corners(input: Tensor) -> npt.NDArray[Any]:
+    """Keep the ends of each long dimension, each with one more element for NumPy to elide."""
+    end = _options.edgeitems + 1
+
+    def both_ends(layout: Layout) -> Layout:
+        shape, strides = [], []
+        for size, stride in zip(layout.shape, layout.strides, strict=True):
+            shape += [2, end] if size > 2 * end else [1, size]
+            strides += [(size - end) * stride, stride]
+        return Layout(tuple(shape), tuple(strides), layout.offset)
+
+    corners = make_view(make_alias(input), both_ends)
+    return host(reshape(corners, [min(size, 2 * end) for size in input.shape]))
 
 
 def _formatter(data: npt.NDArray[Any]) -> Callable[[Any], str]:

@@ -113,18 +113,10 @@ def select(input: Tensor, dim: int, index: int | Tensor) -> Tensor:
     """Return a view of one position along a dimension, without that dimension."""
     dim = existing_dim(input, dim)
     size = input.shape[dim]
-    if is_pending_position(index, input):
-        assert isinstance(index, Tensor)
+    if isinstance(index, Tensor) and not index.shape and not is_evaluated(index):
         position = checked_index(index, size, dim, input.device)
         return make_view(input, lambda layout: layout.select(dim, 0), at=(dim, position))
     return _select(input, dim, resolve_position(as_int(index, "index"), size, dim))
-
-
-def is_pending_position(index: object, into: Tensor) -> bool:
-    """Tell whether `index` is a 0-d tensor that a view of `into` can use without evaluating it."""
-    if not isinstance(index, Tensor) or index.shape or is_evaluated(index):
-        return False
-    return bool(np.prod(into._storage.value.shape) <= MAX_DIMENSION)  # the base gets flattened
 
 
 def resolve_position(position: int, size: int, dim: int) -> int:
