@@ -1,0 +1,28 @@
+"""Running Python in a process of its own."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+
+def run(*arguments, cwd=None, **environment):
+    """Run Python and return what it printed. It must exit cleanly, and in good time."""
+    finished = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        env={**os.environ, "PYTHONPATH": str(ROOT), **environment},
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=240,
+    )
+    assert finished.returncode == 0, f"exit {finished.returncode}\n{finished.stderr}"
+    return finished.stdout.strip()
+
+
+def run_python(program, **environment):
+    """Run a program that finds `lucid` imported."""
+    return run("-c", f"import lucid\n{textwrap.dedent(program)}", **environment)
