@@ -13,6 +13,7 @@ from lucid._core.dispatch import ArrayKernel, apply, rearrange
 from lucid._core.dtypes import DTypeLike, as_dtype
 from lucid._core.errors import InvalidDimension, InvalidType
 from lucid._core.limits import Shape, check_shape
+from lucid._core.promotion import storage_only_error
 from lucid._core.tensor import Tensor
 
 
@@ -129,6 +130,8 @@ def ordered(input: Tensor) -> Tensor:
 
 def total_dtype(input: Tensor, dtype: DTypeLike | None) -> dtypes.dtype:
     """Return the dtype of a sum or product. Integers widen to int64, or they would wrap around."""
+    if input.dtype is dtypes.int4:
+        raise storage_only_error()
     return as_dtype(dtype, input.dtype if input.dtype._differentiable else dtypes.int64)
 
 

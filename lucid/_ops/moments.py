@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 
 import mlx.core as mx
@@ -10,7 +11,7 @@ from lucid._core import dtypes
 from lucid._core.args import Dims, as_int, as_real, describe
 from lucid._core.casting import cast
 from lucid._core.checks import require
-from lucid._core.dispatch import apply
+from lucid._core.dispatch import ArrayKernel, apply
 from lucid._core.dtypes import Kind
 from lucid._core.entry import op
 from lucid._core.errors import InvalidArgument
@@ -21,9 +22,10 @@ from lucid._ops.axes import Reduction, fractional, plan_reduction
 from lucid._ops.reduction import mean
 from lucid._ops.shape import reshape
 
-# Deviations whose magnitudes sum to outside this range are rescaled, exactly, before squaring.
-_TINY, _HUGE, _RESCALE = 2.0**-30, 2.0**50, 2.0**70
+# If the magnitudes sum to outside this range, deviations are rescaled, exactly, before squaring.
+_TINY, _HUGE, _RESCALE = 2.0**-10, 2.0**62, 2.0**70
 _MEAN_ERROR = 2.0**-16  # more than the relative error of an accurate mean of equal elements
+_PIECE, _MAX_PIECES = 2**19, 64  # elements in a piece of a large array, and how many pieces
 
 
 @op
@@ -102,7 +104,8 @@ def cov(
     rows = cast(input if input.ndim == 2 else reshape(input, 1, -1), widened(dtype))
     plan = plan_reduction(rows, 1)
     if fweights is None and aweights is None:
-        deviations = _centred(plan, rows)
+        centre = partial(_deviations, plan)  # a symmetric projection, and so its own derivative
+        deviations = apply(centre, rows, vjp=centre, linear=True)
         matrix = deviations @ deviations.conj().t() / max(plan.length - correction, 0)
     else:
         frequency = _checked_weights(fweights, "fweights", Kind.INTEGER, rows)
@@ -168,45 +171,67 @@ def _spread(
     plan, dtype = plan_reduction(input, dim, keepdim), fractional(input.dtype)
     freedom = max(plan.length - as_real(correction, "correction"), 0)
 
-    def kernel(deviations: mx.array) -> mx.array:
-        sizes = mx.abs(deviations)
-        total = accurate_sum(sizes, plan.axes, keepdims=True)
-        scale = mx.where(total > _HUGE, 1 / _RESCALE, mx.where(total < _TINY, _RESCALE, 1.0))
-        scaled = divided(accurate_sum(mx.square(sizes * scale), plan.axes, keepdims=True), freedom)
+    def kernel(array: mx.array) -> mx.array:
+        if not array.size:
+            return mx.full(plan.shape, math.nan, array.real.dtype)
+        pivot, offset = _centre(plan, array)
+        size = _sum_of(mx.abs, plan, array)
+        scale = mx.where(size > _HUGE, 1 / _RESCALE, mx.where(size < _TINY, _RESCALE, 1.0))
+        scaled = divided(_sum_of(_scaled_square, plan, array, pivot, offset, scale), freedom)
         return (mx.sqrt(scaled) / scale if root else scaled / scale / scale).reshape(plan.shape)
 
-    def vjp(grad: mx.array, result: mx.array, deviations: mx.array) -> mx.array:
+    def vjp(grad: mx.array, result: mx.array, array: mx.array) -> mx.array:
         grad, result = plan.restored(grad), plan.restored(result)
+        deviations = _deviations(plan, array)
         if not root:
             return deviations * divided(grad, freedom / 2)
         flat = mx.equal(result, 0)
         return deviations / mx.where(flat, 1, result) * divided(mx.where(flat, 0, grad), freedom)
 
-    deviations = _centred(plan, cast(input, widened(dtype)))
-    return cast(apply(kernel, deviations, vjp=vjp), _real_dtype(dtype))
+    return cast(apply(kernel, cast(input, widened(dtype)), vjp=vjp), _real_dtype(dtype))
 
 
-def _centred(plan: Reduction, input: Tensor) -> Tensor:
-    centre = partial(_deviations, plan)  # a symmetric projection, and so its own derivative
-    return apply(centre, input, vjp=centre, linear=True)
+def _scaled_square(array: mx.array, pivot: mx.array, offset: mx.array, scale: mx.array) -> mx.array:
+    scaled = (array - pivot - offset) * scale
+    return mx.square(mx.abs(scaled) if scaled.dtype == mx.complex64 else scaled)
 
 
 def _deviations(plan: Reduction, array: mx.array) -> mx.array:
-    """Subtract a pivot and then the mean of the rest, which a large offset cannot spoil.
-
-    With the first element as the pivot, equal elements give exact zeros. In a long run it may be
-    an outlier that swamps the others, so there it stands in only for a mean that is close to it.
-    """
     if not array.size:
         return array
+    pivot, offset = _centre(plan, array)
+    return array - pivot - offset
 
-    def average(values: mx.array) -> mx.array:
-        return divided(accurate_sum(values, plan.axes, keepdims=True), plan.length)
 
+def _centre(plan: Reduction, array: mx.array) -> tuple[mx.array, mx.array]:
+    """Return the mean as a pivot and an offset from it, which together hold twice the digits.
+
+    With the first element as the pivot, equal elements deviate by exactly 0. In a long run it may
+    be an outlier that swamps the others, so there it only stands in for a mean that is close to it.
+    """
     pivot = array[tuple([slice(size) for size in plan.kept])]
     if plan.length > SHORT:
-        rough = average(array)
+        rough = divided(accurate_sum(array, plan.axes, keepdims=True), plan.length)
         gap = mx.abs(rough - pivot)
         pivot = mx.where(mx.isfinite(gap) & (gap > _MEAN_ERROR * mx.abs(pivot)), rough, pivot)
-    shifted = array - mx.stop_gradient(pivot)
-    return shifted - average(shifted)
+    pivot = mx.stop_gradient(pivot)
+    return pivot, divided(_sum_of(mx.subtract, plan, array, pivot), plan.length)
+
+
+def _sum_of(term: ArrayKernel, plan: Reduction, array: mx.array, *operands: mx.array) -> mx.array:
+    """Sum `term(array, *operands)` to the shape `plan.kept`, which the operands have.
+
+    A large array goes piece by piece: MLX reuses small temporaries, while fresh memory for a
+    large one takes several times as long as the arithmetic.
+    """
+    count = min(array.size // _PIECE, _MAX_PIECES)
+    axis = next((axis for axis, size in enumerate(array.shape) if size >= count), None)
+    if count < 2 or axis is None:
+        return accurate_sum(term(array, *operands), plan.axes, keepdims=True)
+    cuts = [array.shape[axis] * index // count for index in range(1, count)]
+    reduced = axis in plan.axes
+    shares = [[each] * count if reduced else mx.split(each, cuts, axis) for each in operands]
+    pieces = zip(mx.split(array, cuts, axis), *shares, strict=True)
+    sums = [accurate_sum(term(*piece), plan.axes, keepdims=True) for piece in pieces]
+    joined = mx.concatenate(sums, axis)
+    return joined.sum(axis, keepdims=True) if reduced else joined

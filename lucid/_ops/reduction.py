@@ -10,6 +10,7 @@ from lucid._core.casting import cast, convert
 from lucid._core.dispatch import ArrayKernel, apply
 from lucid._core.dtypes import DTypeLike, as_dtype
 from lucid._core.entry import op
+from lucid._core.limits import MAX_DIMENSION
 from lucid._core.promotion import widened
 from lucid._core.summation import accurate_sum, divided
 from lucid._core.tensor import Tensor
@@ -22,6 +23,9 @@ def sum(
 ) -> Tensor:
     """Add up elements. Bool and integer input is summed as int64."""
     plan, result_dtype = plan_reduction(input, dim, keepdim), total_dtype(input, dtype)
+    if input.dtype is dtypes.bool_ and dtype is None and plan.length <= MAX_DIMENSION:
+        # MLX counts in int32, which spares a mask the copy at eight times its size.
+        return apply(lambda mask: mx.sum(mask, plan.axes, plan.keepdim).astype(mx.int64), input)
     total = apply(
         lambda array: accurate_sum(array, plan.axes, plan.keepdim),
         cast(input, result_dtype),

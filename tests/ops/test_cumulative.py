@@ -64,8 +64,11 @@ def test_long_running_products_do_not_drift(device):
 
 
 def test_long_logcumsumexp(device):
-    logs = lucid.zeros(10**6).logcumsumexp(0).numpy()
-    np.testing.assert_allclose(logs, np.log(np.arange(1, 10**6 + 1)), rtol=1e-6)
+    x, counts = lucid.zeros(10**5, requires_grad=True), np.arange(1, 10**5 + 1)
+    logs = x.logcumsumexp(0)
+    logs.sum().backward()
+    np.testing.assert_allclose(logs.numpy(force=True), np.log(counts), rtol=1e-6)
+    np.testing.assert_allclose(x.grad.numpy(), (1 / counts)[::-1].cumsum()[::-1], rtol=2e-5)
 
 
 @pytest.mark.parametrize("dtype", [lucid.float16, lucid.bfloat16])

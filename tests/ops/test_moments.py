@@ -45,12 +45,16 @@ test_table = table_test(CASES)
 
 
 @pytest.mark.parametrize(
-    ("shape", "dim"), [((10**7,), 0), ((10**6, 2), 0), ((999, 2, 999), (0, 2))]
+    ("shape", "dim"), [((10**7,), 0), ((10**6, 2), 0), ((1201, 1000), 1), ((999, 2, 999), (0, 2))]
 )
 def test_a_large_offset_does_not_spoil_the_spread(shape, dim, device):
     data = np.random.default_rng(0).standard_normal(shape, np.float32) + 1000
     exact = data.std(dim, dtype=np.float64, ddof=1)
     np.testing.assert_allclose(lucid.tensor(data).std(dim).numpy(), exact, rtol=1e-6)
+
+
+def test_a_mean_that_float32_cannot_hold_does_not_spoil_the_spread(device):
+    assert lucid.tensor([1e8, 1e8 + 8] * 1000).std(correction=0).item() == 4
 
 
 @pytest.mark.parametrize("length", [7, 10**6 + 1])

@@ -80,6 +80,11 @@ def test_integers_do_not_wrap_around(device):
     assert lucid.arange(1, 21, dtype=lucid.int32).prod().item() == math.factorial(20)
 
 
+def test_int4_asks_for_a_cast(device):
+    with pytest.raises(TypeError, match="cast first"):
+        lucid.tensor([1, 2], dtype=lucid.int4).sum()
+
+
 def test_a_float64_mean_divides_by_the_exact_count():
     assert lucid.ones((), dtype=lucid.float64).expand(2**24 + 1).mean().item() == 1
 
