@@ -1,5 +1,18 @@
 """Automatic differentiation beyond `Tensor.backward`."""
 
+from lucid.autograd._function import Function, FunctionCtx
+from lucid.autograd._gradcheck import gradcheck, gradgradcheck
 from lucid.autograd._gradients import backward, grad
+from lucid.autograd._modes import enable_grad, no_grad, set_grad_enabled
 
-__all__ = ["backward", "grad"]
+__all__ = [
+    "Function",
+    "FunctionCtx",
+    "backward",
+    "enable_grad",
+    "grad",
+    "gradcheck",
+    "gradgradcheck",
+    "no_grad",
+    "set_grad_enabled",
+]

@@ -128,7 +128,7 @@ def test_an_excluded_start_takes_no_share_of_a_tie(device, value):
     assert x.grad.tolist() == [0, 0.5, 0.5]
 
 
-def test_derivatives_of_a_product_of_zeros_are_right_at_every_order(device):
+def test_derivatives_of_a_product_of_zeros_are_right_at_every_order():
     x = lucid.tensor([5.0, 0, 0, 0], requires_grad=True)
     derivative = into_one_slot(x[:1], x[1:], "prod")
     for position, expected in [(1, [0, 0, 0, 0]), (2, [0, 0, 0, 0]), (3, [0, 0, 0, 5])]:
