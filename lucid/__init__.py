@@ -3,7 +3,7 @@
 import builtins as _builtins
 import math as _math
 
-from lucid import _C as _C, autograd as autograd, fft as fft
+from lucid import _C as _C, autograd as autograd, fft as fft, testing as testing
 from lucid._core import dtypes as _dtypes
 from lucid._core.args import broadcast_shapes as broadcast_shapes
 from lucid._core.context import is_grad_enabled as is_grad_enabled
@@ -46,6 +46,7 @@ from lucid._core.errors import (
 )
 from lucid._core.generator import Generator as Generator, default_generator as default_generator
 from lucid._core.promotion import can_cast as can_cast, promote_types as promote_types
+from lucid._core.type_info import finfo as finfo, iinfo as iinfo
 from lucid._ops.arithmetic import (
     add as add,
     addcdiv as addcdiv,
