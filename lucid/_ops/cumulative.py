@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 import mlx.core as mx
@@ -141,15 +141,20 @@ def _cumprod_vjp(grad: mx.array, result: mx.array, lanes: mx.array) -> mx.array:
 
 
 def _logcumsumexp_vjp(grad: mx.array, result: mx.array, lanes: mx.array) -> mx.array:
-    ratios = (mx.exp(result[..., :-n] - result[..., n:]).conj() for n in _doubling_steps(lanes))
-    return mx.exp(lanes - result).conj() * _weighted_suffix_sums(grad, ratios)
+    # A large result keeps few digits after the point, so work from the running peak instead.
+    real = mx.stop_gradient(lanes.real)
+    peak = mx.cummax(mx.maximum(real, mx.array(mx.finfo(real.dtype).min, real.dtype)), -1)
+    ratios = [mx.exp(peak[..., :-n] - peak[..., n:]) for n in _doubling_steps(lanes)]
+    terms = mx.exp(lanes - peak).conj()
+    totals = _weighted_suffix_sums(terms[..., ::-1], [each[..., ::-1] for each in ratios])
+    return terms * _weighted_suffix_sums(grad / totals[..., ::-1], ratios)
 
 
 def _doubling_steps(lanes: mx.array) -> list[int]:
     return [2**power for power in range((lanes.shape[-1] - 1).bit_length())]
 
 
-def _weighted_suffix_sums(lanes: mx.array, weights: Iterator[mx.array]) -> mx.array:
+def _weighted_suffix_sums(lanes: mx.array, weights: Iterable[mx.array]) -> mx.array:
     """Add to each element all later ones. `weights` carry an element back 1, 2, 4, ... places."""
     for step, weight in zip(_doubling_steps(lanes), weights, strict=False):
         reached = lanes[..., :-step] + weight * lanes[..., step:]

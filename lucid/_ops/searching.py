@@ -113,4 +113,5 @@ def _bisect(lanes: mx.array, wanted: mx.array, right: bool) -> mx.array:
 
 
 def _sorts_before(first: mx.array, second: mx.array) -> mx.array:
-    return (first < second) | (mx.isnan(second) & ~mx.isnan(first))
+    # Under vmap, MLX's `&` and `|` read out of bounds when only one operand is batched.
+    return mx.logical_or(first < second, mx.logical_and(mx.isnan(second), ~mx.isnan(first)))

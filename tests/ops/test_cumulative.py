@@ -78,6 +78,12 @@ def test_half_precision_scans_do_not_stall(dtype, device):
     assert ones.logcumsumexp(0)[-1].item() == pytest.approx(1 + math.log(5000), rel=4e-3)
 
 
+def test_the_logcumsumexp_gradient_ignores_a_large_offset(device):
+    x = lucid.tensor([-inf, 1e6, 1e6, 1e6], requires_grad=True)
+    x.logcumsumexp(0)[1:].sum().backward()
+    assert x.grad[1:].tolist() == pytest.approx([11 / 6, 5 / 6, 1 / 3], rel=1e-6)
+
+
 def test_second_derivative_of_cumprod_at_zero(device):
     x = lucid.tensor([2.0, 0.0], requires_grad=True)
     (grad,) = lucid.autograd.grad(x.cumprod(0).sum(), x, create_graph=True)
