@@ -134,6 +134,16 @@ class Tensor(TensorBase):
         return shape_ops.transpose(self, -2, -1) if self.shape else self.T
 
     @property
+    def H(self) -> Tensor:
+        """The conjugate transpose of a matrix."""
+        return self.t().conj()
+
+    @property
+    def mH(self) -> Tensor:
+        """The conjugate transpose of the last two dimensions."""
+        return self.mT.conj()
+
+    @property
     def real(self) -> Tensor:
         """A view of the real part."""
         return shape_ops.real(self)
