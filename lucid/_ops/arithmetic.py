@@ -26,6 +26,7 @@ from lucid._ops.elementwise import (
     elementwise,
     holomorphic,
     operand_dtype,
+    promote,
 )
 
 
@@ -119,8 +120,7 @@ def neg(input: Tensor) -> Tensor:
 @op
 def positive(input: Tensor) -> Tensor:
     """Return `input` itself, as `+input` does. It may not be bool."""
-    if not isinstance(input, Tensor) or input.dtype is dtypes.bool_:
-        raise InvalidType("not defined for lucid.bool; cast it first")
+    promote(NUMERIC, input)  # for its checks
     return input
 
 

@@ -7,6 +7,7 @@ import math
 import mlx.core as mx
 
 from lucid._core import dtypes
+from lucid._core.args import describe
 from lucid._core.casting import make_complex
 from lucid._core.entry import op
 from lucid._core.errors import InvalidType
@@ -53,7 +54,7 @@ def conj(input: Tensor) -> Tensor:
 def resolve_conj(input: Tensor) -> Tensor:
     """Return the tensor itself: `conj` leaves no flag to resolve."""
     if not isinstance(input, Tensor):
-        raise InvalidType("expected a tensor")
+        raise InvalidType(f"expected a tensor, got {describe(input)}")
     return input
 
 

@@ -113,7 +113,8 @@ def _power_rule(
     grad: mx.array, result: mx.array, base: mx.array, exponent: mx.array
 ) -> tuple[mx.array, ...]:
     # Where the base has no effect on a slope, 1 stands in for one that would give 0 * inf.
-    constant_slope = ((exponent == 0) | (exponent == 1)) & ~mx.isfinite(1 / base)
+    singular = ~mx.isfinite(1 / mx.stop_gradient(base))
+    constant_slope = singular & ((exponent == 0) | (exponent == 1))
     by_base = exponent * mx.power(mx.where(constant_slope, 1, base), exponent - 1)
     by_exponent = result * mx.log(mx.where((base == 0) & (exponent.real >= 0), 1, base))
     return grad * by_base, grad * by_exponent

@@ -37,13 +37,13 @@ def tan(input: Tensor) -> Tensor:
 @op
 def asin(input: Tensor) -> Tensor:
     """Return the inverse sine."""
-    return analytic(mx.arcsin, input, lambda grad, _, x: grad * mx.rsqrt((1 - x) * (1 + x)))
+    return analytic(mx.arcsin, input, lambda grad, _, x: grad * _asin_slope(x))
 
 
 @op
 def acos(input: Tensor) -> Tensor:
     """Return the inverse cosine."""
-    return analytic(mx.arccos, input, lambda grad, _, x: -grad * mx.rsqrt((1 - x) * (1 + x)))
+    return analytic(mx.arccos, input, lambda grad, _, x: -grad * _asin_slope(x))
 
 
 @op
@@ -80,7 +80,7 @@ def tanh(input: Tensor) -> Tensor:
 def asinh(input: Tensor) -> Tensor:
     """Return the inverse hyperbolic sine."""
     return analytic(
-        _complex_on_cpu(mx.arcsinh), input, lambda grad, _, x: grad * mx.rsqrt(1 + x * x)
+        _complex_on_cpu(mx.arcsinh), input, lambda grad, _, x: grad * mx.rsqrt(_plus_one(x * x))
     )
 
 
@@ -90,7 +90,7 @@ def acosh(input: Tensor) -> Tensor:
     return analytic(
         _complex_on_cpu(mx.arccosh),
         input,
-        lambda grad, _, x: grad * mx.rsqrt(x - 1) * mx.rsqrt(x + 1),
+        lambda grad, _, x: grad * mx.rsqrt(x - 1) * mx.rsqrt(_plus_one(x)),
     )
 
 
@@ -150,6 +150,16 @@ def _complex_on_cpu(function: ArrayKernel) -> ArrayKernel:
             return function(x)
 
     return kernel
+
+
+def _plus_one(x: mx.array) -> mx.array:
+    """Add one and keep an imaginary part of -0.0, which chooses the side of a branch cut."""
+    return x - (-1)
+
+
+def _asin_slope(x: mx.array) -> mx.array:
+    one_less = -(x - 1) if x.dtype == mx.complex64 else 1 - x
+    return mx.rsqrt(one_less) * mx.rsqrt(_plus_one(x))
 
 
 def _atan2_rule(grad: mx.array, _: mx.array, y: mx.array, x: mx.array) -> tuple[mx.array, ...]:
