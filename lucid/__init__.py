@@ -3,7 +3,7 @@
 import builtins as _builtins
 import math as _math
 
-from lucid import _C as _C, autograd as autograd, fft as fft, testing as testing
+from lucid import _C as _C, autograd as autograd, fft as fft, labeled as labeled, testing as testing
 from lucid._core import dtypes as _dtypes
 from lucid._core.args import broadcast_shapes as broadcast_shapes
 from lucid._core.context import is_grad_enabled as is_grad_enabled
@@ -390,6 +390,13 @@ from lucid.autograd._modes import (
     inference_mode as inference_mode,
     no_grad as no_grad,
     set_grad_enabled as set_grad_enabled,
+)
+from lucid.labeled import (
+    Labels as Labels,
+    TensorBlock as TensorBlock,
+    TensorMap as TensorMap,
+    slice as slice,
+    slice_block as slice_block,
 )
 
 __version__ = "0.1.0"

@@ -1,0 +1,121 @@
+"""The entry to every labelled operation, and the arguments that several of them share."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, cast
+
+import numpy as np
+import numpy.typing as npt
+
+from lucid._core.args import describe
+from lucid._core.context import Function
+from lucid._core.errors import InvalidArgument, InvalidType, LucidError
+
+Axis = Literal["samples", "properties"]
+Names = str | Sequence[str]
+
+AXES = ("samples", "properties")
+BLOCK_AXES = ("samples", "components", "properties")
+
+_CONTAINERS = ("Labels", "TensorBlock", "TensorMap")
+
+
+def operation(function: Function) -> Function:
+    """Make errors name a function, and check the arguments that it annotates as a container."""
+    name = function.__qualname__.removesuffix(".__init__").removeprefix("Stored.")
+    annotations, code = function.__annotations__, function.__code__
+    containers = [
+        (position, parameter)
+        for position, parameter in enumerate(code.co_varnames[: code.co_argcount])
+        if annotations.get(parameter) in _CONTAINERS
+    ]
+
+    @functools.wraps(function)
+    def entry(*args: Any, **kwargs: Any) -> Any:
+        try:
+            for position, parameter in containers:
+                if position < len(args) or parameter in kwargs:
+                    given = args[position] if position < len(args) else kwargs[parameter]
+                    expect(given, function.__globals__[annotations[parameter]], parameter)
+            return function(*args, **kwargs)
+        except LucidError as error:
+            error.op = name
+            raise
+
+    return cast(Function, entry)
+
+
+def expect(value: object, kind: type, what: str) -> None:
+    """Raise unless `value` is an instance of `kind`."""
+    if isinstance(value, kind):
+        return
+    given = type(value)
+    if given.__name__ not in _CONTAINERS:
+        found = describe(value)
+    elif given.__module__.startswith("lucid."):
+        found = given.__name__
+    else:
+        found = (
+            f"{given.__module__}.{given.__name__}; convert it through save_buffer and load_buffer"
+        )
+    raise InvalidType(f"{what} must be of type {kind.__name__}, got {found}")
+
+
+def as_list(values: Any, kind: type, what: str) -> list[Any]:
+    """Return a sequence argument as a list, once each of its items is a `kind`."""
+    if type(values).__name__ in _CONTAINERS or not isinstance(values, Iterable):
+        raise InvalidType(f"{what} must be a list of {kind.__name__}, got {type(values).__name__}")
+    listed = list(values)
+    for position, each in enumerate(listed):
+        expect(each, kind, f"{what}[{position}]")
+    return listed
+
+
+def as_names(names: Names, what: str) -> list[str]:
+    """Return one name, or a sequence of distinct ones, as a list."""
+    listed = [names] if isinstance(names, str) else as_list(names, str, what)
+    if len(set(listed)) < len(listed):
+        raise InvalidArgument(f"{what} must be distinct, got {listed}")
+    return [str(name) for name in listed]
+
+
+def as_choices(names: Names, allowed: Sequence[str], what: str) -> Sequence[str]:
+    """Return some of the `allowed` names; `"all"` gives every one."""
+    listed = as_names(names, what)
+    if listed == ["all"]:
+        return allowed
+    for name in listed:
+        check_choice(name, [*allowed, "all"] if len(listed) == 1 else allowed, what)
+    return listed
+
+
+def check_choice(value: object, allowed: Sequence[str], what: str) -> None:
+    """Raise unless `value` is one of the `allowed` strings."""
+    if not isinstance(value, str) or value not in allowed:
+        found = repr(value) if isinstance(value, str) else describe(value)
+        raise InvalidArgument(f"{what} must be {' or '.join(map(repr, allowed))}, got {found}")
+
+
+def as_host_array(values: Any, what: str) -> npt.NDArray[Any]:
+    """Return an array, a tensor (which is evaluated) or nested lists as a NumPy array."""
+    try:
+        return np.asarray(values)
+    except LucidError:
+        raise
+    except ValueError:
+        raise InvalidArgument(f"the rows of {what} must have the same length") from None
+
+
+def as_int32(values: Any, what: str) -> npt.NDArray[np.int32]:
+    """Return a new int32 array with exactly the given integers."""
+    array = as_host_array(values, what)
+    if array.size and array.dtype != np.int32:
+        huge = array.dtype.kind == "O" and all(type(each) is int for each in array.flat)
+        if array.dtype.kind not in "iu" and not huge:
+            raise InvalidType(f"{what} must be integers, got {describe(values)}")
+        for extreme in (array.min(), array.max()):
+            if not -(2**31) <= int(extreme) < 2**31:
+                raise InvalidArgument(f"{what} must fit int32 (-2**31 to 2**31 - 1), got {extreme}")
+    return np.array(array, np.int32, order="C")

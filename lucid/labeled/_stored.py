@@ -1,0 +1,46 @@
+"""The file methods that labels, blocks and maps share."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import IO, Self
+
+from lucid.labeled import _format
+from lucid.labeled._arguments import operation
+from lucid.labeled._format import Buffer, File, Record
+
+
+class Stored(ABC):
+    """Something that an `.mts` file can hold. `use_numpy` is metatensor's and has no effect."""
+
+    __slots__ = ()
+
+    @classmethod
+    @operation
+    def load(cls, file: File, use_numpy: bool = False) -> Self:
+        """Read from a path or a binary file. Values arrive on the CPU, in the file's dtype."""
+        with _format.reading(file) as stream:
+            return cls._read(stream)
+
+    @classmethod
+    @operation
+    def load_buffer(cls, buffer: Buffer, use_numpy: bool = False) -> Self:
+        """Read from the bytes of a file."""
+        return cls._read(_format.as_stream(buffer))
+
+    @operation
+    def save(self, file: File, use_numpy: bool = False) -> None:
+        """Write to a binary file, or to a path, which is replaced in one step."""
+        _format.write(file, self._record())
+
+    @operation
+    def save_buffer(self, use_numpy: bool = False) -> bytes:
+        """Return the bytes that `save` would write."""
+        return _format.to_bytes(self._record())
+
+    @classmethod
+    @abstractmethod
+    def _read(cls, stream: IO[bytes]) -> Self: ...
+
+    @abstractmethod
+    def _record(self) -> Record: ...
