@@ -1,7 +1,48 @@
 """Labelled, block-sparse tensors, with metatensor's data model, operations and `.mts` files."""
 
+from lucid.labeled._arithmetic import abs as abs, add, divide, dot, multiply, pow as pow, subtract
 from lucid.labeled._block import TensorBlock
+from lucid.labeled._comparison import (
+    allclose,
+    allclose_block,
+    allclose_block_raise,
+    allclose_raise,
+    equal,
+    equal_block,
+    equal_block_raise,
+    equal_metadata,
+    equal_metadata_block,
+    equal_metadata_block_raise,
+    equal_metadata_raise,
+    equal_raise,
+)
+from lucid.labeled._creation import (
+    block_from_array,
+    one_hot,
+    ones_like,
+    ones_like_block,
+    requires_grad,
+    requires_grad_block,
+    zeros_like,
+    zeros_like_block,
+)
 from lucid.labeled._differences import NotEqualError
+from lucid.labeled._dimensions import (
+    append_dimension,
+    insert_dimension,
+    permute_dimensions,
+    remove_dimension,
+    rename_dimension,
+)
+from lucid.labeled._filtering import (
+    detach,
+    detach_block,
+    drop_blocks,
+    drop_empty_blocks,
+    filter_blocks,
+    remove_gradients,
+    remove_gradients_block,
+)
 from lucid.labeled._io import (
     load,
     load_block,
@@ -12,8 +53,19 @@ from lucid.labeled._io import (
     save,
     save_buffer,
 )
+from lucid.labeled._joining import join, join_blocks
 from lucid.labeled._labels import Labels, LabelsEntry
 from lucid.labeled._map import TensorMap
+from lucid.labeled._reduction import (
+    mean_over_samples,
+    mean_over_samples_block,
+    std_over_samples,
+    std_over_samples_block,
+    sum_over_samples,
+    sum_over_samples_block,
+    var_over_samples,
+    var_over_samples_block,
+)
 from lucid.labeled._slicing import (
     EmptyBlockWarning,
     slice as slice,
@@ -21,6 +73,7 @@ from lucid.labeled._slicing import (
     split,
     split_block,
 )
+from lucid.labeled._sorting import sort, sort_block, unique_metadata, unique_metadata_block
 
 # `abs`, `pow` and `slice` are public too; `import *` leaves them out, since they shadow builtins.
 __all__ = [
@@ -30,15 +83,66 @@ __all__ = [
     "NotEqualError",
     "TensorBlock",
     "TensorMap",
+    "add",
+    "allclose",
+    "allclose_block",
+    "allclose_block_raise",
+    "allclose_raise",
+    "append_dimension",
+    "block_from_array",
+    "detach",
+    "detach_block",
+    "divide",
+    "dot",
+    "drop_blocks",
+    "drop_empty_blocks",
+    "equal",
+    "equal_block",
+    "equal_block_raise",
+    "equal_metadata",
+    "equal_metadata_block",
+    "equal_metadata_block_raise",
+    "equal_metadata_raise",
+    "equal_raise",
+    "filter_blocks",
+    "insert_dimension",
+    "join",
+    "join_blocks",
     "load",
     "load_block",
     "load_block_buffer",
     "load_buffer",
     "load_labels",
     "load_labels_buffer",
+    "mean_over_samples",
+    "mean_over_samples_block",
+    "multiply",
+    "one_hot",
+    "ones_like",
+    "ones_like_block",
+    "permute_dimensions",
+    "remove_dimension",
+    "remove_gradients",
+    "remove_gradients_block",
+    "rename_dimension",
+    "requires_grad",
+    "requires_grad_block",
     "save",
     "save_buffer",
     "slice_block",
+    "sort",
+    "sort_block",
     "split",
     "split_block",
+    "std_over_samples",
+    "std_over_samples_block",
+    "subtract",
+    "sum_over_samples",
+    "sum_over_samples_block",
+    "unique_metadata",
+    "unique_metadata_block",
+    "var_over_samples",
+    "var_over_samples_block",
+    "zeros_like",
+    "zeros_like_block",
 ]

@@ -60,7 +60,7 @@ def multiply(block: TensorBlock, other: Operand) -> TensorBlock:
         return block._transform(lambda values: values * other)
     a, b = block.values, other.values
     require_same_metadata(block, other)
-    return _chain(
+    return chain(
         block,
         a * b,
         lambda da, name: (
@@ -76,7 +76,7 @@ def divide(block: TensorBlock, other: Operand) -> TensorBlock:
         return block._transform(lambda values: values / other)
     require_same_metadata(block, other)
     quotient = block.values / other.values
-    return _chain(
+    return chain(
         block,
         quotient,
         lambda da, name: (
@@ -89,7 +89,7 @@ def divide(block: TensorBlock, other: Operand) -> TensorBlock:
 def divide_into(block: TensorBlock, numerator: Scalar) -> TensorBlock:
     """Return `numerator / block`."""
     quotient = numerator / block.values
-    return _chain(
+    return chain(
         block, quotient, lambda g, _: g.values * per_gradient_row(-quotient / block.values, g)
     )
 
@@ -101,7 +101,7 @@ def power(block: TensorBlock, exponent: Scalar) -> TensorBlock:
         lowered = exponent - 1 + (exponent == 0)  # x**0 is flat even at 0, where x**-1 is infinite
         return gradient.values * per_gradient_row(exponent * block.values**lowered, gradient)
 
-    return _chain(block, block.values**exponent, rule)
+    return chain(block, block.values**exponent, rule)
 
 
 def absolute(block: TensorBlock) -> TensorBlock:
@@ -111,7 +111,7 @@ def absolute(block: TensorBlock) -> TensorBlock:
         slope = gradient.values * per_gradient_row(block.values.sgn().conj(), gradient)
         return slope.real.clone() if slope.is_complex() else slope
 
-    return _chain(block, block.values.abs(), rule)
+    return chain(block, block.values.abs(), rule)
 
 
 def dot(block: TensorBlock, other: TensorBlock) -> TensorBlock:
@@ -144,9 +144,10 @@ def _combine(
     return block._replace(function(block.values, other.values), gradients=gradients)
 
 
-def _chain(
+def chain(
     block: TensorBlock, values: Tensor, rule: Callable[[TensorBlock, str], Tensor]
 ) -> TensorBlock:
+    """Return a block with new values, and with `rule(gradient, name)` for each gradient."""
     require_first_order(block)
     gradients = {name: g._replace(rule(g, name).to(values.dtype)) for name, g in block.gradients()}
     return block._replace(values, gradients=gradients)

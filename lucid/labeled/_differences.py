@@ -80,7 +80,7 @@ def require_same_blocks(first: TensorBlock, second: TensorBlock, same: SameValue
 
 def identical(first: Tensor, second: Tensor) -> bool:
     """Tell whether two tensors of one shape have equal elements."""
-    return not (first != second).sum().item()
+    return not (first != second).any()
 
 
 def passes(check: Callable[..., None], *arguments: object) -> bool:

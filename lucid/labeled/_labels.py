@@ -14,7 +14,7 @@ from lucid._core.errors import InvalidArgument, InvalidIndex
 from lucid._core.limits import check_allocation
 from lucid.labeled._arguments import Names, as_int32, as_names, operation
 from lucid.labeled._format import LabelsRecord, read_labels
-from lucid.labeled._rows import Positions, RowIndex, Rows
+from lucid.labeled._rows import Positions, RowIndex, Rows, group_rows
 from lucid.labeled._stored import Stored
 from lucid.labeled._tables import DEFAULT_ROWS, table
 
@@ -54,7 +54,7 @@ class LabelsEntry:
     @operation
     def __getitem__(self, dimension: int | str) -> int:
         if isinstance(dimension, str):
-            return int(self._row[_column_of(self._names, dimension)])
+            return int(self._row[column_of(self._names, dimension)])
         return int(self._row[checked_position(dimension, len(self), "values")])
 
     def __eq__(self, other: object) -> bool:
@@ -127,7 +127,7 @@ class Labels(Stored):
     @operation
     def column(self, dimension: str) -> npt.NDArray[np.int32]:
         """Return the values of one dimension, as a read-only array."""
-        return self._rows[:, _column_of(self._names, dimension)]
+        return self._rows[:, column_of(self._names, dimension)]
 
     @operation
     def entry(self, index: int) -> LabelsEntry:
@@ -195,15 +195,14 @@ class Labels(Stored):
     @operation
     def remove(self, name: str) -> Labels:
         """Return labels without a dimension. The entries must stay distinct."""
-        _column_of(self._names, name)
-        names = [each for each in self._names if each != name]
+        names = self._names_without([name])
         return Labels(names, self._columns(names))
 
     @operation
     def rename(self, old: str, new: str) -> Labels:
         """Return labels with another name for one dimension."""
         names = self.names
-        names[_column_of(self._names, old)] = new
+        names[column_of(self._names, old)] = new
         return Labels(names, self._rows, assume_unique=True)
 
     @operation
@@ -266,13 +265,13 @@ class Labels(Stored):
         self._rows = rows.view()  # unlike its owner, a view cannot be made writable again
         self._cached_index: RowIndex | None = None
 
-    def _check_unique(self) -> None:
+    def _check_unique(self, hint: str = "") -> None:
         found = self._index.find(self._rows)
         for row in np.flatnonzero(found != np.arange(len(self)))[:1]:
             first, second = sorted([int(row), int(found[row])])
             raise InvalidArgument(
                 f"entries must be distinct, but {self[first].print()} is at positions {first} "
-                f"and {second}"
+                f"and {second}{hint}"
             )
 
     @property
@@ -289,7 +288,16 @@ class Labels(Stored):
 
     def _columns(self, names: Sequence[str]) -> Rows:
         """Return the table of some dimensions. Its rows may repeat."""
-        return self._rows[:, [_column_of(self._names, name) for name in names]]
+        return self._rows[:, [column_of(self._names, name) for name in names]]
+
+    def _names_without(self, names: Sequence[str]) -> list[str]:
+        dropped = {column_of(self._names, name) for name in names}
+        return [name for column, name in enumerate(self._names) if column not in dropped]
+
+    def _grouped(self, names: Sequence[str], *, sort: bool) -> tuple[Labels, Positions]:
+        """Return the distinct entries of some dimensions, and each entry's position among them."""
+        rows, groups = group_rows(self._columns(names), sort=sort)
+        return Labels._of(names, rows) if names else Labels.range("_", len(rows)), groups
 
     def _find(self, other: Labels) -> Positions:
         """Return the position here of each entry of `other`, or -1."""
@@ -326,7 +334,8 @@ def checked_position(index: int, count: int, what: str) -> int:
     return index % count
 
 
-def _column_of(names: tuple[str, ...], name: str) -> int:
+def column_of(names: Sequence[str], name: str) -> int:
+    """Return the position of a name."""
     if not isinstance(name, str) or name not in names:
         found = repr(name) if isinstance(name, str) else describe(name)
         raise InvalidArgument(f"there is no dimension {found}; the names are {list(names)}")

@@ -29,6 +29,7 @@ from lucid.labeled._differences import (
 )
 from lucid.labeled._format import MapRecord, located, read_map
 from lucid.labeled._labels import Labels, LabelsEntry, checked_position
+from lucid.labeled._rows import Positions
 from lucid.labeled._stored import Stored
 from lucid.labeled._tables import DEFAULT_ROWS, table
 
@@ -282,18 +283,10 @@ class TensorMap(Stored):
         return tensor
 
     def _map(self, change: Callable[[TensorBlock], TensorBlock]) -> TensorMap:
-        return self._replace(self._each(change, self._blocks))
+        return self._replace(for_each_key(self._keys, change, self._blocks))
 
-    def _each(self, function: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:
-        """Call a function once per key. An error says which key it is about."""
-        results: list[Any] = []
-        try:
-            for each in zip(*arguments, strict=True):
-                results.append(function(*each))
-        except LucidError:
-            with located(f"block {self._keys[len(results)].print()}"):
-                raise
-        return results
+    def _take(self, positions: Positions) -> TensorMap:
+        return self._replace([self._blocks[i] for i in positions], self._keys._take(positions))
 
     def _aligned(self, other: TensorMap) -> list[TensorBlock]:
         """Return the blocks of a map with the same keys, in this map's order."""
@@ -304,7 +297,7 @@ class TensorMap(Stored):
         return [other._blocks[position] for position in other._keys._find(self._keys)]
 
     def _pairwise(self, other: TensorMap, function: Callable[..., Any]) -> list[Any]:
-        return self._each(function, self._blocks, self._aligned(other))
+        return for_each_key(self._keys, function, self._blocks, self._aligned(other))
 
     def _require_same(self, other: TensorMap, same: SameValues) -> None:
         self._pairwise(other, partial(require_same_blocks, same=same))
@@ -341,3 +334,17 @@ class TensorMap(Stored):
     def _record(self) -> MapRecord:
         eval(self._tensors())
         return MapRecord(self._keys._record(), [b._record() for b in self._blocks], self._info)
+
+
+def for_each_key(
+    keys: Labels, function: Callable[..., Any], *arguments: Iterable[Any]
+) -> list[Any]:
+    """Call a function once per key. An error says which key it is about."""
+    results: list[Any] = []
+    try:
+        for each in zip(*arguments, strict=True):
+            results.append(function(*each))
+    except LucidError:
+        with located(f"block {keys[len(results)].print()}"):
+            raise
+    return results

@@ -22,7 +22,7 @@ from lucid.labeled._rearranging import (
     take_samples,
     with_sorted_samples,
 )
-from lucid.labeled._rows import group_rows, product
+from lucid.labeled._rows import product
 
 Merge = Callable[[list[TensorBlock], Labels], TensorBlock]
 
@@ -39,9 +39,8 @@ def merge_blocks(
         else as_names(keys_to_move, "keys_to_move")
     )
     moved = keys._columns(names)
-    remaining = [name for name in keys.names if name not in names]
-    rows, groups = group_rows(keys._columns(remaining), sort=False)
-    members: list[list[int]] = [[] for _ in rows]
+    remaining, groups = keys._grouped(keys._names_without(names), sort=False)
+    members: list[list[int]] = [[] for _ in remaining]
     for position, group in enumerate(groups.tolist()):
         members[group].append(position)
     merged = []
@@ -50,7 +49,7 @@ def merge_blocks(
         for part in parts[1:]:
             _require_same_components(parts[0], part)
         merged.append(merge(parts, Labels._of(names, moved[positions])))
-    return Labels._of(remaining, rows) if remaining else Labels.range("_", len(rows)), merged
+    return remaining, merged
 
 
 def along_samples(

@@ -82,7 +82,7 @@ def group_rows(rows: Rows, *, sort: bool) -> tuple[Rows, Positions]:
 
 
 def inverse(positions: Positions, size: int) -> Positions:
-    """Return where each of `range(size)` is among the distinct `positions`, or -1."""
+    """Return where each of `range(size)` is among `positions` (any one place), or -1."""
     found = np.full(size, -1, np.int32)
     found[positions] = np.arange(len(positions), dtype=np.int32)
     return found

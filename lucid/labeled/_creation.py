@@ -1,0 +1,125 @@
+"""New blocks, maps and tensors from arrays, from labels or from the metadata of others."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from lucid._core import dtypes
+from lucid._core.errors import InvalidArgument
+from lucid._core.limits import Shape, check_allocation
+from lucid._core.tensor import Tensor
+from lucid._ops.creation import arange
+from lucid._ops.importing import as_tensor, tensor as to_tensor
+from lucid.labeled._arguments import Names, as_names, operation
+from lucid.labeled._block import TensorBlock
+from lucid.labeled._labels import Labels
+from lucid.labeled._map import TensorMap
+
+
+@operation
+def block_from_array(
+    array: Any,
+    sample_names: Names | None = None,
+    component_names: Names | None = None,
+    property_names: Names | None = None,
+) -> TensorBlock:
+    """Label an array by position, with one name per axis.
+
+    The leading axes that `sample_names` covers become the samples, and likewise the trailing axes
+    the properties. The default names are `sample`, `component_1`, ... and `property`.
+    """
+    values = as_tensor(array)
+    first = as_names("sample" if sample_names is None else sample_names, "sample_names")
+    last = as_names("property" if property_names is None else property_names, "property_names")
+    start, stop = len(first), values.ndim - len(last)
+    numbered = [f"component_{i + 1}" for i in range(stop - start)]
+    middle = as_names(numbered if component_names is None else component_names, "component_names")
+    if len(middle) != stop - start:
+        raise InvalidArgument(
+            f"an array of shape {values.shape} needs one name per axis, got {first + middle + last}"
+        )
+    samples, properties = _grid(first, values.shape[:start]), _grid(last, values.shape[stop:])
+    components = list(map(Labels.range, middle, values.shape[start:stop]))
+    shape = (len(samples), *values.shape[start:stop], len(properties))
+    return TensorBlock(
+        values if values.shape == shape else values.reshape(shape), samples, components, properties
+    )
+
+
+@operation
+def zeros_like(
+    tensor: TensorMap, gradients: Names | None = None, requires_grad: bool = False
+) -> TensorMap:
+    """Return zeros with the metadata of `tensor`, and with the named gradients or all of them."""
+    return tensor._map(lambda block: _filled(block, 0, gradients, requires_grad))
+
+
+@operation
+def zeros_like_block(
+    block: TensorBlock, gradients: Names | None = None, requires_grad: bool = False
+) -> TensorBlock:
+    """Like `zeros_like`, for one block."""
+    return _filled(block, 0, gradients, requires_grad)
+
+
+@operation
+def ones_like(
+    tensor: TensorMap, gradients: Names | None = None, requires_grad: bool = False
+) -> TensorMap:
+    """Like `zeros_like`, with ones in the values and in the gradients."""
+    return tensor._map(lambda block: _filled(block, 1, gradients, requires_grad))
+
+
+@operation
+def ones_like_block(
+    block: TensorBlock, gradients: Names | None = None, requires_grad: bool = False
+) -> TensorBlock:
+    """Like `ones_like`, for one block."""
+    return _filled(block, 1, gradients, requires_grad)
+
+
+@operation
+def requires_grad(tensor: TensorMap, requires_grad: bool = True) -> TensorMap:
+    """Return a map with the same values, as new leaves that collect a `.grad` or do not."""
+    return tensor._map(lambda block: requires_grad_block(block, requires_grad))
+
+
+@operation
+def requires_grad_block(block: TensorBlock, requires_grad: bool = True) -> TensorBlock:
+    """Like `requires_grad`, for one block."""
+    return block._transform(lambda values: values.detach().requires_grad_(requires_grad))
+
+
+@operation
+def one_hot(labels: Labels, dimension: Labels) -> Tensor:
+    """Return an int32 matrix with a row per entry of `labels` and a column per possible value.
+
+    `dimension` has one name, and lists every value that `labels` takes under that name.
+    """
+    if len(dimension.names) != 1:
+        raise InvalidArgument(f"dimension must have exactly one name, got {dimension.names}")
+    rows = labels._columns(dimension.names)
+    columns = dimension._index.find(rows)
+    for missing in rows[columns < 0][:1, 0]:
+        raise InvalidArgument(
+            f"{dimension.names[0]}={missing} is in the labels, but dimension has only {dimension}"
+        )
+    return (to_tensor(columns[:, None]) == arange(len(dimension))).to(dtypes.int32)
+
+
+def _grid(names: list[str], shape: Shape) -> Labels:
+    count = math.prod(shape)
+    check_allocation((count, len(shape)), 4)
+    rows = np.indices(shape, np.int32).reshape(len(shape), count).T
+    return Labels(names, rows, assume_unique=True)
+
+
+def _filled(
+    block: TensorBlock, fill: int, gradients: Names | None, requires_grad: bool
+) -> TensorBlock:
+    names = block.gradients_list() if gradients is None else as_names(gradients, "gradients")
+    block = block._replace(gradients={name: block.gradient(name) for name in names})
+    return block._transform(lambda old: old.new_full(old.shape, fill).requires_grad_(requires_grad))
