@@ -177,6 +177,7 @@ from lucid._ops.gather import (
 )
 from lucid._ops.geometric import logspace as logspace
 from lucid._ops.importing import as_tensor as as_tensor, from_numpy as from_numpy, tensor as tensor
+from lucid._ops.interchange import from_dlpack as from_dlpack, from_mlx as from_mlx
 from lucid._ops.join import (
     atleast_1d as atleast_1d,
     atleast_2d as atleast_2d,

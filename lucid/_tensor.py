@@ -36,6 +36,7 @@ from lucid._ops import (
     gather as gather_ops,
     importing,
     indexing,
+    interchange,
     logic,
     matrices,
     moments,
@@ -224,6 +225,9 @@ class Tensor(TensorBase):
 
     def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> NDArray[Any]:
         return np.array(conversion.numpy(self), dtype, copy=copy)
+
+    __dlpack__ = interchange.dlpack_capsule
+    __dlpack_device__ = interchange.dlpack_device
 
     def __hash__(self) -> builtins.int:
         return id(self)
@@ -466,6 +470,8 @@ class Tensor(TensorBase):
     index_select = gather_ops.index_select
     take = gather_ops.take
     take_along_dim = gather_ops.take_along_dim
+
+    to_mlx = interchange.to_mlx
 
     logical_not = logic.logical_not
     logical_not_ = in_place(logic.logical_not)

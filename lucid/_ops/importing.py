@@ -1,7 +1,8 @@
-"""Tensors from host data: numbers, nested lists and NumPy arrays."""
+"""Tensors from host data: numbers, nested lists and the arrays of other libraries."""
 
 from __future__ import annotations
 
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,15 @@ from lucid._core.dispatch import host
 from lucid._core.dtypes import DTypeLike, as_dtype
 from lucid._core.entry import op
 from lucid._core.errors import InvalidArgument, InvalidType
+from lucid._core.limits import check_allocation
 from lucid._core.promotion import common_dtype, promote_types
 from lucid._core.tensor import Tensor
 from lucid._ops.autograd import requires_grad_
+from lucid._ops.foreign import read_array, to_numpy
 
 MAX_NESTING = 64  # NumPy's limit on dimensions
+_NUMBERS = (bool, int, float, complex)
+_SEQUENCES = (list, tuple, range, deque)
 
 
 @op
@@ -29,10 +34,10 @@ def tensor(
     device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    """Copy a number, nested lists, a NumPy array or a tensor into a new tensor.
+    """Copy a number, nested lists, an array or a tensor into a new tensor.
 
-    Python ints give int64 and floats the default dtype; arrays and tensors keep theirs. A number
-    that does not fit an integer `dtype` raises.
+    Arrays may come from NumPy, pandas, MLX or PyTorch, and keep their dtype. Python ints give int64
+    and floats the default dtype. A number that does not fit an integer `dtype` raises.
     """
     if isinstance(data, Tensor):
         result = as_tensor(snapshot(data), dtype, device)
@@ -62,59 +67,48 @@ def from_numpy(ndarray: npt.NDArray[Any]) -> Tensor:
 
 def _as_array(data: Any, dtype: dtypes.dtype | None) -> tuple[npt.NDArray[Any], dtypes.dtype]:
     """Return the data without loss, and the dtype that the tensor is to have."""
-    if type(data) in (bool, int, float, complex) or isinstance(data, list | tuple | range):
-        leaves = _Leaves()
-        array = _to_numpy(leaves.collect(data, 0), exact=False)
-        dtype = dtype or leaves.dtype()
-        if dtype._kind is dtypes.Kind.INTEGER and array.dtype.kind == "f" and int in leaves.types:
-            array = _to_numpy(leaves.collect(data, 0), exact=True)  # float64 rounds large ints
-        return array, dtype
-    if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
-        raise InvalidArgument("a tensor has no mask; fill the masked array first with .filled()")
-    array = _to_numpy(data, exact=False)
-    if array.dtype.kind not in "biufc":
-        raise InvalidType(f"expected numbers, got {describe(data)}")
-    return array, dtype or as_dtype(array.dtype)
-
-
-def _to_numpy(data: Any, exact: bool) -> npt.NDArray[Any]:
-    try:
-        return np.asarray(data, object if exact else None)
-    except ValueError as error:
-        raise InvalidArgument(
-            "the data is ragged: sequences at the same depth must have the same length"
-        ) from error
+    if type(data) not in _NUMBERS and not isinstance(data, _SEQUENCES):
+        array, natural = read_array(data, dtype)
+        return array, dtype or as_dtype(natural)
+    leaves = _Leaves(dtype)
+    nested = leaves.collect(data, 0)
+    array, dtype = to_numpy(nested), dtype or leaves.dtype()
+    if dtype._kind is dtypes.Kind.INTEGER and array.dtype.kind == "f" and int in leaves.types:
+        array = to_numpy(nested, object)  # float64 rounds large ints
+    return array, dtype
 
 
 class _Leaves:
     """Walks nested sequences once, to learn what they hold."""
 
-    _NUMBERS = (bool, int, float, complex)
-
-    def __init__(self) -> None:
+    def __init__(self, wanted: dtypes.dtype | None) -> None:
         self.types: set[type] = set()
         self._dtypes: set[np.dtype[Any] | dtypes.dtype] = set()
+        self._wanted = wanted
 
     def collect(self, data: Any, depth: int) -> Any:
-        """Return `data` with each tensor in it replaced by a NumPy array."""
-        if isinstance(data, list | tuple | range):
+        """Return `data` with each tensor or array in it replaced by a NumPy array."""
+        if isinstance(data, _SEQUENCES):
             if depth == MAX_NESTING:
                 raise InvalidArgument(f"the data contains itself, or is over {depth} levels deep")
+            if isinstance(data, range):  # it may be far too long to walk, or for len()
+                check_allocation((max(0, -((data.start - data.stop) // data.step)),), 8)
             types = set(map(type, data))
-            if types.issubset(self._NUMBERS):
+            if types.issubset(_NUMBERS):
                 self.types |= types
                 return data
             return [self.collect(item, depth + 1) for item in data]
         if isinstance(data, Tensor):
             self._dtypes.add(data.dtype)
             return host(data)
-        if isinstance(data, self._NUMBERS) and not isinstance(data, np.generic):
-            self.types.add(next(base for base in self._NUMBERS if isinstance(data, base)))
+        if isinstance(data, _NUMBERS) and not isinstance(data, np.generic):
+            self.types.add(next(base for base in _NUMBERS if isinstance(data, base)))
             return data
-        array = _to_numpy(data, exact=False)
-        if array.dtype.kind not in "biufc":
-            raise InvalidType(f"expected numbers, got {describe(data)}")
-        self._dtypes.add(array.dtype)
+        if isinstance(data, np.generic) and data.dtype.kind in "biufc":  # the common case, quickly
+            self._dtypes.add(data.dtype)
+            return data
+        array, natural = read_array(data, self._wanted)
+        self._dtypes.add(natural)
         return array
 
     def dtype(self) -> dtypes.dtype:
