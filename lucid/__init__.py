@@ -3,8 +3,15 @@
 import builtins as _builtins
 import math as _math
 
-from lucid import _C as _C, autograd as autograd, fft as fft, labeled as labeled, testing as testing
-from lucid._core import dtypes as _dtypes
+from lucid import (
+    _C as _C,
+    autograd as autograd,
+    fft as fft,
+    func as func,
+    labeled as labeled,
+    testing as testing,
+)
+from lucid._core import dtypes as _dtypes, lifecycle as _lifecycle
 from lucid._core.args import broadcast_shapes as broadcast_shapes
 from lucid._core.context import is_grad_enabled as is_grad_enabled
 from lucid._core.devices import (
@@ -43,6 +50,7 @@ from lucid._core.errors import (
     LucidError as LucidError,
     LucidWarning as LucidWarning,
     OutOfMemory as OutOfMemory,
+    TraceError as TraceError,
 )
 from lucid._core.generator import Generator as Generator, default_generator as default_generator
 from lucid._core.promotion import can_cast as can_cast, promote_types as promote_types
@@ -111,7 +119,6 @@ from lucid._ops.complex_numbers import (
 )
 from lucid._ops.conversion import (
     clone as clone,
-    eval as eval,
     is_complex as is_complex,
     is_floating_point as is_floating_point,
     is_tensor as is_tensor,
@@ -226,6 +233,14 @@ from lucid._ops.normalisation import (
     log_softmax as log_softmax,
     logsumexp as logsumexp,
     softmax as softmax,
+)
+from lucid._ops.pending import (
+    async_eval as async_eval,
+    eval as eval,
+    get_active_memory as get_active_memory,
+    get_peak_memory as get_peak_memory,
+    reset_peak_memory as reset_peak_memory,
+    synchronize as synchronize,
 )
 from lucid._ops.powers import (
     hypot as hypot,
@@ -386,6 +401,7 @@ from lucid._ops.trigonometry import (
     tanh as tanh,
 )
 from lucid._tensor import Tensor as Tensor
+from lucid._transforms.compile import compile as compile
 from lucid.autograd._modes import (
     enable_grad as enable_grad,
     inference_mode as inference_mode,
@@ -399,6 +415,8 @@ from lucid.labeled import (
     slice as slice,
     slice_block as slice_block,
 )
+
+_lifecycle.install()
 
 __version__ = "0.1.0"
 

@@ -9,6 +9,7 @@ from typing import Any, NoReturn, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from lucid import _pickling
 from lucid._core import dtypes
 from lucid._core.args import describe
 from lucid._core.devices import DeviceLike
@@ -17,7 +18,7 @@ from lucid._core.dtypes import DTypeLike
 from lucid._core.entry import in_place
 from lucid._core.errors import InvalidType, MissingAttribute
 from lucid._core.tensor import TensorBase
-from lucid._core.views import rebind
+from lucid._core.tracing import grad_of
 from lucid._operators import augmented, caster, operator, reflected
 from lucid._ops import (
     arithmetic,
@@ -41,6 +42,7 @@ from lucid._ops import (
     matrices,
     moments,
     normalisation,
+    pending,
     powers,
     printing,
     products,
@@ -82,8 +84,8 @@ class Tensor(TensorBase):
         device: DeviceLike | None = None,
         requires_grad: builtins.bool = False,
     ) -> None:
-        self._grad = None
-        rebind(self, importing.tensor(data, dtype, device))
+        self._storage = importing.tensor(data, dtype, device)._storage
+        self._view = self._edge = self._grad = None
         self.requires_grad = requires_grad
 
     @property
@@ -98,7 +100,7 @@ class Tensor(TensorBase):
     @property
     def grad(self) -> Tensor | None:
         """The gradient that `backward` has added up for this tensor, or None."""
-        return self._grad
+        return grad_of(self)
 
     @grad.setter
     def grad(self, grad: Tensor | None) -> None:
@@ -182,7 +184,7 @@ class Tensor(TensorBase):
 
     def eval(self) -> Self:
         """Compute now what is pending behind this tensor, and return it."""
-        conversion.eval(self)
+        pending.eval(self)
         return self
 
     def where(self, condition: Tensor, other: Operand) -> Tensor:
@@ -228,6 +230,12 @@ class Tensor(TensorBase):
 
     __dlpack__ = interchange.dlpack_capsule
     __dlpack_device__ = interchange.dlpack_device
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _pickling.reduce(self)
+
+    def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Self:
+        return _pickling.deep_copy(self, memo)
 
     def __hash__(self) -> builtins.int:
         return id(self)

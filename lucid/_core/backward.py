@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from lucid._core.context import GradMode
+from lucid._core.context import GradMode, context
 from lucid._core.derivatives import Patch, accumulate, conform, pull_back
 from lucid._core.dispatch import edge_of, read
 from lucid._core.errors import AutogradError
-from lucid._core.tape import Edge, Node, spec_of
+from lucid._core.tape import Edge, Node, ancestry, spec_of
 from lucid._core.tensor import Tensor, wrap
+from lucid._core.tracing import assign_grad, grad_of
 from lucid._core.views import write
 
 
@@ -41,7 +42,7 @@ def backpropagate(
             for parent, is_needed, part in zip(node.edges, needed, pulled, strict=True):
                 if parent and is_needed and part is not None:
                     totals[parent] = accumulate(totals.get(parent), part)
-            if not retain_graph:
+            if not retain_graph and node.scope == context.scope:
                 node.release()
     return found
 
@@ -49,20 +50,16 @@ def backpropagate(
 def deposit(tensor: Tensor, grad: Tensor, create_graph: bool) -> None:
     """Add a gradient to `tensor.grad`."""
     with GradMode(create_graph):
-        grad = conform(grad, spec_of(tensor))
-        if tensor._grad is None or create_graph:
-            tensor._grad = accumulate(tensor._grad, grad)
+        earlier = grad_of(tensor)
+        total = accumulate(earlier, conform(grad, spec_of(tensor)))
+        if earlier is None or create_graph:
+            assign_grad(tensor, total)
         else:
-            write(tensor._grad, accumulate(tensor._grad, grad))
+            write(earlier, total)
 
 
 def _nodes_to_visit(roots: list[Node], wanted: Collection[Edge] | None) -> set[Node]:
-    reached, stack = set(roots), list(roots)
-    while stack:
-        for edge in stack.pop().edges:
-            if edge is not None and edge[0] not in reached:
-                reached.add(edge[0])
-                stack.append(edge[0])
+    reached = ancestry(roots)
     if wanted is None:
         return reached
     useful = {node for node, _ in wanted} & reached

@@ -13,7 +13,7 @@ import numpy.typing as npt
 from lucid._core import dtypes
 from lucid._core.checks import require_range
 from lucid._core.devices import CPU, device
-from lucid._core.dispatch import admit, apply, read, rearrange, run
+from lucid._core.dispatch import admit, apply, known_bounds, read, rearrange, run
 from lucid._core.dtypes import Kind
 from lucid._core.errors import InvalidArgument, InvalidType, LucidError
 from lucid._core.limits import check_allocation
@@ -46,7 +46,7 @@ def cast(tensor: Tensor, dtype: dtypes.dtype) -> Tensor:
         return _relabel(require_range(tensor, -8, 7, _int4_error), dtype)
     bounds = None
     if dtype._kind is Kind.INTEGER and tensor.dtype._kind <= Kind.INTEGER:
-        bounds = tensor._storage.value.bounds or tensor.dtype._limits
+        bounds = known_bounds(tensor)
         bounds = bounds if bounds and dtypes.holds(dtype, *bounds) else None
     storage = dtype._mlx
     return apply(lambda a: convert(a, storage), tensor, vjp=_same, linear=True, bounds=bounds)

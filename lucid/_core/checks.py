@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 import mlx.core as mx
+import numpy as np
 
 from lucid._core import dtypes
+from lucid._core.context import context
 from lucid._core.devices import CPU, device
-from lucid._core.dispatch import apply, mixed_devices_error, read, rearrange, run
+from lucid._core.dispatch import apply, known_bounds, mixed_devices_error, read, rearrange, run
 from lucid._core.dtypes import Kind
 from lucid._core.errors import InvalidIndex, InvalidType, LucidError
 from lucid._core.evaluation import evaluate, to_host
 from lucid._core.tensor import Tensor, wrap
+from lucid._core.values import Value
 
 
 def require(
@@ -28,10 +31,20 @@ def require(
     values = [read(tensor) for tensor in tensors]
     device = next((value.device for value in values if value.device is not CPU), CPU)
     found = run(find_fault, values, device, None, None)
-    evaluate([*values, *found])
-    faulty, *details = (to_host(value).item() for value in found)
-    if faulty:
-        raise error(*details)
+    if context.trace is None:
+        evaluate([*values, *found])
+    raise_if_faulty(found, error)
+
+
+def raise_if_faulty(found: Sequence[Value], error: Callable[..., LucidError]) -> None:
+    """Do the second half of `require`. Under `vmap` there is one finding per sample."""
+    if context.trace is not None:
+        context.trace.defer(found, None, error)
+        return
+    evaluate(found)
+    faulty, *details = np.broadcast_arrays(*[to_host(value) for value in found])
+    if faulty.any():
+        raise error(*[each.flat[faulty.argmax()].item() for each in details])
 
 
 def require_range(
@@ -41,10 +54,13 @@ def require_range(
 
     Nothing is evaluated if the range that is known of the tensor settles it.
     """
-    known = tensor._storage.value.bounds or tensor.dtype._limits
+    known = known_bounds(tensor)
     if 0 in tensor.shape or (known and low <= known[0] and known[1] <= high):
         return tensor
     value = read(tensor)
+    if context.trace is not None and value.depth:
+        context.trace.defer([value], (low, high), error)
+        return _clipped(tensor, low, high)
     data = to_host(value).real
     smallest, largest = data.min().item(), data.max().item()
     for extreme in (smallest, largest):
@@ -65,7 +81,7 @@ def as_index(index: Tensor, device: device) -> Tensor:
         index = rearrange(lambda array: array, index, device=device)
     if index.dtype in (dtypes.int32, dtypes.int64):
         return index
-    bounds = index._storage.value.bounds or index.dtype._limits
+    bounds = known_bounds(index)
     if index.dtype is dtypes.uint64:  # the upper half must not turn into valid negative indices
         return apply(lambda a: mx.minimum(a, 2**63 - 1).astype(mx.int64), index, bounds=bounds)
     return apply(lambda array: array.astype(mx.int64), index, bounds=bounds)
@@ -76,6 +92,8 @@ def checked_index(
 ) -> Tensor:
     """Return `as_index(index)` once it is sure to be valid for a dimension of `size`."""
     low = -size if negative else 0
+    if not size and 0 not in index.shape:  # no clipping could make this safe to defer
+        raise index_error(0, size, dim, low)
     return require_range(
         as_index(index, device), low, size - 1, lambda found: index_error(found, size, dim, low)
     )
@@ -83,9 +101,11 @@ def checked_index(
 
 def index_error(found: float, size: int, dim: int, low: int) -> InvalidIndex:
     """Return the error for an index outside `low..size - 1`."""
-    allowed = f"valid indices are {low} to {size - 1}" if size else "no index is valid"
+    if not size:
+        return InvalidIndex(f"dimension {dim} has size 0, so no index is valid")
     return InvalidIndex(
-        f"index {found} is out of range for dimension {dim} of size {size}; {allowed}"
+        f"index {found} is out of range for dimension {dim} of size {size}; "
+        f"valid indices are {low} to {size - 1}"
     )
 
 
@@ -93,3 +113,11 @@ def bounded(tensor: Tensor, low: int, high: int) -> Tensor:
     """Declare that a new integer result lies in `low..high` whatever its inputs were."""
     tensor._storage.value.bounds = (low, high)
     return tensor
+
+
+def _clipped(tensor: Tensor, low: int, high: int) -> Tensor:
+    """Keep the ops after a deferred check from reading or writing out of bounds."""
+    smallest, largest = dtypes.integer_range(tensor.dtype)
+    low, high = max(low, smallest), min(high, largest)
+    bounds = (low, high) if tensor.dtype._kind is Kind.INTEGER else None
+    return apply(lambda array: mx.clip(array, low, high), tensor, bounds=bounds)

@@ -1,4 +1,4 @@
-"""What each thread has switched on: gradient recording and the default device."""
+"""What each thread has switched on: gradient recording, the default device and tracing."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 if TYPE_CHECKING:
     from lucid._core.devices import device
+    from lucid._transforms.trace import Trace
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -19,6 +20,8 @@ class _Context(threading.local):
         self.grad_enabled = True
         self.outer_grad_modes: list[bool] = []
         self.devices: list[device] = []
+        self.trace: Trace | None = None
+        self.scope = 0  # the number of that trace, with which it marks what it makes
 
 
 context = _Context()

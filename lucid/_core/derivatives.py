@@ -93,10 +93,18 @@ def zeros(spec: Spec) -> Tensor:
     return apply(partial(_zeros, spec), device=spec[2])
 
 
+def _saved(node: Node, value: Value, edge: Edge | None) -> Tensor:
+    tensor = wrap(value, edge)
+    tensor._storage.scope = node.scope  # to a trace that began later, it is an outside tensor
+    return tensor
+
+
 def _through_custom(node: CustomNode, grads: Sequence[Tensor | None]) -> list[Tensor | None]:
     if node.saved is None:
-        raise _freed_error()
-    saved = [wrap(value, (node, at) if isinstance(at, int) else at) for value, at in node.saved]
+        raise freed_error()
+    saved = [
+        _saved(node, value, (node, at) if isinstance(at, int) else at) for value, at in node.saved
+    ]
     own = [grad if grad is None else wrap(read(grad), edge_of(grad)) for grad in grads]
     return [
         None if edge is None or grad is None else conform(grad, _spec_at(edge))
@@ -108,15 +116,15 @@ def _through_kernel(
     node: KernelNode, grads: Sequence[Tensor | None], needed: Sequence[bool]
 ) -> list[Tensor | None]:
     if node.inputs is None:
-        raise _freed_error()
+        raise freed_error()
     cotangents = [
         zeros(spec) if grad is None else grad
         for grad, spec in zip(grads, node.outputs, strict=True)
         if spec[1]._differentiable
     ]
-    results = [wrap(value, (node, index)) for index, value in enumerate(node.results)]
+    results = [_saved(node, value, (node, index)) for index, value in enumerate(node.results)]
     pairs = list(zip(node.inputs, node.edges, strict=True))
-    saved = [wrap(each, edge) for each, edge in pairs if isinstance(each, Value)]
+    saved = [_saved(node, each, edge) for each, edge in pairs if isinstance(each, Value)]
     specs = [spec_of(each) if isinstance(each, Value) else each for each in node.inputs]
     is_saved = [isinstance(each, Value) for each in node.inputs]
     wanted = [index for index, is_needed in enumerate(needed) if is_needed]
@@ -201,7 +209,8 @@ def _spec_at(edge: Edge) -> Spec:
     return edge[0].outputs[edge[1]]
 
 
-def _freed_error() -> AutogradError:
+def freed_error() -> AutogradError:
+    """Return the error for a second backward pass."""
     return AutogradError(
         "an earlier backward pass through this graph freed the values it had saved; "
         "give that pass retain_graph=True, or compute the result again"

@@ -26,6 +26,7 @@ from lucid._core.promotion import storage_only_error
 from lucid._core.streams import lock, streams
 from lucid._core.tape import Edge, Kernel, KernelNode, Rule, ViewNode, spec_of
 from lucid._core.tensor import Part, Tensor, View, base_of, wrap
+from lucid._core.tracing import escaped_error, local
 from lucid._core.values import Bounds, Value
 
 ArrayKernel = Callable[..., mx.array]
@@ -108,26 +109,57 @@ def run(
     bounds: Bounds | None,
 ) -> list[Value]:
     """Add a kernel to the graph, without autograd. Only a caller that names `dtype` gets int4."""
-    depth = 0
     for value in values:
-        if value.depth > depth:
-            depth = value.depth
         if value.dtype is dtypes.int4 and dtype is None:
             raise storage_only_error()
         if value.dtype is dtypes.float64 and device is not CPU:
             raise float64_on_metal_error()
     with lock:
-        try:
-            with mx.stream(streams[device.type]):
-                arrays = kernel(*[value.array for value in values])
-        except LucidError:
-            raise
-        except (ValueError, IndexError, OverflowError, RuntimeError) as error:
-            raise InvalidArgument(re.sub(r"^\[.*?\] ", "", str(error))) from error
-        return [
+        arrays, depth = _extend_graph(kernel, values, device)
+        results = [
             admit(array, dtype or dtypes.FROM_MLX[array.dtype], device, depth + 1, bounds)
-            for array in ((arrays,) if type(arrays) is mx.array else arrays)
+            for array in arrays
         ]
+    if context.trace is not None:
+        context.trace.record(kernel, values, results, device)
+    return results
+
+
+def run_program(
+    kernel: Kernel, values: Sequence[Value], device: device, length: int, like: Sequence[Value]
+) -> list[Value]:
+    """Like `run`, for `length` recorded ops whose results each resemble one of `like`."""
+    with lock:
+        arrays, depth = _extend_graph(kernel, values, device)
+        results = [
+            admit(array, model.dtype, model.device, depth + 1, model.bounds)
+            for array, model in zip(arrays, like, strict=True)
+        ]
+        for result in results:  # added afterwards, so that one result is not evaluated alone
+            result.depth += length
+    if context.trace is not None:
+        context.trace.record(kernel, values, results, device)
+    return results
+
+
+def _extend_graph(
+    kernel: Kernel, values: Sequence[Value], device: device
+) -> tuple[Sequence[mx.array], int]:
+    """Return the kernel's arrays, and the depth of the pending graph behind its inputs."""
+    depth = 0
+    for value in values:
+        if value.depth > depth:
+            depth = value.depth
+        if value.scope and value.scope != context.scope:
+            raise escaped_error()
+    try:
+        with mx.stream(streams[device.type]):
+            arrays = kernel(*[value.array for value in values])
+    except LucidError:
+        raise
+    except (ValueError, IndexError, OverflowError, RuntimeError) as error:
+        raise InvalidArgument(re.sub(r"^\[.*?\] ", "", str(error))) from error
+    return (arrays,) if type(arrays) is mx.array else arrays, depth
 
 
 def admit(
@@ -140,12 +172,17 @@ def admit(
     nbytes = math.prod(value.shape) * dtype.itemsize
     if nbytes > ALWAYS_FITS:
         check_allocation(value.shape, dtype.itemsize)
-    ledger.enter(value, nbytes)
+    if depth and context.scope:
+        value.scope = context.scope
+    else:
+        ledger.enter(value, nbytes)
     return value
 
 
 def read(tensor: Tensor) -> Value:
     """Return the value that a tensor has now. It stays as it is when the tensor is written."""
+    if context.trace is not None:
+        tensor = context.trace.local(tensor)
     view, value = tensor._view, tensor._storage.value
     if view is None:
         return value
@@ -163,12 +200,20 @@ def host(tensor: Tensor) -> npt.NDArray[Any]:
 
 def is_evaluated(tensor: Tensor) -> bool:
     """Tell whether a tensor is known to have no work pending behind it."""
+    tensor = local(tensor)
     view = tensor._view
     return not tensor._storage.value.depth and (view is None or view.shift is None)
 
 
+def known_bounds(tensor: Tensor) -> Bounds | None:
+    """Return a range that is sure to hold every element of a bool or integer tensor."""
+    return local(tensor)._storage.value.bounds or tensor.dtype._limits
+
+
 def edge_of(tensor: Tensor) -> Edge | None:
     """Return a tensor's place on the tape, or None if it needs no gradient."""
+    if context.trace is not None:
+        tensor = context.trace.local(tensor)
     view = tensor._view
     if view is not None and view.tracked and base_of(tensor, view)._edge is not view.base_edge:
         view.base_edge = view.base._edge
@@ -222,7 +267,8 @@ def _record(
         if tensor._edge is not None or tensor._view is not None:
             break
     else:
-        return None
+        if context.trace is None:
+            return None
     if not context.grad_enabled or not any(result.dtype._differentiable for result in results):
         return None
     edges = [

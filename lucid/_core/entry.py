@@ -106,7 +106,8 @@ def _non_tensor_error(
         return None
     for name, given in arguments.items():
         parameter = signature.parameters[name]
-        if parameter.annotation in ("Tensor", Tensor):
+        optional = parameter.annotation == "Tensor | None"
+        if parameter.annotation in ("Tensor", Tensor) or (optional and given is not None):
             for value in given if parameter.kind is parameter.VAR_POSITIONAL else (given,):
                 if not isinstance(value, Tensor):
                     return InvalidType(

@@ -4,13 +4,15 @@ Each exception is also the builtin that NumPy users would catch. Code that raise
 fault; `entry.op` puts the name of the public operation in front.
 """
 
+import os
 import sys
 import warnings
 from pathlib import Path
+from types import FrameType
 
 import numpy as np
 
-_PACKAGE_FOLDER = str(Path(__file__).parents[1] / "_")[:-1]
+_PACKAGE_FOLDER = f"{Path(__file__).parents[1]}{os.sep}"
 
 
 class LucidError(RuntimeError):
@@ -59,6 +61,10 @@ class LinAlgError(LucidError, np.linalg.LinAlgError):
     """A matrix cannot be factorised: it is singular, not positive definite or not finite."""
 
 
+class TraceError(LucidError):
+    """A function does something that `compile`, `export` or `vmap` cannot record and replay."""
+
+
 class MissingAttribute(LucidError, AttributeError):
     """An attribute that PyTorch has is left out on purpose."""
 
@@ -71,9 +77,14 @@ class GatherWarning(LucidWarning):
     """A call of `gather` looks like PyTorch's per-element gather, which is `take_along_dim`."""
 
 
+def user_frame() -> tuple[FrameType, int]:
+    """Return the nearest frame outside Lucid, and how many frames above the caller it is."""
+    frame, distance = sys._getframe(1), 0
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+        frame, distance = frame.f_back, distance + 1
+    return frame, distance
+
+
 def warn(message: str, category: type[Warning] = LucidWarning) -> None:
     """Give a warning that points at the nearest line outside Lucid."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(message, category, stacklevel=user_frame()[1] + 1)

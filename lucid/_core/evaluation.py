@@ -13,7 +13,8 @@ import numpy.typing as npt
 
 from lucid._core import dtypes
 from lucid._core.errors import LucidError, OutOfMemory
-from lucid._core.streams import lock, on_cpu
+from lucid._core.streams import lock, streams
+from lucid._core.tracing import unreadable_error
 from lucid._core.values import Value
 
 MAX_DEPTH = 1000  # a graph node costs over a kilobyte, and MLX walks graphs recursively
@@ -29,8 +30,10 @@ def evaluate(values: Iterable[Value]) -> None:
         pending = [value for value in values if value.depth]
         if not pending:
             return
+        if any(value.scope for value in pending):
+            raise unreadable_error()
         try:
-            with on_cpu():
+            with mx.stream(streams["cpu"]):
                 mx.eval([value.array for value in pending])
         except (RuntimeError, MemoryError) as error:
             out_of_memory = isinstance(error, MemoryError) or "malloc" in str(error)
@@ -45,7 +48,7 @@ def to_host(value: Value) -> npt.NDArray[Any]:
         evaluate([value])
         array = value.array
         if value.dtype is dtypes.bfloat16:
-            with on_cpu():
+            with mx.stream(streams["cpu"]):
                 array = array.astype(mx.float32)
                 mx.eval(array)
         if array.size == 0:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import struct
+from functools import partial
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from lucid._core.entry import op
 from lucid._core.errors import InvalidArgument
 from lucid._core.streams import lock
 from lucid._core.tensor import Tensor
+from lucid._core.tracing import Undo, on_every_call
 
 _STATE = struct.Struct("<QQ")  # the seed, and how many keys have been drawn from it
 
@@ -30,6 +32,7 @@ class Generator:
     def __init__(self, device: DeviceLike = "cpu") -> None:
         self.device = as_device(device)
         self._state = (0, 0)
+        self._restart((0, 0))
 
     @op
     def manual_seed(self, seed: int) -> Generator:
@@ -37,8 +40,7 @@ class Generator:
         seed = as_int(seed, "seed")
         if not -(2**63) <= seed < 2**64:
             raise InvalidArgument(f"seed {seed} is out of range; expected -2**63 to 2**64 - 1")
-        self._state = (seed % 2**64, 0)
-        return self
+        return self._restart((seed % 2**64, 0))
 
     def seed(self) -> int:
         """Restart from a seed that the operating system picks, and return that seed."""
@@ -50,7 +52,9 @@ class Generator:
 
     def get_state(self) -> Tensor:
         """Return the state as 16 bytes in a uint8 CPU tensor."""
-        return from_host(np.frombuffer(_STATE.pack(*self._state), np.uint8), dtypes.uint8, CPU)
+        return on_every_call(
+            lambda: from_host(np.frombuffer(_STATE.pack(*self._state), np.uint8), dtypes.uint8, CPU)
+        )
 
     @op
     def set_state(self, new_state: Tensor) -> Generator:
@@ -59,11 +63,24 @@ class Generator:
             raise InvalidArgument(
                 f"expected the {_STATE.size} uint8 values of get_state, got {describe(new_state)}"
             )
-        self._state = _STATE.unpack(host(new_state).tobytes())
+        return self._restart(_STATE.unpack(host(new_state).tobytes()))
+
+    def _tensors(self) -> list[Tensor]:
+        """Compiled functions advance any generator, so one that is listed as state adds nothing."""
+        return []
+
+    def _restart(self, state: tuple[int, int]) -> Generator:
+        on_every_call(lambda: setattr(self, "_state", state), self._save)
         return self
+
+    def _save(self) -> Undo:
+        return partial(setattr, self, "_state", self._state)
 
     def _next_key(self) -> Tensor:
         """Return an MLX key that this seed has not given before."""
+        return on_every_call(self._advance, self._save, random=True)
+
+    def _advance(self) -> Tensor:
         with lock:
             seed, count = self._state
             self._state = (seed, (count + 1) % 2**64)

@@ -9,6 +9,7 @@ from pathlib import Path
 import mlx.core as mx
 
 from lucid._core.errors import InvalidArgument, OutOfMemory
+from lucid._core.streams import has_gpu
 
 Shape = tuple[int, ...]
 
@@ -24,7 +25,7 @@ def largest_allocation() -> int:
     for path in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError):
             limits.append(int(Path(path).read_text()))
-    if mx.metal.is_available() and mx.device_count(mx.gpu):  # Metal allocates for the CPU too
+    if has_gpu():  # Metal allocates for the CPU too
         limits.append(int(mx.device_info(mx.gpu)["max_buffer_length"]))
     return min(limits)
 

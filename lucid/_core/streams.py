@@ -7,9 +7,11 @@ process-wide, so every graph is built and evaluated under `lock`.
 import os
 import threading
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 
 import mlx.core as mx
 
+from lucid._core.context import context
 from lucid._core.errors import DeviceUnavailable
 
 lock = threading.RLock()
@@ -20,14 +22,21 @@ def metal_is_emulated() -> bool:
     return os.environ.get("LUCID_EMULATE_METAL") == "1"
 
 
+@cache
+def has_gpu() -> bool:
+    """Tell whether this machine has a Metal GPU. `is_available` alone describes the build."""
+    return mx.metal.is_available() and mx.device_count(mx.gpu) > 0
+
+
 def metal_is_usable() -> bool:
     """Tell whether this process can use `"metal"`, real or emulated."""
-    # `mx.metal.is_available` describes the build; only the count probes for a GPU.
-    return metal_is_emulated() or (mx.metal.is_available() and mx.device_count(mx.gpu) > 0)
+    return metal_is_emulated() or (not streams.forked and has_gpu())
 
 
 class _Streams(dict[str, mx.Stream]):
     """Each device's stream, opened on first use."""
+
+    forked = False
 
     def __missing__(self, name: str) -> mx.Stream:
         with lock:
@@ -37,10 +46,15 @@ class _Streams(dict[str, mx.Stream]):
 def _hardware(name: str) -> mx.Device:
     if name == "cpu" or metal_is_emulated():
         return mx.Device(mx.cpu)
-    if not metal_is_usable():
+    if not has_gpu():
         raise DeviceUnavailable(
             "'metal' needs an Apple Silicon GPU, and this machine has none that MLX can use; "
             "ask for 'cpu', or for 'auto' to get Metal wherever it exists"
+        )
+    if streams.forked:
+        raise DeviceUnavailable(
+            "Metal cannot be used in a forked process; compute on 'cpu' there, or start the "
+            "process with multiprocessing.get_context('spawn')"
         )
     if "MLX_ENABLE_TF32" not in os.environ:
         mx.config.update("MLX_ENABLE_TF32", 0)  # else newer GPUs keep 11 bits of a float32 product
@@ -52,6 +66,8 @@ streams = _Streams()
 
 def on_cpu() -> AbstractContextManager[object]:
     """Inside a kernel, build on the CPU stream what Metal lacks. Gradients follow."""
+    if context.trace is not None:
+        context.trace.uses_cpu = True
     return mx.stream(streams["cpu"])
 
 

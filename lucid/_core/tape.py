@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import itertools
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import mlx.core as mx
 
+from lucid._core.context import context
 from lucid._core.devices import device
 from lucid._core.dtypes import dtype
 from lucid._core.layout import Layout
@@ -30,11 +31,12 @@ _clock = itertools.count()
 class Node:
     """One recorded step. Its `edges` lead to the steps that made its inputs."""
 
-    __slots__ = ("edges", "hooks", "keepers", "outputs", "time")
+    __slots__ = ("edges", "hooks", "keepers", "outputs", "scope", "time")
 
     def __init__(self, edges: Sequence[Edge | None], outputs: Sequence[Spec]) -> None:
         self.edges = edges
         self.outputs = outputs
+        self.scope = context.scope
         self.time = next(_clock)  # a node is younger than its inputs, which orders the tape
         self.hooks: dict[int, dict[object, Hook]] | None = None
         # The tensors whose `.grad` receives the gradient of each output.
@@ -42,6 +44,10 @@ class Node:
 
     def release(self) -> None:
         """Let go of what was saved for the backward pass."""
+
+    def is_released(self) -> bool:
+        """Tell whether a backward pass through this node is no longer possible."""
+        return False
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"
@@ -77,6 +83,9 @@ class KernelNode(Node):
         if self.results or any(type(each) is Value for each in self.inputs or ()):
             self.inputs, self.results = None, ()
 
+    def is_released(self) -> bool:
+        return self.inputs is None
+
 
 class ViewNode(Node):
     """A view of its one input."""
@@ -110,7 +119,22 @@ class CustomNode(Node):
         if self.saved:
             self.saved = None
 
+    def is_released(self) -> bool:
+        return self.saved is None
+
 
 def spec_of(held: Value | Tensor) -> Spec:
     """Return what a gradient for this value or tensor must look like."""
     return held.shape, held.dtype, held.device
+
+
+def ancestry(roots: Iterable[Node]) -> set[Node]:
+    """Return the nodes, and every node that they lead to."""
+    reached = set(roots)
+    stack = list(reached)
+    while stack:
+        for edge in stack.pop().edges:
+            if edge is not None and edge[0] not in reached:
+                reached.add(edge[0])
+                stack.append(edge[0])
+    return reached

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import mlx.core as mx
 
+from lucid._core.context import context
 from lucid._core.devices import device
 from lucid._core.dtypes import dtype
 from lucid._core.limits import Shape
@@ -14,7 +15,7 @@ Bounds = tuple[int, int]
 class Value:
     """An immutable, possibly pending, array. Nothing may assign into `array`."""
 
-    __slots__ = ("__weakref__", "array", "bounds", "depth", "device", "dtype", "shape")
+    __slots__ = ("__weakref__", "array", "bounds", "depth", "device", "dtype", "scope", "shape")
 
     def __init__(
         self, array: mx.array, dtype: dtype, device: device, depth: int, bounds: Bounds | None
@@ -27,13 +28,15 @@ class Value:
         self.depth = depth
         # No element lies outside this closed range. It proves an index valid, never invalid.
         self.bounds = bounds
+        self.scope = 0  # or the trace in which this only stands for values to come
 
 
 class Storage:
     """The mutable cell that a tensor shares with its views. A write swaps the value."""
 
-    __slots__ = ("partial_writes", "value")
+    __slots__ = ("partial_writes", "scope", "value")
 
     def __init__(self, value: Value) -> None:
         self.value = value
         self.partial_writes = 0
+        self.scope = context.scope

@@ -20,6 +20,7 @@ from lucid._core.limits import Shape
 from lucid._core.streams import lock
 from lucid._core.tape import Leaf, ViewNode, spec_of
 from lucid._core.tensor import Part, Tensor, View, base_of, new_tensor
+from lucid._core.tracing import local
 
 # A base this large that has been written in parts this often is being filled by a loop.
 LOOP_BASE_BYTES = 2**16
@@ -40,6 +41,7 @@ def make_view(
     `at` is a dimension of `input` and a checked 0-d index: the view is moved that many steps
     along that dimension, without the index being evaluated.
     """
+    input = local(input)
     parent, outer = input._view, layout_of(input)
     layout, tracked = transform(outer), context.grad_enabled
     if parent is None:
@@ -77,6 +79,7 @@ def make_part_view(input: Tensor, part: Part) -> Tensor:
 
 def make_alias(input: Tensor) -> Tensor:
     """Return a tensor that shares the values of `input` and nothing of its history."""
+    input = local(input)
     base, view = new_tensor(input._storage, None, None), input._view
     if view is None:
         return base
@@ -85,12 +88,14 @@ def make_alias(input: Tensor) -> Tensor:
 
 def rebind(target: Tensor, source: Tensor) -> None:
     """Make `target` another name for `source`. Earlier views keep the old storage."""
+    target, source = local(target), local(source)
     target._storage, target._view = source._storage, source._view
     target._edge = edge_of(source)
 
 
 def make_leaf(tensor: Tensor, requires_grad: bool) -> None:
     """Cut a tensor loose from its history, and let it collect a gradient or not."""
+    tensor = local(tensor)
     if tensor._view is not None:
         rebind(tensor, make_alias(tensor))
     tensor._edge = None
@@ -104,8 +109,9 @@ def make_leaf(tensor: Tensor, requires_grad: bool) -> None:
 
 def write(target: Tensor, source: Tensor) -> Tensor:
     """Set the elements of `target` to `source`, cast and broadcast, and return `target`."""
+    written, target, source = target, local(target), local(source)
     if _is_same_view(target, source):  # the last step of `x[i] += v`
-        return target
+        return written
     check_broadcast(source.shape, target.shape)
     view = target._view
     base = target if view is None else base_of(target, view)
@@ -123,7 +129,7 @@ def write(target: Tensor, source: Tensor) -> Tensor:
         if recorded:
             old, base._edge = base._edge, result._edge
             hand_over_grad(old, base)
-    return target
+    return written
 
 
 def check_broadcast(shape: Shape, target: Shape) -> None:
@@ -194,6 +200,8 @@ def _written_through(view: View, base: Tensor, source: Tensor) -> Tensor:
 
 def prepare_partial_write(target: Tensor, source: Tensor) -> None:
     """Let MLX update a large base in place, which it does only if no pending graph reads it."""
+    if context.trace is not None:
+        return
     storage = target._storage
     storage.partial_writes += 1
     nbytes = math.prod(storage.value.shape) * storage.value.dtype.itemsize

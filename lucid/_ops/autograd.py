@@ -15,6 +15,7 @@ from lucid._core.entry import op
 from lucid._core.errors import AutogradError, InvalidArgument, InvalidType
 from lucid._core.tape import Edge, Hook, Leaf, spec_of
 from lucid._core.tensor import Tensor
+from lucid._core.tracing import assign_grad, local
 from lucid._core.views import make_alias, make_leaf, rebind
 
 Tensors = Tensor | Sequence[Tensor]
@@ -51,7 +52,7 @@ def detach_(input: Tensor) -> Tensor:
 def retain_grad(input: Tensor) -> None:
     """Have `backward` fill in `.grad` for this tensor although it is not a leaf."""
     node, index = _required_edge(input, "the tensor")
-    node.keepers = {**(node.keepers or {}), index: weakref.ref(input)}
+    node.keepers = {**(node.keepers or {}), index: weakref.ref(local(input))}
 
 
 class HookHandle:
@@ -143,13 +144,14 @@ def set_grad(input: Tensor, grad: Tensor | None) -> None:
             f"grad: expected None or a tensor with shape, dtype and device {spec_of(input)}, "
             f"got {spec_of(grad) if isinstance(grad, Tensor) else describe(grad)}"
         )
-    input._grad = grad
+    assign_grad(input, grad)
 
 
 def set_data(input: Tensor, data: Tensor) -> None:
     """Assign `input.data`: share the values of `data`, and stay a leaf with the same hooks."""
     if not isinstance(data, Tensor):
         raise InvalidType(f"data: expected a Tensor, got {describe(data)}")
+    input = local(input)
     edge, unchanged = edge_of(input), spec_of(data) == spec_of(input)
     if edge is not None and not data.dtype._differentiable:
         raise InvalidType(f"data: a tensor that requires grad cannot become {data.dtype}")

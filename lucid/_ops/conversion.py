@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import mlx.core as mx
@@ -17,10 +16,8 @@ from lucid._core.dispatch import host, rearrange
 from lucid._core.dtypes import DTypeLike, as_dtype
 from lucid._core.entry import op
 from lucid._core.errors import InvalidArgument, InvalidType
-from lucid._core.evaluation import evaluate
 from lucid._core.promotion import Number
 from lucid._core.tensor import Tensor
-from lucid._core.values import Value
 
 
 @op
@@ -98,12 +95,6 @@ def numpy(input: Tensor, *, force: bool = False) -> npt.NDArray[Any]:
 
 
 @op
-def eval(*tensors: Any) -> None:
-    """Compute now what is pending behind tensors, which may be in lists, tuples and dicts."""
-    evaluate(list(values_in(tensors)))
-
-
-@op
 def result_type(tensor1: Tensor | Number, tensor2: Tensor | Number) -> dtypes.dtype:
     """Return the dtype that arithmetic on the two operands has."""
     for operand in (tensor1, tensor2):
@@ -128,26 +119,6 @@ def is_floating_point(input: Tensor) -> bool:
 def is_complex(input: Tensor) -> bool:
     """Tell whether the dtype is complex."""
     return input.dtype.is_complex
-
-
-def values_in(tree: Any) -> Iterator[Value]:
-    """Yield the values that the tensors in a nested container are stored in."""
-    seen, stack = {}, [tree]
-    while stack:
-        node = stack.pop()
-        if isinstance(node, Tensor):
-            yield node._storage.value
-            if node._view is not None and node._view.shift is not None:
-                stack.append(node._view.shift)
-        elif id(node) in seen or node is None or isinstance(node, str | Number):
-            continue
-        elif isinstance(node, dict | list | tuple | Iterator):
-            seen[id(node)] = node  # held, so that its id is not reused
-            stack.extend(node.values() if isinstance(node, dict) else node)
-        elif hasattr(node, "_tensors"):  # labelled blocks and maps, modules, optimisers
-            stack.extend(node._tensors())
-        else:
-            raise InvalidType(f"expected tensors or containers of them, got {describe(node)}")
 
 
 def _same(array: mx.array) -> mx.array:

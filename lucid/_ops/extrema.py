@@ -8,7 +8,7 @@ from typing import NamedTuple, overload
 import mlx.core as mx
 
 from lucid._core.args import Dims
-from lucid._core.dispatch import ArrayKernel, apply
+from lucid._core.dispatch import ArrayKernel, apply, known_bounds
 from lucid._core.entry import op
 from lucid._core.errors import InvalidArgument
 from lucid._core.summation import accurate_sum
@@ -123,7 +123,7 @@ def _extreme(reduce: ArrayKernel, input: Tensor, dim: Dims | None, keepdim: bool
         lambda array: reduce(array, plan.axes, plan.keepdim),
         input,
         vjp=partial(share_among_ties, plan),
-        bounds=input._storage.value.bounds,
+        bounds=known_bounds(input),
     )
 
 

@@ -10,6 +10,7 @@ import operator
 from collections.abc import Callable, Sequence
 
 from lucid._core import dtypes
+from lucid._core.dispatch import known_bounds
 from lucid._core.tensor import Tensor
 from lucid._core.values import Bounds
 
@@ -18,7 +19,7 @@ BoundsRule = Callable[..., Bounds | None]
 
 def bounds_of(tensor: Tensor) -> Bounds:
     """Return the narrowest range that is known to hold the elements of an integer tensor."""
-    return tensor._storage.value.bounds or dtypes.integer_range(tensor.dtype)
+    return known_bounds(tensor) or dtypes.integer_range(tensor.dtype)
 
 
 def result_bounds(rule: BoundsRule, tensors: Sequence[Tensor]) -> Bounds | None:

@@ -368,9 +368,9 @@ def _draw(
     if not isinstance(source, Generator):
         raise InvalidType(f"generator must be a lucid.Generator or None, got {describe(source)}")
     with lock:
-        state = source._state
+        undo = source._save()
         try:
             return create(kernel, shape, dtype, options, source._next_key(), *inputs, bounds=bounds)
         except BaseException:
-            source._state = state
+            undo()
             raise

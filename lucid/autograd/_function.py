@@ -16,6 +16,7 @@ from lucid._core.errors import AutogradError, InvalidArgument, InvalidType
 from lucid._core.limits import Shape
 from lucid._core.tape import Spec, spec_of
 from lucid._core.tensor import Tensor
+from lucid._core.tracing import local
 from lucid._core.views import check_broadcast, write
 
 
@@ -95,7 +96,10 @@ class Function:
         if kwargs or separate_setup:
             args = _positional(cls, args, kwargs, separate_setup)
         ctx = FunctionCtx(tuple([isinstance(x, Tensor) and edge_of(x) is not None for x in args]))
-        before = [(x._storage, x._storage.value) for x in args if isinstance(x, Tensor)]
+        before = [
+            (x._storage, x._storage.value)
+            for x in (local(a) for a in args if isinstance(a, Tensor))
+        ]
         try:
             with GradMode(False):
                 output = cls.forward(*args) if separate_setup else cls.forward(ctx, *args)

@@ -13,7 +13,7 @@ from lucid._core.args import as_int, as_number
 from lucid._core.errors import InvalidArgument, InvalidType, LucidError
 from lucid._core.promotion import Number
 from lucid._core.tensor import Tensor
-from lucid._ops.conversion import eval
+from lucid._ops.pending import eval
 from lucid.labeled import _calculus, _moving
 from lucid.labeled._arguments import Names, as_list, as_names, expect, operation
 from lucid.labeled._block import TensorBlock, require_same_storage

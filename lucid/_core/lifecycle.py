@@ -1,0 +1,43 @@
+"""Keeping MLX's worker threads from hanging a forked child or aborting the exit."""
+
+import atexit
+import math
+import os
+
+import mlx.core as mx
+
+from lucid._core.evaluation import ledger
+from lucid._core.limits import largest_allocation
+from lucid._core.streams import lock, streams
+
+
+def install() -> None:
+    """Register the handlers. Importing Lucid does this once."""
+    os.register_at_fork(before=_finish_work, after_in_parent=lock.release, after_in_child=_renew)
+    atexit.register(lambda gate: None, _ExitGate())
+
+
+def _finish_work() -> None:
+    # A child has none of the threads behind the streams, so it could never run their graphs.
+    lock.acquire()
+    largest_allocation()  # cached now, since the child must not ask Metal
+    ledger.settle(math.inf)
+    for stream in streams.values():
+        mx.synchronize(stream)
+
+
+def _renew() -> None:
+    streams.clear()
+    streams.forked = True
+    lock.release()
+
+
+class _ExitGate:
+    """Takes the lock for good, so that no daemon thread is inside MLX when Python stops it.
+
+    `atexit` drops its arguments after all its handlers have run, and one of those may still wait
+    for a thread that uses tensors, as `multiprocessing` does for its queues.
+    """
+
+    def __del__(self) -> None:
+        lock.acquire()

@@ -1,0 +1,96 @@
+"""Doing pending work on request, and the memory that it takes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import mlx.core as mx
+
+from lucid._core.args import describe
+from lucid._core.context import context
+from lucid._core.devices import DeviceLike, as_device
+from lucid._core.entry import op
+from lucid._core.errors import InvalidType
+from lucid._core.evaluation import evaluate
+from lucid._core.promotion import Number
+from lucid._core.streams import lock, streams
+from lucid._core.tensor import Tensor
+from lucid._core.tracing import escaped_error
+from lucid._core.values import Value
+
+
+@op
+def eval(*tensors: Any) -> None:
+    """Compute now what is pending behind tensors. In a traced function this does nothing.
+
+    They may be in lists, tuples, dicts, modules, optimisers or labelled maps.
+    """
+    evaluate(_values_in(tensors))
+
+
+@op
+def async_eval(*tensors: Any) -> None:
+    """Like `eval`, but return once the work is scheduled. A later read waits for it."""
+    values = [value for value in _values_in(tensors) if value.depth]
+    if any(value.scope for value in values):
+        raise escaped_error()
+    with lock, mx.stream(streams["cpu"]):
+        mx.async_eval([value.array for value in values])  # type: ignore[no-untyped-call]
+        for value in values:
+            value.depth = 1  # no graph is left, but `eval` still has to wait
+
+
+@op
+def synchronize(device: DeviceLike | None = None) -> None:
+    """Wait until the work that is scheduled on a device, or on all of them, is done."""
+    with lock:
+        for name in list(streams) if device is None else [as_device(device).type]:
+            mx.synchronize(streams[name])
+
+
+@op
+def get_active_memory() -> int:
+    """Return the bytes that evaluated arrays occupy now. Both devices share one memory."""
+    return mx.get_active_memory()
+
+
+@op
+def get_peak_memory() -> int:
+    """Return the most bytes that were active since the start, or since `reset_peak_memory`."""
+    return mx.get_peak_memory()
+
+
+@op
+def reset_peak_memory() -> None:
+    """Start measuring the peak afresh."""
+    mx.reset_peak_memory()
+
+
+def tensors_in(tree: Any) -> Iterator[Tensor]:
+    """Yield the tensors in nested containers."""
+    seen, stack = {}, [tree]
+    while stack:
+        node = stack.pop()
+        if isinstance(node, Tensor):
+            yield node
+        elif not (id(node) in seen or node is None or isinstance(node, str | Number)):
+            seen[id(node)] = node  # held, so that its id is not reused
+            stack.extend(reversed(_children(node)))
+
+
+def _children(node: Any) -> list[Any]:
+    if hasattr(node, "_tensors"):  # labelled blocks and maps, modules, optimisers
+        return list(node._tensors())
+    if isinstance(node, dict | list | tuple | Iterator):
+        return list(node.values() if isinstance(node, dict) else node)
+    raise InvalidType(f"expected tensors or containers of them, got {describe(node)}")
+
+
+def _values_in(tree: Any) -> list[Value]:
+    """Return the values that tensors are stored in. A view of an evaluated base costs nothing."""
+    if context.trace is not None:
+        return []
+    tensors = list(tensors_in(tree))
+    shifts = [each._view.shift for each in tensors if each._view is not None]
+    return [each._storage.value for each in (*tensors, *shifts) if each is not None]

@@ -1,0 +1,1 @@
+"""`compile`, `export` and `vmap`: run a function once on stand-ins, then replay its kernels."""

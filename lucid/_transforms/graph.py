@@ -1,0 +1,167 @@
+"""Running a traced function on real tensors, with its checks and its derivative."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple
+
+import mlx.core as mx
+
+from lucid._core.backward import backpropagate
+from lucid._core.checks import raise_if_faulty, require_range
+from lucid._core.context import GradMode
+from lucid._core.derivatives import attach, freed_error
+from lucid._core.dispatch import edge_of, read, rearrange, run_program
+from lucid._core.errors import TraceError
+from lucid._core.streams import lock
+from lucid._core.tape import ancestry, spec_of
+from lucid._core.tensor import Tensor, wrap
+from lucid._core.tracing import Undo, escaped_error, on_every_call
+from lucid._transforms.program import assemble
+from lucid._transforms.trace import Check, Effect, Input, Signature, Trace
+
+Bindings = dict[Input, Tensor]
+
+
+class Batch(NamedTuple):
+    """The inputs that have a leading dimension to map over, and its size."""
+
+    size: int
+    inputs: frozenset[Input]
+
+
+class Graph:
+    """Some results of a trace as one op. Build it while the trace is recording."""
+
+    def __init__(
+        self,
+        trace: Trace,
+        results: Sequence[Tensor],
+        checks: Sequence[Check],
+        batch: Batch | None = None,
+    ) -> None:
+        self.trace, self.checks, self.batch = trace, list(checks), batch
+        self.edges = [edge_of(result) for result in results]
+        self.outputs = [read(result) for result in results]
+        self.outputs += [value for check in checks for value in check.values]
+        self.program, values = assemble(trace.steps, self.outputs)
+        by_value = {input.value: input for input in trace.inputs}
+        if not all(value in by_value for value in values):
+            raise escaped_error()
+        self.inputs = [by_value[value] for value in values]
+        self._passed_through = [by_value.get(value) for value in self.outputs]
+        self._length, self._device = len(self.program.instructions), self.program.device
+        if batch is None:
+            self._kernel = self.program.fused(trace.uses_cpu)
+        else:
+            flags = [input in batch.inputs for input in self.inputs]
+            self._kernel, self._has_batch = self.program.batched(batch.size, flags)
+        history = ancestry(edge[0] for edge in self.edges if edge)
+        self._sources = [each for each in trace.inputs if each.edge and each.edge[0] in history]
+        self._is_released = any(node.is_released() for node in history)
+        self._derivatives: dict[tuple[bool, ...], _Derivative] = {}
+
+    def __call__(self, bindings: Bindings) -> list[Tensor]:
+        """Return the results for these tensors, once every check has passed."""
+        values = [read(bindings[input]) for input in self.inputs]
+        values = run_program(self._kernel, values, self._device, self._length, self.outputs)
+        count = len(self.edges)
+        # A checked input may have a known range, which saves evaluating anything.
+        found = iter(zip(values[count:], self._passed_through[count:], strict=True))
+        for check in self.checks:
+            own = [next(found) for _ in check.values]
+            if check.allowed is None:
+                raise_if_faulty([value for value, _ in own], check.error)
+            else:
+                ((value, input),) = own
+                checked = wrap(value) if input is None else bindings[input]
+                require_range(checked, *check.allowed, check.error)
+        results = [wrap(value) for value in values[:count]]
+        if self.batch is not None:
+            pairs = zip(results, self._has_batch, strict=False)
+            results = [x if flag else _repeated(x, self.batch.size) for x, flag in pairs]
+        return self._with_history(results, bindings) if self._sources else results
+
+    def _with_history(self, results: list[Tensor], bindings: Bindings) -> list[Tensor]:
+        positions = [position for position, edge in enumerate(self.edges) if edge]
+        saved = {} if self._is_released else bindings
+        with GradMode(True):
+            attached = attach(
+                [results[position] for position in positions],
+                [bindings[input] for input in self._sources],
+                partial(self._backward, list(saved)),
+                list(saved.values()),
+            )
+        for position, result in zip(positions, attached, strict=True):
+            results[position] = result
+        return results
+
+    def _backward(
+        self, inputs: list[Input], grads: Sequence[Tensor | None], *saved: Tensor
+    ) -> list[Tensor | None]:
+        """Run the derivative, which is traced on first use and recomputes what it needs."""
+        if self._is_released:
+            raise freed_error()
+        pattern = tuple([grad is not None for grad in grads])
+        with lock:
+            if pattern not in self._derivatives:
+                self._derivatives[pattern] = self._differentiate(pattern)
+        graph, seeds, reached, effects, captured = self._derivatives[pattern]
+        bindings = dict(zip(inputs, saved, strict=True)) | captured
+        bindings.update(zip(seeds, [grad for grad in grads if grad is not None], strict=True))
+        with performed(effects) as supplied:
+            parts = iter(graph(bindings | supplied))
+        return [next(parts) if flag else None for flag in reached]
+
+    def _differentiate(self, pattern: tuple[bool, ...]) -> _Derivative:
+        trace = self.trace
+        edges = [edge for edge in self.edges if edge]
+        edges = [edge for edge, present in zip(edges, pattern, strict=True) if present]
+        first_check, first_effect = len(trace.checks), len(trace.effects)
+        with trace.recording():
+            seeds = [trace.add_input(Signature(node.outputs[i], True)) for node, i in edges]
+            pairs = [(edge, seed.stand_in) for edge, seed in zip(edges, seeds, strict=True)]
+            wanted = [input.edge for input in self._sources if input.edge]
+            found = backpropagate(pairs, set(wanted), retain_graph=True, create_graph=True)
+            batch = self.batch and Batch(self.batch.size, self.batch.inputs | set(seeds))
+            grads = [found[edge] for edge in wanted if edge in found]
+            graph = Graph(trace, grads, trace.checks[first_check:], batch)
+        captured = {each: each.outside for each in trace.inputs if each.outside is not None}
+        trace.forget_outside()
+        reached = [edge in found for edge in wanted]
+        return _Derivative(graph, seeds, reached, trace.effects[first_effect:], captured)
+
+
+class _Derivative(NamedTuple):
+    graph: Graph
+    seeds: list[Input]
+    reached: list[bool]  # for each source, whether it gets a gradient
+    effects: list[Effect]
+    captured: Bindings  # outside tensors that hooks and custom functions use
+
+
+@contextmanager
+def performed(effects: Sequence[Effect]) -> Iterator[Bindings]:
+    """Run the effects, give the inputs that they supply, and undo them if the block fails."""
+    undo: list[Undo] = []
+    supplied: Bindings = {}
+    try:
+        for action, save, random, input in effects:
+            if save is not None:
+                undo.append(save())
+            result = on_every_call(action, save, random=random)
+            if input is not None:
+                if result is None or spec_of(result) != input.signature.spec:
+                    raise TraceError("a hyperparameter changed its kind since the trace")
+                supplied[input] = result
+        yield supplied
+    except BaseException:
+        while undo:
+            undo.pop()()
+        raise
+
+
+def _repeated(tensor: Tensor, size: int) -> Tensor:
+    return rearrange(lambda array: mx.broadcast_to(array, (size, *array.shape)), tensor)

@@ -1,0 +1,151 @@
+"""Recorded steps as one function of MLX arrays, plain, fused or batched."""
+
+from __future__ import annotations
+
+import subprocess
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import NamedTuple
+
+import mlx.core as mx
+
+from lucid._core.devices import CPU, device
+from lucid._core.limits import Shape
+from lucid._core.streams import metal_is_emulated, streams
+from lucid._core.tape import Kernel
+from lucid._core.values import Value
+from lucid._transforms.trace import Step
+
+_FUSED_STEPS = 1000  # MLX's compiler recurses, and crashes on a graph that is too deep
+
+
+class Instruction(NamedTuple):
+    """A kernel, and the slots that it reads and fills."""
+
+    kernel: Kernel
+    reads: tuple[int, ...]
+    fills: tuple[int, ...]
+    device: device
+    results: tuple[tuple[Shape, mx.Dtype], ...]
+
+
+@dataclass(frozen=True)
+class Program:
+    """Instructions over numbered slots. Calling it adds them to MLX's graph."""
+
+    instructions: Sequence[Instruction]
+    constants: dict[int, mx.array]
+    inputs: Sequence[int]
+    outputs: Sequence[int]
+
+    def __call__(self, *arrays: mx.array) -> list[mx.array]:
+        """Return the outputs for these inputs."""
+        slots = dict(zip(self.inputs, arrays, strict=True)) | self.constants
+        for kernel, reads, fills, on, _ in self.instructions:
+            with mx.stream(streams[on.type]):
+                results = kernel(*[slots[slot] for slot in reads])
+            slots.update(zip(fills, _listed(results), strict=True))
+        return [slots[slot] for slot in self.outputs]
+
+    @property
+    def device(self) -> device:
+        """Metal if any instruction runs there."""
+        return next((each.device for each in self.instructions if each.device is not CPU), CPU)
+
+    def fused(self, uses_cpu: bool) -> Program:
+        """Return this program under `mx.compile`, which needs a C++ compiler for CPU kernels."""
+        devices = {each.device for each in self.instructions}
+        if (uses_cpu or CPU in devices or metal_is_emulated()) and not has_compiler():
+            return self
+        pieces, needed_later = [], set(self.outputs)
+        for start in reversed(range(0, len(self.instructions), _FUSED_STEPS)):
+            part = self.instructions[start : start + _FUSED_STEPS]
+            filled = {slot for each in part for slot in each.fills}
+            # Constants stay inputs: written into a kernel's source, -0.0 would lose its sign.
+            reads = tuple(sorted({slot for each in part for slot in each.reads} - filled))
+            fills = tuple(sorted(filled & needed_later))
+            piece = Program([_fenced(each) for each in part], {}, reads, fills)
+            pieces.append(Instruction(mx.compile(piece.__call__), reads, fills, piece.device, ()))
+            needed_later.update(reads)
+        return replace(self, instructions=pieces[::-1])
+
+    def batched(self, size: int, has_batch: Sequence[bool]) -> tuple[Program, list[bool]]:
+        """Return this program for inputs with a leading batch, and which outputs then have one."""
+        batched = {slot for slot, flag in zip(self.inputs, has_batch, strict=True) if flag}
+        instructions = []
+        for each in self.instructions:
+            flags = [slot in batched for slot in each.reads]
+            if any(flags):
+                batched.update(each.fills)
+                each = each._replace(kernel=partial(_over_batch, each, size, flags))
+            instructions.append(each)
+        return replace(self, instructions=instructions), [slot in batched for slot in self.outputs]
+
+
+def assemble(steps: Sequence[Step], outputs: Sequence[Value]) -> tuple[Program, list[Value]]:
+    """Return the program of the steps that the outputs need, and the values that it takes."""
+    slots: dict[Value, int] = {}
+
+    def slots_of(values: Sequence[Value]) -> tuple[int, ...]:
+        return tuple([slots.setdefault(value, len(slots)) for value in values])
+
+    output_slots, instructions = slots_of(outputs), []
+    computed: set[Value] = set()
+    for kernel, inputs, results, on in reversed(steps):
+        if any(result in slots for result in results):
+            specs = tuple([(result.shape, result.dtype._mlx) for result in results])
+            instructions.append(Instruction(kernel, slots_of(inputs), slots_of(results), on, specs))
+            computed.update(results)
+    given = [value for value in slots if value.scope and value not in computed]
+    constants = {slot: value.array for value, slot in slots.items() if not value.scope}
+    return Program(instructions[::-1], constants, slots_of(given), output_slots), given
+
+
+@cache
+def has_compiler() -> bool:
+    """Tell whether g++ runs. A Mac without developer tools has a stub of that name."""
+    try:
+        return subprocess.run(["g++", "--version"], capture_output=True).returncode == 0
+    except OSError:
+        return False
+
+
+def _listed(results: mx.array | Sequence[mx.array]) -> Sequence[mx.array]:
+    return [results] if isinstance(results, mx.array) else results
+
+
+def _fenced(instruction: Instruction) -> Instruction:
+    """Keep wide signed integers out of longer kernels, where C++ assumes that they never wrap."""
+    if not any(dtype in (mx.int32, mx.int64) for _, dtype in instruction.results):
+        return instruction
+
+    def kernel(*arrays: mx.array) -> list[mx.array]:
+        results = _listed(instruction.kernel(*arrays))
+        return [mx.contiguous(each, allow_col_major=True) for each in results]
+
+    return instruction._replace(kernel=kernel)
+
+
+def _over_batch(
+    instruction: Instruction, size: int, has_batch: Sequence[bool], *arrays: mx.array
+) -> Sequence[mx.array]:
+    def kernel(*sample: mx.array) -> list[mx.array]:
+        return list(_listed(instruction.kernel(*sample)))
+
+    if not size:
+        return [mx.zeros((0, *shape), dtype) for shape, dtype in instruction.results]
+    pairs = list(zip(arrays, has_batch, strict=True))
+    empty = any(not a.size for a in arrays) or any(0 in shape for shape, _ in instruction.results)
+    if not empty:
+        if not any(mx.issubdtype(array.dtype, mx.inexact) for array in arrays):
+            # MLX's bitwise ops read out of bounds unless both operands have the batch.
+            pairs = [
+                (a if flag else mx.broadcast_to(a, (size, *a.shape)), True) for a, flag in pairs
+            ]
+        axes = tuple([0 if flag else None for _, flag in pairs])
+        with suppress(ValueError, RuntimeError):  # MLX has no batching rule for some primitives
+            return list(mx.vmap(kernel, axes)(*[array for array, _ in pairs]))
+    samples = [kernel(*[a[i] if flag else a for a, flag in pairs]) for i in range(size)]
+    return [mx.stack(list(results)) for results in zip(*samples, strict=True)]

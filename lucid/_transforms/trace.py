@@ -1,0 +1,263 @@
+"""Recording what a function does to tensors.
+
+While a trace is active, every tensor from outside is replaced, as it is touched, by a stand-in of
+the same shape, dtype and device. The function runs as usual on those, autograd included, and
+nothing outside changes. What is left is a list of kernels, of checks and of changes to write back.
+"""
+
+from __future__ import annotations
+
+import itertools
+import sys
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import mlx.core as mx
+
+from lucid._core.context import context
+from lucid._core.devices import device
+from lucid._core.dispatch import edge_of, known_bounds
+from lucid._core.errors import LucidError, user_frame
+from lucid._core.streams import lock, on_cpu
+from lucid._core.tape import Edge, Kernel, Leaf, Node, Spec, spec_of
+from lucid._core.tensor import Tensor, wrap
+from lucid._core.tracing import Undo, grad_of
+from lucid._core.values import Bounds, Value
+
+_scopes = itertools.count(1)
+
+
+class Step(NamedTuple):
+    """One kernel that the function ran."""
+
+    kernel: Kernel
+    inputs: Sequence[Value]
+    results: Sequence[Value]
+    device: device
+
+
+class Check(NamedTuple):
+    """A check that has to wait for real values: of a range, or else of `require`'s findings."""
+
+    values: Sequence[Value]
+    allowed: Bounds | None
+    error: Callable[..., LucidError]
+
+
+class Effect(NamedTuple):
+    """An action of `on_every_call`, and the input that its result becomes."""
+
+    action: Callable[[], Tensor | None]
+    save: Callable[[], Undo] | None
+    random: bool
+    input: Input | None
+
+
+class Signature(NamedTuple):
+    """All that a trace knows of an input."""
+
+    spec: Spec
+    requires_grad: bool = False
+    is_leaf: bool = True
+    has_hooks: bool = False
+
+
+def signature_of(tensor: Tensor) -> Signature:
+    """Return what must stay the same for a trace to serve another tensor."""
+    edge = edge_of(tensor)
+    if edge is None:
+        return Signature(spec_of(tensor))
+    return Signature(spec_of(tensor), True, isinstance(edge[0], Leaf), bool(edge[0].hooks))
+
+
+@dataclass(eq=False)
+class Input:
+    """A stand-in, with the value and the place on the tape that it started with."""
+
+    signature: Signature
+    stand_in: Tensor
+    value: Value
+    edge: Edge | None
+    outside: Tensor | None = None  # the tensor stood for, while the function runs
+    grad: Input | None = None  # the stand-in of `.grad`, if the function used an existing one
+    grad_was_read: bool = False
+    grad_was_set: bool = False
+    storage: object = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.storage = self.stand_in._storage
+
+    def was_written(self) -> bool:
+        """Tell whether the function changed this tensor's values or replaced its data."""
+        return self.was_replaced() or self.stand_in._storage.value is not self.value
+
+    def was_replaced(self) -> bool:
+        """Tell whether the function assigned other data to this tensor."""
+        return self.stand_in._storage is not self.storage or self.stand_in._view is not None
+
+
+class Trace:
+    """The record of one run of a function."""
+
+    def __init__(self, name: str, single_use: bool = False) -> None:
+        self.name = name
+        self.single_use = single_use  # so what is known of the inputs' ranges holds
+        self.scope = next(_scopes)
+        self.steps: list[Step] = []
+        self.checks: list[Check] = []
+        self.effects: list[Effect] = []
+        self.guards: list[tuple[Callable[[], object], object]] = []
+        self.inputs: list[Input] = []
+        self.uses_cpu = False
+        self._by_id: dict[int, Input] = {}  # of outside tensors and of their stand-ins
+        self._undo: list[Undo] = []
+        self._outer: Trace | None = None
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        """Record this thread's ops. Actions of `on_every_call` are undone at the end."""
+        self._outer = context.trace
+        try:
+            with _activated(self):
+                yield
+        finally:
+            self._outer = None
+            while self._undo:
+                self._undo.pop()()
+
+    def outside(self) -> AbstractContextManager[None]:
+        """Step out of this trace, into whatever surrounds it."""
+        return _activated(self._outer)
+
+    def add_input(self, signature: Signature, bounds: Bounds | None = None) -> Input:
+        """Return a new input."""
+        shape, dtype, device = signature.spec
+        with lock, _activated(None), on_cpu():
+            value = Value(mx.zeros(shape, dtype._mlx), dtype, device, 1, bounds)
+        value.scope = self.scope
+        with _activated(self):
+            stand_in = wrap(value)
+            if signature.requires_grad:
+                node = (Leaf if signature.is_leaf else Node)((), (signature.spec,))
+                node.keepers = {0: weakref.ref(stand_in)}
+                stand_in._edge = (node, 0)
+        input = self._by_id[id(stand_in)] = Input(signature, stand_in, value, stand_in._edge)
+        self.inputs.append(input)
+        return input
+
+    def stand_in_for(self, tensor: Tensor, per_sample: bool = False) -> Input:
+        """Return a new input for an outside tensor, or for one of its rows."""
+        with self.outside():
+            signature = signature_of(tensor)
+            bounds = known_bounds(tensor) if self.single_use else None
+        if per_sample:
+            signature = signature._replace(spec=(tensor.shape[1:], tensor.dtype, tensor.device))
+        input = self.add_input(signature, bounds)
+        input.outside = tensor
+        return input
+
+    def input_of(self, tensor: Tensor) -> Input | None:
+        """Return the input that a tensor is, or is the stand-in of. Others give None."""
+        input = self._by_id.get(id(tensor))
+        if input is None and tensor._storage.scope != self.scope:
+            input = self._by_id[id(tensor)] = self.stand_in_for(tensor)
+        return input
+
+    def is_named(self, tensor: Tensor, input: Input) -> bool:
+        """Tell whether `input` is what the function gets when it names the outside `tensor`."""
+        return self._by_id.get(id(tensor)) is input
+
+    def forget_outside(self) -> None:
+        """Let go of the outside tensors, so that a kept trace does not keep them alive."""
+        self._by_id.clear()
+        for input in self.inputs:
+            input.outside = None
+
+    def local(self, tensor: Tensor) -> Tensor:
+        """Return what the function works on when it names `tensor`."""
+        if tensor._storage.scope == self.scope:
+            return tensor
+        input = self.input_of(tensor)
+        return tensor if input is None else input.stand_in
+
+    def grad_of(self, tensor: Tensor) -> Tensor | None:
+        """Return `tensor.grad` as the function sees it."""
+        input = self.input_of(tensor)
+        if input is None:
+            return tensor._grad
+        if not (input.grad_was_read or input.grad_was_set or input.outside is None):
+            input.grad_was_read = True
+            with self.outside():
+                grad = grad_of(input.outside)
+            if grad is not None:
+                input.grad = self.stand_in_for(grad)
+                input.stand_in._grad = input.grad.stand_in
+        return input.stand_in._grad
+
+    def assign_grad(self, tensor: Tensor, grad: Tensor | None) -> None:
+        """Set `tensor.grad` as the function sees it."""
+        if (input := self.input_of(tensor)) is not None:
+            input.grad_was_set, tensor = True, input.stand_in
+        tensor._grad = grad
+
+    def record(
+        self, kernel: Kernel, inputs: Sequence[Value], results: Sequence[Value], device: device
+    ) -> None:
+        """Add a step."""
+        self.steps.append(Step(kernel, inputs, results, device))
+
+    def defer(
+        self, values: Sequence[Value], allowed: Bounds | None, error: Callable[..., LucidError]
+    ) -> None:
+        """Add a check, whose error will name the op and the line that it came from."""
+        if not isinstance(error, _Located):
+            error = _Located(error, *_call_site())
+        self.checks.append(Check(values, allowed, error))
+
+    def on_every_call(
+        self, action: Callable[[], Tensor | None], save: Callable[[], Undo] | None, random: bool
+    ) -> Tensor | None:
+        """Add an effect, and return the stand-in of its result."""
+        with _activated(None):
+            if save is not None:
+                self._undo.append(save())
+            result = action()
+        input = None if result is None else self.add_input(Signature(spec_of(result)))
+        self.effects.append(Effect(action, save, random, input))
+        return None if input is None else input.stand_in
+
+
+@contextmanager
+def _activated(trace: Trace | None) -> Iterator[None]:
+    before = context.trace, context.scope
+    context.trace, context.scope = trace, 0 if trace is None else trace.scope
+    try:
+        yield
+    finally:
+        context.trace, context.scope = before
+
+
+@dataclass
+class _Located:
+    error: Callable[..., LucidError]
+    op: str | None
+    line: str
+
+    def __call__(self, *details: Any) -> LucidError:
+        error = self.error(*details)
+        error.op = self.op
+        error.add_note(f"This check was recorded at {self.line}")
+        return error
+
+
+def _call_site() -> tuple[str | None, str]:
+    """Return the public op that the user called, and where."""
+    frame, distance = user_frame()
+    names = []
+    for level in range(distance):
+        if callable(entry := sys._getframe(level).f_locals.get("entry")):
+            names.append(entry.__name__)
+    return names[-1] if names else None, f"{frame.f_code.co_filename}:{frame.f_lineno}"

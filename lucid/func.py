@@ -1,0 +1,202 @@
+"""Function transforms: derivatives as functions, and `vmap`. They compose, also with `compile`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from lucid._core.args import as_ints, describe
+from lucid._core.backward import backpropagate
+from lucid._core.context import GradMode, context
+from lucid._core.derivatives import conform, zeros
+from lucid._core.dispatch import edge_of, read
+from lucid._core.errors import AutogradError, InvalidArgument, InvalidType
+from lucid._core.tape import CustomNode, Edge, Node, ancestry, spec_of
+from lucid._core.tensor import Tensor, wrap
+from lucid._core.views import make_alias
+from lucid._ops.creation import eye, ones_like
+from lucid._transforms.trees import flatten, unflatten
+from lucid._transforms.vmap import vmap
+
+__all__ = ["grad", "grad_and_value", "jacrev", "jvp", "vjp", "vmap"]
+
+Argnums = int | Sequence[int]
+
+
+def vjp(func: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """Return `func(*primals)`, and a function from its cotangents to the gradients of `primals`.
+
+    With `has_aux`, `func` returns `(output, aux)`, and `aux` comes third, undifferentiated.
+    """
+    call = _Linearised(func, primals, has_aux)
+    return call.output, call.pull_back, *call.aux
+
+
+def grad_and_value(
+    func: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """Return a function that gives the gradient of a scalar function, and then what that gives.
+
+    The gradient is nested like the argument at `argnums`; several `argnums` give a tuple.
+    """
+
+    @functools.wraps(func, updated=())
+    def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        call = _Linearised(*_of_chosen(func, argnums, args, kwargs), has_aux)
+        value = call.output
+        if not isinstance(value, Tensor) or value.shape or not value.dtype.is_floating_point:
+            raise AutogradError(
+                f"grad: the function must return one real 0-d tensor, got {describe(value)}; "
+                "sum it, use jacrev, or pass has_aux=True for further results"
+            )
+        grads = call.pull_back(ones_like(value))
+        return grads[0] if isinstance(argnums, int) else grads, (
+            value,
+            *call.aux,
+        ) if has_aux else value
+
+    return differentiated
+
+
+def grad(
+    func: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """Like `grad_and_value`, without the value. With `has_aux` the result is `(gradient, aux)`."""
+    both = grad_and_value(func, argnums, has_aux)
+
+    @functools.wraps(func, updated=())
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        grads, value = both(*args, **kwargs)
+        return (grads, value[1]) if has_aux else grads
+
+    return gradient
+
+
+def jvp(
+    func: Callable[..., Any],
+    primals: tuple[Any, ...],
+    tangents: tuple[Any, ...],
+    *,
+    has_aux: bool = False,
+) -> tuple[Any, ...]:
+    """Return `func(*primals)`, its derivative in the direction `tangents`, and any `aux`."""
+    if not isinstance(primals, tuple) or not isinstance(tangents, tuple):
+        raise InvalidType("jvp: primals and tangents must be tuples, as in jvp(f, (x,), (dx,))")
+    call = _Linearised(func, primals, has_aux)
+    # Pulling back is linear, so pulling back through it pushes forward. Its point is irrelevant.
+    outputs, form = flatten(call.output)
+    anywhere = unflatten(form, [zeros(spec_of(each)) for each in outputs])
+    (pushed,) = _Linearised(call.pull_back, (anywhere,), False).pull_back(tangents)
+    return call.output, pushed, *call.aux
+
+
+def jacrev(
+    func: Callable[..., Any], argnums: Argnums = 0, *, has_aux: bool = False
+) -> Callable[..., Any]:
+    """Return a function that gives the Jacobian, shaped `output.shape + input.shape`.
+
+    It is nested like the output, and within that like the argument at `argnums`.
+    """
+
+    @functools.wraps(func, updated=())
+    def jacobian(*args: Any, **kwargs: Any) -> Any:
+        call = _Linearised(*_of_chosen(func, argnums, args, kwargs), has_aux)
+        outputs, form = flatten(call.output)
+        if any(each.dtype.is_complex for each in (*outputs, *call.inputs)):
+            raise InvalidType("jacrev: expected real tensors; differentiate each part on its own")
+        blocks = []
+        for position, output in enumerate(outputs):
+            count = output.numel()
+            basis = eye(count, dtype=output.dtype, device=output.device)
+            rows = vmap(functools.partial(call.pull_one, position))(
+                basis.view(count, *output.shape)
+            )
+            parts, parts_form = flatten(rows[0] if isinstance(argnums, int) else rows)
+            blocks.append(
+                unflatten(parts_form, [x.reshape(output.shape + x.shape[1:]) for x in parts])
+            )
+        result = unflatten(form, blocks)
+        return (result, *call.aux) if has_aux else result
+
+    return jacobian
+
+
+class _Linearised:
+    """One run of a function, recorded so that it can be differentiated by its arguments."""
+
+    def __init__(self, func: Callable[..., Any], primals: tuple[Any, ...], has_aux: bool) -> None:
+        tensors, self._form = flatten(primals)
+        if not tensors or not all(each.dtype._differentiable for each in tensors):
+            given = next((each for each in tensors if not each.dtype._differentiable), primals)
+            raise InvalidType(f"only floating tensors have a derivative, got {describe(given)}")
+        outer_mode = context.grad_enabled
+        self.inputs = [_marked(each, edge_of(each) if outer_mode else None) for each in tensors]
+        self._input_edges = [edge for each in self.inputs if (edge := edge_of(each))]
+        with GradMode(True):
+            output = func(*unflatten(self._form, self.inputs))
+        if has_aux and not (isinstance(output, tuple) and len(output) == 2):
+            raise InvalidType(f"has_aux needs a pair (output, aux), got {describe(output)}")
+        output, *aux = output if has_aux else (output,)
+        outputs, form = flatten(output)
+        self._specs = [spec_of(each) for each in outputs]
+        self._edges = [edge_of(each) for each in outputs]
+        extras, aux_form = flatten(aux)
+        # A result keeps its history only if that leads to something that an outer pass can reach.
+        own = {node for node, _ in self._input_edges}
+        history = ancestry(edge[0] for each in (*outputs, *extras) if (edge := edge_of(each)))
+        self._is_nested = outer_mode and any(not node.edges for node in history - own)
+        self.output = unflatten(form, self._for_caller(outputs))
+        self.aux = unflatten(aux_form, self._for_caller(extras))
+
+    def pull_back(self, cotangents: Any) -> Any:
+        """Return the gradient of each primal, given a cotangent for each output."""
+        seeds = flatten(cotangents)[0]
+        expected, given = [spec[0] for spec in self._specs], [seed.shape for seed in seeds]
+        if given != expected:
+            raise InvalidArgument(f"expected (co)tangents of shapes {expected}, got {given}")
+        return self._pull(dict(enumerate(seeds)))
+
+    def pull_one(self, position: int, cotangent: Tensor) -> Any:
+        """Like `pull_back`, where every other output's cotangent is zero."""
+        return self._pull({position: cotangent})
+
+    def _pull(self, cotangents: dict[int, Tensor]) -> Any:
+        seeds = [
+            (edge, conform(cotangent, self._specs[position]))
+            for position, cotangent in cotangents.items()
+            if (edge := self._edges[position])
+        ]
+        record = context.grad_enabled and (self._is_nested or any(edge_of(x) for _, x in seeds))
+        found = backpropagate(seeds, set(self._input_edges), retain_graph=True, create_graph=record)
+        grads = [found[e] if e in found else zeros(e[0].outputs[0]) for e in self._input_edges]
+        return unflatten(self._form, grads)
+
+    def _for_caller(self, tensors: list[Tensor]) -> list[Tensor]:
+        return tensors if self._is_nested else [make_alias(each) for each in tensors]
+
+
+def _marked(tensor: Tensor, history: Edge | None) -> Tensor:
+    """Return a copy with a node of its own, at which its gradient is collected."""
+    spec = spec_of(tensor)
+    if history is None:
+        return wrap(read(tensor), (Node((), (spec,)), 0))
+    return wrap(read(tensor), (CustomNode([history], [spec], lambda grads: grads, ()), 0))
+
+
+def _of_chosen(
+    func: Callable[..., Any], argnums: Argnums, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+    """Return `func` as a function of the arguments at `argnums`, and those arguments."""
+    given = as_ints(argnums, "argnums")
+    positions = [each % len(args) for each in given if -len(args) <= each < len(args)]
+    if not given or len(set(positions)) != len(given):
+        raise InvalidArgument(
+            f"argnums {argnums} must be distinct positions among {len(args)} positional arguments"
+        )
+
+    def of_chosen(*chosen: Any) -> Any:
+        replaced = dict(zip(positions, chosen, strict=True))
+        return func(*[replaced.get(position, arg) for position, arg in enumerate(args)], **kwargs)
+
+    return of_chosen, tuple([args[position] for position in positions])
