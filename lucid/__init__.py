@@ -9,6 +9,7 @@ from lucid import (
     fft as fft,
     func as func,
     labeled as labeled,
+    nn as nn,
     testing as testing,
 )
 from lucid._core import dtypes as _dtypes, lifecycle as _lifecycle

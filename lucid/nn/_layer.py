@@ -1,0 +1,53 @@
+"""What the built-in layers share."""
+
+from __future__ import annotations
+
+import inspect
+import math
+
+from lucid._core.devices import DeviceLike
+from lucid._core.dtypes import DTypeLike
+from lucid._core.limits import Shape
+from lucid._tensor import Tensor
+from lucid.nn import init
+from lucid.nn._module import Module
+from lucid.nn._parameter import Parameter, new_parameter
+
+
+class Layer(Module):
+    """A module that keeps its constructor's arguments under their own names, and prints them."""
+
+    def extra_repr(self) -> str:
+        """List the required arguments, and the others where they are not at their default."""
+        shown = []
+        for name, argument in inspect.signature(type(self)).parameters.items():
+            if name in self._parameters and isinstance(argument.default, bool):
+                value: object = self._parameters[name] is not None
+            else:
+                value = vars(self).get(name, argument.default)
+            if not isinstance(value, Tensor) and repr(value) != repr(argument.default):
+                shown.append(f"{name}={value!r}")
+        return ", ".join(shown)
+
+
+class Affine(Layer):
+    """A layer with a weight of shape `(outputs, ...)` and perhaps a bias for each output."""
+
+    weight: Parameter
+    bias: Parameter | None
+
+    def __init__(
+        self, shape: Shape, bias: bool, device: DeviceLike | None, dtype: DTypeLike | None
+    ) -> None:
+        super().__init__()
+        self.weight = new_parameter(shape, device, dtype)
+        self.register_parameter("bias", new_parameter(shape[0], device, dtype) if bias else None)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draw the weight and the bias uniformly from within `1 / sqrt(fan_in)` of zero."""
+        fan_in = math.prod(self.weight.shape[1:])
+        bound = 1 / math.sqrt(fan_in) if fan_in else 0.0
+        init.uniform_(self.weight, -bound, bound)
+        if self.bias is not None:
+            init.uniform_(self.bias, -bound, bound)

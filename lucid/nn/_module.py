@@ -1,0 +1,357 @@
+"""The base class of layers and models."""
+
+from __future__ import annotations
+
+import textwrap
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, ClassVar, Self
+
+from lucid._core import dtypes
+from lucid._core.args import describe
+from lucid._core.context import context
+from lucid._core.devices import DeviceLike
+from lucid._core.dtypes import DTypeLike
+from lucid._core.entry import op
+from lucid._core.errors import InvalidArgument, InvalidType
+from lucid._core.tracing import guard
+from lucid._tensor import Tensor
+from lucid.nn._parameter import Parameter
+from lucid.nn._state import IncompatibleKeys, load, replace_data
+
+_REGISTRIES: dict[str, type] = {"_parameters": Parameter, "_buffers": Tensor}
+
+
+class Module:
+    """A function with parameters. Subclass it, assign layers in `__init__`, and write `forward`.
+
+    A `Parameter` or `Module` that is assigned to an attribute is registered under that name.
+    """
+
+    # Entries of this module's own state that a checkpoint may lack.
+    _optional_state: ClassVar[tuple[str, ...]] = ()
+
+    training: bool
+    _parameters: dict[str, Parameter | None]
+    _buffers: dict[str, Tensor | None]
+    _modules: dict[str, Any]  # a module, or None
+    _non_persistent: set[str]
+    _revision: int  # counts the changes of attributes that make a compiled function stale
+
+    def __init__(self) -> None:
+        vars(self).update(
+            training=True,
+            _parameters={},
+            _buffers={},
+            _modules={},
+            _non_persistent=set(),
+            _revision=0,
+        )
+
+    def _no_forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Compute the result. Call the module itself rather than this method."""
+        raise NotImplementedError(f"{type(self).__name__} defines no forward method")
+
+    forward: Callable[..., Any] = _no_forward  # typed so that a subclass may have any signature
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run `forward`."""
+        if context.trace is not None:
+            self._guard()
+        return self.forward(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        own = vars(self)
+        for registry in _REGISTRIES:
+            if name in own.get(registry, ()):
+                if context.trace is not None:  # the module may be used without being called
+                    self._guard()
+                return own[registry][name]
+        return object.__getattribute__(self, name)  # raises, with a failing property's own message
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        own = vars(self)
+        if isinstance(value, Parameter | Module):
+            self._register("_modules" if isinstance(value, Module) else "_parameters", name, value)
+        elif registry := self._registry_of(name):
+            self._register(registry, name, value)
+        else:
+            if name != "training" and own.get(name, self) is not value:
+                self._changed()
+            object.__setattr__(self, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        if registry := self._registry_of(name):
+            del vars(self)[registry][name]
+            self._non_persistent.discard(name)
+        else:
+            object.__delattr__(self, name)
+        self._changed()
+
+    def __dir__(self) -> list[str]:
+        names = [*super().__dir__(), *self._parameters, *self._buffers, *self._modules]
+        return [name for name in names if name.isidentifier()]
+
+    def __repr__(self) -> str:
+        lines = self.extra_repr().splitlines()
+        lines += [f"({name}): {child!r}" for name, child in self._modules.items()]
+        body = "\n".join(lines)
+        if self._modules or len(lines) > 1:
+            body = f"\n{textwrap.indent(body, '  ')}\n"
+        return f"{type(self).__name__}({body})"
+
+    def extra_repr(self) -> str:
+        """Return the settings that printing the module shows."""
+        return ""
+
+    @op
+    def register_parameter(self, name: str, param: Parameter | None) -> None:
+        """Add a parameter. None reserves the name, and stays out of `state_dict`."""
+        self._add("_parameters", name, param)
+
+    @op
+    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
+        """Add a tensor that moves with the module and is not trained.
+
+        Only a `persistent` one is part of `state_dict`.
+        """
+        self._add("_buffers", name, tensor)
+        (self._non_persistent.discard if persistent else self._non_persistent.add)(name)
+
+    @op
+    def add_module(self, name: str, module: Module | None) -> None:
+        """Add a child, as assigning to an attribute does."""
+        self._add("_modules", name, module)
+
+    register_module = add_module
+
+    @op
+    def get_submodule(self, target: str) -> Module:
+        """Return the module at a dotted path such as `"encoder.0.linear1"`."""
+        module = self
+        for name in target.split(".") if target else ():
+            if not isinstance(module := getattr(module, name), Module):
+                raise AttributeError(f"{name!r} in {target!r} is not a module")
+        return module
+
+    def named_modules(
+        self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Module]]:
+        """Yield this module and all below it, each with its dotted name."""
+        memo = set() if memo is None else memo
+        if self in memo:
+            return
+        if remove_duplicate:
+            memo.add(self)
+        yield prefix, self
+        for name, child in self._modules.items():
+            if child is not None:
+                yield from child.named_modules(memo, _dotted(prefix, name), remove_duplicate)
+
+    def modules(self) -> Iterator[Module]:
+        """Yield this module and all below it, each once."""
+        return (module for _, module in self.named_modules())
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        """Yield the modules directly below this one, with their names."""
+        return self._named("_modules", "", recurse=False, remove_duplicate=True)
+
+    def children(self) -> Iterator[Module]:
+        """Yield the modules directly below this one."""
+        return (child for _, child in self.named_children())
+
+    def named_parameters(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Parameter]]:
+        """Yield the parameters with their dotted names."""
+        return self._named("_parameters", prefix, recurse, remove_duplicate)
+
+    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        """Yield the parameters, a shared one once."""
+        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
+
+    def named_buffers(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Tensor]]:
+        """Yield the buffers with their dotted names."""
+        return self._named("_buffers", prefix, recurse, remove_duplicate)
+
+    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        """Yield the buffers, a shared one once."""
+        return (buffer for _, buffer in self.named_buffers(recurse=recurse))
+
+    def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Tensor]:
+        """Return the parameters and persistent buffers by dotted name.
+
+        The tensors share the module's values, so they follow further training: clone to keep.
+        """
+        return OrderedDict(
+            (prefix + _dotted(path, name), tensor if keep_vars else tensor.detach())
+            for path, module in self.named_modules(remove_duplicate=False)
+            for name, tensor in (*module._parameters.items(), *module._buffers.items())
+            if tensor is not None and name not in module._non_persistent
+        )
+
+    @op
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> IncompatibleKeys:
+        """Copy tensors or arrays into the parameters and buffers. A failure changes nothing.
+
+        Args:
+            state_dict: Values by dotted name, from Lucid, NumPy or PyTorch.
+            strict: Raise for missing and unexpected keys instead of returning them.
+            assign: Take on the dtype and device of each value as well.
+        """
+        optional = {
+            _dotted(path, name)
+            for path, module in self.named_modules(remove_duplicate=False)
+            for name in module._optional_state
+        }
+        return load(self.state_dict(keep_vars=True), optional, state_dict, strict, assign)
+
+    @op
+    def train(self, mode: bool = True) -> Self:
+        """Switch dropout and batch statistics on, or off, here and below."""
+        if not isinstance(mode, bool):
+            raise InvalidType(f"mode must be True or False, got {describe(mode)}")
+        self.training = mode
+        for child in self.children():
+            child.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        """Do `train(False)`. To compute pending parameters, use `lucid.eval(module)`."""
+        return self.train(False)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Freeze or unfreeze every parameter."""
+        for parameter in self.parameters():
+            parameter.requires_grad_(requires_grad)
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drop every parameter's gradient, or fill it with zeros."""
+        for parameter in self.parameters():
+            if set_to_none:
+                parameter.grad = None
+            elif parameter.grad is not None:
+                parameter.grad.detach_().zero_()
+
+    def apply(self, fn: Callable[[Module], object]) -> Self:
+        """Call `fn` on every module, children first."""
+        for child in self.children():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    @op
+    def to(
+        self,
+        *targets: Tensor | DeviceLike | DTypeLike | None,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
+        non_blocking: bool = False,
+    ) -> Self:
+        """Move the parameters, their gradients and the buffers, and cast the floating ones.
+
+        Each stays the same object, so an optimiser keeps working. A failure changes nothing.
+        """
+        updates = []
+        for tensor in (*self.parameters(), *self.buffers()):
+            old = tensor.detach()
+            kept = None if old.dtype._differentiable else old.dtype
+            new = old.to(*targets, kept, device=device, dtype=dtype)
+            if kept is None and not new.dtype._differentiable:
+                raise InvalidType(f"a module takes a floating or complex dtype, got {new.dtype}")
+            if new is not old:
+                updates.append((tensor, new))
+        for tensor, new in updates:
+            replace_data(tensor if tensor.is_leaf else tensor.detach_(), new)
+        return self
+
+    def cpu(self) -> Self:
+        """Do `to("cpu")`."""
+        return self.to("cpu")
+
+    def half(self) -> Self:
+        """Do `to(lucid.float16)`."""
+        return self.to(dtypes.float16)
+
+    def bfloat16(self) -> Self:
+        """Do `to(lucid.bfloat16)`."""
+        return self.to(dtypes.bfloat16)
+
+    def float(self) -> Self:
+        """Do `to(lucid.float32)`."""
+        return self.to(dtypes.float32)
+
+    def double(self) -> Self:
+        """Do `to(lucid.float64)`."""
+        return self.to(dtypes.float64)
+
+    def _tensors(self) -> list[dict[str, Any]]:
+        """Return the tree's own dicts of tensors, for `lucid.eval` and `lucid.compile`."""
+        found: list[dict[str, Any]] = []
+        modules, seen = [self], {id(self), id(None)}
+        for module in modules:
+            found += (module._parameters, module._buffers)
+            for child in module._modules.values():
+                if id(child) not in seen:
+                    seen.add(id(child))
+                    modules.append(child)
+        return found
+
+    def _named(
+        self, registry: str, prefix: str, recurse: bool, remove_duplicate: bool
+    ) -> Iterator[tuple[str, Any]]:
+        seen = set()
+        owners = self.named_modules(None, prefix, remove_duplicate) if recurse else [(prefix, self)]
+        for path, module in owners:
+            for name, member in vars(module)[registry].items():
+                if member is not None and id(member) not in seen:
+                    if remove_duplicate:
+                        seen.add(id(member))
+                    yield _dotted(path, name), member
+
+    def _registry_of(self, name: str) -> str | None:
+        return next((each for each in _REGISTRIES if name in vars(self).get(each, ())), None)
+
+    def _add(self, registry: str, name: str, member: object) -> None:
+        if isinstance(name, str) and hasattr(self, name) and self._registry_of(name) != registry:
+            raise InvalidArgument(f"{type(self).__name__} already has an attribute {name!r}")
+        self._register(registry, name, member)
+
+    def _register(self, registry: str, name: str, member: object) -> None:
+        own, kind, owner = vars(self), _REGISTRIES[registry], type(self).__name__
+        if registry not in own:
+            raise InvalidArgument(f"call super().__init__() before giving {owner} its {name!r}")
+        if not isinstance(name, str) or not name or "." in name:
+            raise InvalidArgument(f"a name must be a non-empty string without '.', got {name!r}")
+        if member is not None and not isinstance(member, kind):
+            raise InvalidType(
+                f"{owner}.{name} must be a {kind.__name__} or None, got {describe(member)}"
+            )
+        if own[registry].get(name, self) is member:  # as after `self.total += x`
+            return
+        if name in own or self._registry_of(name) not in (None, registry):
+            delattr(self, name)
+        own[registry][name] = member
+        self._changed()
+
+    def _guard(self) -> None:
+        """Have a compiled function traced again once this module's settings or members differ."""
+        guard(self._fingerprint)
+
+    def _fingerprint(self) -> tuple[bool, int]:
+        return self.training, self._revision
+
+    def _changed(self) -> None:
+        vars(self)["_revision"] = vars(self).get("_revision", 0) + 1
+
+
+_REGISTRIES["_modules"] = Module
+
+
+def _dotted(prefix: str, name: str) -> str:
+    return f"{prefix}.{name}" if prefix else name

@@ -1,0 +1,164 @@
+"""Losses that compare an input with a target element by element."""
+
+from __future__ import annotations
+
+import mlx.core as mx
+
+from lucid._core.args import as_real, broadcast_shapes
+from lucid._core.casting import cast
+from lucid._core.checks import require
+from lucid._core.dispatch import apply
+from lucid._core.entry import op
+from lucid._core.errors import InvalidArgument, warn
+from lucid._core.promotion import common_dtype, widened
+from lucid._core.tensor import Tensor
+from lucid._core.views import check_broadcast
+from lucid._ops.assignment import where
+from lucid._ops.axes import fractional
+from lucid.nn.functional._activations import logsigmoid
+from lucid.nn.functional._arguments import check_choice, check_shape_of, wide
+
+REDUCTIONS = ("mean", "sum", "none")
+_LOWEST_LOG = -100  # keeps the loss of a certain, wrong answer finite
+_LEAST_VARIANCE = 1e-12  # and its gradient
+
+
+@op
+def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
+    """Return the squared difference: its `"mean"`, its `"sum"`, or (`"none"`) every element."""
+    return _finish(_difference(input, target).square(), reduction, input, target)
+
+
+@op
+def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
+    """Return the absolute difference."""
+    return _finish(_difference(input, target).abs(), reduction, input, target)
+
+
+@op
+def huber_loss(
+    input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0
+) -> Tensor:
+    """Return half the squared difference up to `delta`, continued by a straight line."""
+    if not (delta := as_real(delta, "delta")) > 0:
+        raise InvalidArgument(f"delta must be positive, got {delta}")
+    return _finish(_huber(_difference(input, target), delta), reduction, input, target)
+
+
+@op
+def smooth_l1_loss(
+    input: Tensor, target: Tensor, *, reduction: str = "mean", beta: float = 1.0
+) -> Tensor:
+    """Return `huber_loss` divided by its threshold, `beta`. At 0 that is `l1_loss`."""
+    if not (beta := as_real(beta, "beta")) >= 0:
+        raise InvalidArgument(f"beta must not be negative, got {beta}")
+    difference = _difference(input, target)
+    losses = _huber(difference, beta) / beta if beta else difference.abs()
+    return _finish(losses, reduction, input, target)
+
+
+@op
+def kl_div(
+    input: Tensor, target: Tensor, *, reduction: str = "mean", log_target: bool = False
+) -> Tensor:
+    """Return `target * (log(target) - input)`, for log-probabilities `input`.
+
+    The reduction `"batchmean"` gives the mean Kullback-Leibler divergence of the rows.
+    """
+    check_choice("reduction", reduction, (*REDUCTIONS, "batchmean"))
+    logs, given = wide(input), wide(target)
+    losses = given.exp() * (given - logs) if log_target else given.xlogy(given) - given * logs
+    if reduction == "batchmean":
+        losses, reduction = losses.sum() / (input.shape[0] if input.shape else 1), "none"
+    return _finish(losses, reduction, input, target)
+
+
+@op
+def binary_cross_entropy(
+    input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = "mean"
+) -> Tensor:
+    """Return the cross entropy of yes-or-no probabilities. Checking their range evaluates them."""
+    check_shape_of("target", target, input.shape)
+    operands = wide(input), wide(target)
+    if 0 not in input.shape:
+        require(_find_improbable, *operands, error=_improbable_error)
+    losses = apply(_binary_entropy, *operands, vjp=_binary_entropy_vjp)
+    return _finish(_weighted(losses, weight), reduction, input, target)
+
+
+@op
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    """Return `binary_cross_entropy` of `sigmoid(input)`. `pos_weight` scales the yes side."""
+    check_shape_of("target", target, input.shape)
+    logits, yes = wide(input), wide(target)
+    losses = (yes - 1) * logsigmoid(-logits) - _weighted(yes * logsigmoid(logits), pos_weight)
+    return _finish(_weighted(losses, weight), reduction, input, target)
+
+
+def reduce(losses: Tensor, reduction: str) -> Tensor:
+    """Return the mean of the losses, their sum, or themselves."""
+    check_choice("reduction", reduction, REDUCTIONS)
+    return losses if reduction == "none" else losses.mean() if reduction == "mean" else losses.sum()
+
+
+def _finish(losses: Tensor, reduction: str, input: Tensor, target: Tensor) -> Tensor:
+    return cast(reduce(losses, reduction), common_dtype(input, target))
+
+
+def _difference(input: Tensor, target: Tensor) -> Tensor:
+    if input.shape != target.shape:
+        warn(
+            f"an input of shape {input.shape} and a target of shape {target.shape} broadcast to "
+            f"{broadcast_shapes(input.shape, target.shape)}, which is seldom meant in a loss"
+        )
+    working = widened(fractional(common_dtype(input, target), or_complex=False))
+    return cast(input, working) - cast(target, working)
+
+
+def _weighted(losses: Tensor, weight: Tensor | None) -> Tensor:
+    if weight is None:
+        return losses
+    check_broadcast(weight.shape, losses.shape)
+    return losses * weight
+
+
+def _huber(difference: Tensor, delta: float) -> Tensor:
+    size = difference.abs()
+    inner = difference.clamp(-delta, delta)  # so that the branch not taken cannot overflow
+    return where(size < delta, 0.5 * inner * inner, delta * (size - 0.5 * delta))
+
+
+def _find_improbable(*arrays: mx.array) -> tuple[mx.array, mx.array]:
+    both = mx.stack(list(arrays))
+    worst = mx.where(both.min() < 0, both.min(), both.max())
+    return ~((worst >= 0) & (worst <= 1)), worst
+
+
+def _improbable_error(found: float) -> InvalidArgument:
+    return InvalidArgument(
+        f"input and target must be probabilities from 0 to 1, got {found}; "
+        "for raw scores use binary_cross_entropy_with_logits"
+    )
+
+
+def _logs(p: mx.array) -> tuple[mx.array, mx.array]:
+    return mx.maximum(mx.log(p), _LOWEST_LOG), mx.maximum(mx.log1p(-p), _LOWEST_LOG)
+
+
+def _binary_entropy(p: mx.array, yes: mx.array) -> mx.array:
+    log_yes, log_no = _logs(p)
+    return (yes - 1) * log_no - yes * log_yes
+
+
+def _binary_entropy_vjp(
+    grad: mx.array, result: mx.array, p: mx.array, yes: mx.array
+) -> tuple[mx.array, mx.array]:
+    log_yes, log_no = _logs(p)
+    return grad * (p - yes) / mx.maximum(p * (1 - p), _LEAST_VARIANCE), grad * (log_no - log_yes)

@@ -1,0 +1,179 @@
+"""Filling parameters with starting values. Each function writes in place and returns its tensor."""
+
+from __future__ import annotations
+
+import math
+
+from lucid._core import dtypes
+from lucid._core.args import as_real
+from lucid._core.context import GradMode
+from lucid._core.entry import op
+from lucid._core.errors import InvalidArgument
+from lucid._core.generator import Generator
+from lucid._ops.axes import fractional
+from lucid._ops.creation import eye
+from lucid._ops.random import rand
+from lucid._tensor import Tensor
+
+__all__ = [
+    "calculate_gain",
+    "constant_",
+    "eye_",
+    "kaiming_normal_",
+    "kaiming_uniform_",
+    "normal_",
+    "ones_",
+    "trunc_normal_",
+    "uniform_",
+    "xavier_normal_",
+    "xavier_uniform_",
+    "zeros_",
+]
+
+_LINEAR = ["linear", "sigmoid"]
+_LINEAR += [f"conv{kind}{rank}d" for kind in ("", "_transpose") for rank in (1, 2, 3)]
+_GAINS = {**dict.fromkeys(_LINEAR, 1.0), "tanh": 5 / 3, "relu": math.sqrt(2), "selu": 0.75}
+_FARTHEST_TAIL = 5.0  # in standard deviations; past it, erfinv runs out of float64 digits
+
+_no_grad = GradMode(False)
+
+
+@op
+def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    """Return the factor that keeps the variance through a nonlinearity. `param` is a leak."""
+    if nonlinearity == "leaky_relu":
+        return math.sqrt(2 / (1 + (0.01 if param is None else as_real(param, "param")) ** 2))
+    if nonlinearity not in _GAINS:
+        raise InvalidArgument(
+            f"unknown nonlinearity {nonlinearity!r}; use leaky_relu, {', '.join(_GAINS)}"
+        )
+    return _GAINS[nonlinearity]
+
+
+@op
+@_no_grad
+def constant_(tensor: Tensor, val: float) -> Tensor:
+    """Fill with `val`."""
+    return tensor.fill_(val)
+
+
+@op
+def zeros_(tensor: Tensor) -> Tensor:
+    """Fill with zeros."""
+    return constant_(tensor, 0)
+
+
+@op
+def ones_(tensor: Tensor) -> Tensor:
+    """Fill with ones."""
+    return constant_(tensor, 1)
+
+
+@op
+@_no_grad
+def eye_(tensor: Tensor) -> Tensor:
+    """Fill a matrix with ones on the diagonal and zeros elsewhere."""
+    if tensor.ndim != 2:
+        raise InvalidArgument(f"expected a matrix, got shape {tensor.shape}")
+    return tensor.copy_(eye(*tensor.shape, dtype=tensor.dtype, device=tensor.device))
+
+
+@op
+@_no_grad
+def uniform_(
+    tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None
+) -> Tensor:
+    """Draw uniformly from [a, b)."""
+    return tensor.uniform_(a, b, generator=generator)
+
+
+@op
+@_no_grad
+def normal_(
+    tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None
+) -> Tensor:
+    """Draw from a normal distribution."""
+    return tensor.normal_(mean, std, generator=generator)
+
+
+@op
+@_no_grad
+def trunc_normal_(
+    tensor: Tensor,
+    mean: float = 0.0,
+    std: float = 1.0,
+    a: float = -2.0,
+    b: float = 2.0,
+    generator: Generator | None = None,
+) -> Tensor:
+    """Draw from the part of a normal distribution that lies from `a` to `b`."""
+    fractional(tensor.dtype, or_complex=False)
+    if not (std > 0 and a < b):
+        raise InvalidArgument(f"expected std > 0 and a < b, got std={std}, a={a} and b={b}")
+    low, high = (a - mean) / std, (b - mean) / std
+    if not (low <= _FARTHEST_TAIL and high >= -_FARTHEST_TAIL):
+        raise InvalidArgument(
+            f"[{a}, {b}] lies more than {_FARTHEST_TAIL} standard deviations from the mean {mean}"
+        )
+    first, last = (math.erf(end / math.sqrt(2)) for end in (low, high))
+    shares = rand(tensor.shape, generator=generator, dtype=dtypes.float64, device="cpu")
+    scores = (first + shares * (last - first)).erfinv() * math.sqrt(2)
+    return tensor.copy_((mean + std * scores).clamp(a, b))
+
+
+@op
+def xavier_uniform_(
+    tensor: Tensor, gain: float = 1.0, generator: Generator | None = None
+) -> Tensor:
+    """Draw uniformly, with variance `gain**2` over the mean of fan-in and fan-out."""
+    bound = math.sqrt(3) * _xavier_std(tensor, gain)
+    return uniform_(tensor, -bound, bound, generator)
+
+
+@op
+def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
+    """Draw normally, with the variance of `xavier_uniform_`."""
+    return normal_(tensor, 0, _xavier_std(tensor, gain), generator)
+
+
+@op
+def kaiming_uniform_(
+    tensor: Tensor,
+    a: float = 0,
+    mode: str = "fan_in",
+    nonlinearity: str = "leaky_relu",
+    generator: Generator | None = None,
+) -> Tensor:
+    """Draw uniformly, with variance `calculate_gain(nonlinearity, a)**2` over the chosen fan."""
+    bound = math.sqrt(3) * _kaiming_std(tensor, a, mode, nonlinearity)
+    return uniform_(tensor, -bound, bound, generator)
+
+
+@op
+def kaiming_normal_(
+    tensor: Tensor,
+    a: float = 0,
+    mode: str = "fan_in",
+    nonlinearity: str = "leaky_relu",
+    generator: Generator | None = None,
+) -> Tensor:
+    """Draw normally, with the variance of `kaiming_uniform_`."""
+    return normal_(tensor, 0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
+
+
+def _fans(tensor: Tensor) -> dict[str, int]:
+    if tensor.ndim < 2:
+        raise InvalidArgument(f"fans need at least two dimensions, got shape {tensor.shape}")
+    outputs, inputs, *window = tensor.shape
+    return {"fan_in": inputs * math.prod(window), "fan_out": outputs * math.prod(window)}
+
+
+def _xavier_std(tensor: Tensor, gain: float) -> float:
+    return gain * math.sqrt(2 / max(sum(_fans(tensor).values()), 1))
+
+
+def _kaiming_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> float:
+    fans = _fans(tensor)
+    if mode not in fans:
+        raise InvalidArgument(f"mode must be 'fan_in' or 'fan_out', got {mode!r}")
+    return calculate_gain(nonlinearity, a) / math.sqrt(max(fans[mode], 1))
