@@ -9,7 +9,7 @@ from typing import Any, Literal, cast
 import numpy as np
 import numpy.typing as npt
 
-from lucid._core.args import describe
+from lucid._core.args import describe as describe_value
 from lucid._core.context import Function
 from lucid._core.errors import InvalidArgument, InvalidType, LucidError
 
@@ -47,26 +47,26 @@ def operation(function: Function) -> Function:
     return cast(Function, entry)
 
 
+def describe(value: object) -> str:
+    """Name a wrong argument. A container is too long to quote, so its class stands for it."""
+    kind = type(value)
+    if kind.__name__ not in _CONTAINERS:
+        return describe_value(value)
+    if kind.__module__.startswith("lucid."):
+        return kind.__name__
+    return f"{kind.__module__}.{kind.__name__}; convert it with save_buffer and load_buffer"
+
+
 def expect(value: object, kind: type, what: str) -> None:
     """Raise unless `value` is an instance of `kind`."""
-    if isinstance(value, kind):
-        return
-    given = type(value)
-    if given.__name__ not in _CONTAINERS:
-        found = describe(value)
-    elif given.__module__.startswith("lucid."):
-        found = given.__name__
-    else:
-        found = (
-            f"{given.__module__}.{given.__name__}; convert it through save_buffer and load_buffer"
-        )
-    raise InvalidType(f"{what} must be of type {kind.__name__}, got {found}")
+    if not isinstance(value, kind):
+        raise InvalidType(f"{what} must be of type {kind.__name__}, got {describe(value)}")
 
 
 def as_list(values: Any, kind: type, what: str) -> list[Any]:
     """Return a sequence argument as a list, once each of its items is a `kind`."""
     if type(values).__name__ in _CONTAINERS or not isinstance(values, Iterable):
-        raise InvalidType(f"{what} must be a list of {kind.__name__}, got {type(values).__name__}")
+        raise InvalidType(f"{what} must be a list of {kind.__name__}, got {describe(values)}")
     listed = list(values)
     for position, each in enumerate(listed):
         expect(each, kind, f"{what}[{position}]")

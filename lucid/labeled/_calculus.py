@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lucid._core.args import describe
 from lucid._core.errors import InvalidArgument, InvalidType
 from lucid._core.promotion import Number
 from lucid._core.tensor import Tensor
+from lucid.labeled._arguments import describe
 from lucid.labeled._block import TensorBlock
 from lucid.labeled._differences import require_same_labels, require_same_metadata
 from lucid.labeled._rearranging import take
@@ -24,8 +24,7 @@ def as_scalar(value: object, allowed: str) -> Scalar:
         value = value.item()
     if isinstance(value, Number) or (isinstance(value, Tensor) and not value.shape):
         return value
-    found = "TensorBlock" if isinstance(value, TensorBlock) else describe(value)
-    raise InvalidType(f"B must be {allowed}, got {found}")
+    raise InvalidType(f"B must be {allowed}, got {describe(value)}")
 
 
 def per_gradient_row(factor: Tensor, gradient: TensorBlock) -> Tensor:

@@ -20,10 +20,10 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from lucid._core.args import describe
 from lucid._core.errors import InvalidArgument, InvalidType, LucidError, warn
 from lucid._files.atomic import atomic_write
 from lucid._files.npy import MAGIC, read_npy, write_npy
+from lucid.labeled._arguments import describe
 from lucid.labeled._rows import Rows
 
 File = str | os.PathLike[str] | IO[bytes]
@@ -32,6 +32,7 @@ Buffer = bytes | bytearray | memoryview | npt.NDArray[np.uint8]
 _DATE = (2000, 1, 1, 0, 0, 0)  # fixed, so that equal data gives equal bytes
 _MAX_EXPANSION = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
 _MAX_NESTING = 32
+_DIRECTORY_RECORD = b"PK\x01\x02"
 _GRADIENT_ENTRY = re.compile(r"(.*)gradients/([^/]+)/values\.npy", re.DOTALL)
 _DATA_ENTRY = re.compile(r"(blocks|gradients|components)/.*\.npy")
 _ZIP_FAULTS = (
@@ -114,10 +115,10 @@ def read_block(stream: IO[bytes]) -> BlockRecord:
 def read_map(stream: IO[bytes]) -> MapRecord:
     """Read a file of a map."""
     archive = _archive_of(stream, "a TensorMap")
-    keys = archive.labels("keys.npy")
+    keys, info = archive.labels("keys.npy"), archive.info()
     blocks = [archive.block(f"blocks/{position}/") for position in range(len(keys.rows))]
     archive.check_nothing_is_left()
-    return MapRecord(keys, blocks, archive.info())
+    return MapRecord(keys, blocks, info)
 
 
 def write(file: File, record: Record) -> None:
@@ -155,7 +156,7 @@ class _Archive:
         self._unread = {entry.filename: entry for entry in entries}
         if len(self._unread) < len(entries):
             raise InvalidArgument("the archive has two entries of the same name")
-        _check_sizes(entries, size)
+        _check_directory(entries, size)
         self._gradient_names: dict[str, list[str]] = {}
         for match in filter(None, map(_GRADIENT_ENTRY.fullmatch, self._unread)):
             self._gradient_names.setdefault(match[1], []).append(match[2])
@@ -204,6 +205,9 @@ class _Archive:
         """Refuse arrays that would be dropped in silence. Strays such as .DS_Store may stay."""
         for name in filter(_DATA_ENTRY.fullmatch, self._unread):
             raise InvalidArgument(f"{name!r} belongs to no key, gradient or axis of the data")
+        for name in list(self._unread):
+            with self._entry(name):  # opening tells a stray from an entry whose name is damaged
+                pass
 
     @contextmanager
     def _entry(self, name: str) -> Iterator[tuple[IO[bytes], int]]:
@@ -214,7 +218,7 @@ class _Archive:
             yield stream, entry.file_size
 
 
-def _check_sizes(entries: list[zipfile.ZipInfo], size: int) -> None:
+def _check_directory(entries: list[zipfile.ZipInfo], size: int) -> None:
     room = size  # entries must not share bytes, or a small file could expand without limit
     for entry in entries:
         name = entry.filename
@@ -229,6 +233,8 @@ def _check_sizes(entries: list[zipfile.ZipInfo], size: int) -> None:
         if room < 0 or entry.file_size > entry.compress_size * _MAX_EXPANSION[entry.compress_type]:
             claimed = max(entry.file_size, entry.compress_size)
             raise InvalidArgument(f"{name!r} claims {claimed:,} bytes, more than the archive holds")
+        if _DIRECTORY_RECORD in entry.comment:  # after a damaged length, which zipfile accepts
+            raise InvalidArgument(f"the archive is damaged: {name!r} hides the entries after it")
         if not 0 <= entry.header_offset < size:
             raise InvalidArgument(f"the archive is damaged: it places {name!r} outside the file")
 

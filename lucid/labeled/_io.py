@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from lucid._core.args import describe
 from lucid._core.errors import InvalidType
-from lucid.labeled._arguments import operation
+from lucid.labeled._arguments import describe, operation
 from lucid.labeled._block import TensorBlock
 from lucid.labeled._format import Buffer, File
 from lucid.labeled._labels import Labels
@@ -65,7 +64,5 @@ def save_buffer(data: TensorMap | TensorBlock | Labels, use_numpy: bool = False)
 
 def _stored(data: object) -> Stored:
     if not isinstance(data, Stored):
-        raise InvalidType(
-            f"data must be a TensorMap, TensorBlock or Labels of Lucid's, got {describe(data)}"
-        )
+        raise InvalidType(f"data must be a TensorMap, TensorBlock or Labels, got {describe(data)}")
     return data

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from lucid._core.args import describe
 from lucid._core.errors import InvalidArgument, InvalidIndex, InvalidType, LucidWarning, warn
 from lucid._core.tensor import Tensor
-from lucid.labeled._arguments import AXES, Axis, as_host_array, check_choice, operation
+from lucid.labeled._arguments import AXES, Axis, as_host_array, check_choice, describe, operation
 from lucid.labeled._block import TensorBlock
 from lucid.labeled._labels import Labels, checked_position
 from lucid.labeled._map import TensorMap
@@ -107,9 +106,7 @@ def _was_emptied(old: TensorBlock, new: TensorBlock, axis: Axis) -> bool:
 def _slicers(axis: Axis, selections: Sequence[Selection]) -> list[Slicer]:
     check_choice(axis, AXES, "axis")
     if not isinstance(selections, list | tuple):
-        raise InvalidType(
-            f"selections must be a list of selections, got {type(selections).__name__}"
-        )
+        raise InvalidType(f"selections must be a list of selections, got {describe(selections)}")
     return [_slicer(axis, selection) for selection in selections]
 
 
