@@ -10,6 +10,7 @@ from lucid import (
     func as func,
     labeled as labeled,
     nn as nn,
+    optim as optim,
     testing as testing,
 )
 from lucid._core import dtypes as _dtypes, lifecycle as _lifecycle

@@ -1,0 +1,222 @@
+"""The step that the built-in optimisers share: one kernel per parameter, ready for `compile`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, ClassVar
+
+import mlx.core as mx
+
+from lucid._core import dtypes, tracing
+from lucid._core.args import as_real, describe
+from lucid._core.casting import constant, make_complex
+from lucid._core.context import GradMode
+from lucid._core.dispatch import apply, apply_many
+from lucid._core.errors import InvalidArgument, LucidError
+from lucid._core.promotion import widened
+from lucid._core.tensor import Tensor
+from lucid._core.views import write
+from lucid._ops.importing import tensor
+from lucid.optim._optimizer import Group, Optimizer
+
+Arrays = dict[str, mx.array]
+
+
+class Rule:
+    """The arithmetic of an optimiser. A subclass is a frozen dataclass of on-off switches.
+
+    Switches choose the graph, so `compile` traces again when one changes. Numbers are inputs of
+    the graph, so they may change freely.
+    """
+
+    @classmethod
+    def of(cls, group: Group) -> Rule:
+        """Read the switches of a group."""
+        raise NotImplementedError
+
+    def numbers(self, group: Group) -> dict[str, float]:
+        """Check a group's hyperparameters, and work out the coefficients in double precision."""
+        raise NotImplementedError
+
+    def state_names(self) -> tuple[str, ...]:
+        """Name the tensors that are kept for each parameter."""
+        raise NotImplementedError
+
+    def update(self, param: mx.array, grad: mx.array, state: Arrays, numbers: Arrays) -> mx.array:
+        """Return the new parameter, and put the new state in `state`, which is at first empty."""
+        raise NotImplementedError
+
+
+class KernelOptimizer(Optimizer):
+    """An optimiser that applies a `Rule` to each parameter."""
+
+    _rule: ClassVar[type[Rule]]
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update every parameter that has a gradient.
+
+        `closure`, if given, is called first to compute the gradients, and its result is returned.
+        """
+        loss = None
+        if closure is not None:
+            with GradMode(True):
+                loss = closure()
+        with GradMode(False):
+            # Everything is checked before anything is written.
+            updates = [
+                each for index in range(len(self.param_groups)) for each in self._plan(index)
+            ]
+            for update in updates:
+                update()
+        return loss
+
+    def _tensors(self) -> list[Any]:
+        if type(self).step is not KernelOptimizer.step:
+            return super()._tensors()
+        return [*self._params(), self.state]
+
+    def _plan(self, index: int) -> list[Callable[[], None]]:
+        """Return a function for each parameter of a group, which updates it."""
+
+        def current_rule() -> Rule:
+            return self._rule.of(self.param_groups[index])
+
+        tracing.guard(current_rule)
+        rule = current_rule()
+        numbers = _Numbers(lambda: rule.numbers(self.param_groups[index]))
+        updates: list[Callable[[], None]] = []
+        for param in self.param_groups[index]["params"]:
+            if (grad := param.grad) is not None:
+                state = self.state[param] if rule.state_names() else {}
+                kept = {name: state[name] for name in rule.state_names() if name in state}
+                _check_state(kept, param)
+                inputs = numbers.for_dtype(param.dtype)
+                updates.append(partial(_update, rule, param, grad, state, kept, inputs))
+        return updates
+
+    def _check_group(self, group: Group) -> None:
+        try:
+            if group["differentiable"]:
+                raise InvalidArgument(
+                    "differentiable=True is not supported; write the update with tensor operations"
+                )
+            self._rule.of(group).numbers(group)
+        except LucidError as error:
+            error.op = type(self).__name__
+            raise
+
+    def _loaded_state(self, saved: dict[str, Any], param: Tensor, group: Group) -> dict[str, Any]:
+        names = self._rule.of(group).state_names()
+        saved = {name: value for name, value in saved.items() if value is not None}
+        if saved and (missing := [name for name in names if name not in saved]):
+            raise InvalidArgument(f"the saved state of a {describe(param)} lacks {missing}")
+        kept = {
+            name: tensor(
+                saved[name],
+                dtypes.float32 if name == "step" else widened(param.dtype),
+                param.device,
+            )
+            for name in names
+            if name in saved
+        }
+        _check_state(kept, param)
+        return super()._loaded_state(saved, param, group) | kept
+
+
+class _Numbers:
+    """A group's coefficients as tensors, which `compile` renews before each call."""
+
+    def __init__(self, compute: Callable[[], dict[str, float]]) -> None:
+        self._values: dict[str, float] = {}
+        self._tensors: dict[dtypes.dtype, dict[str, Tensor]] = {}
+        tracing.on_every_call(lambda: self._values.update(compute()))
+
+    def for_dtype(self, param_dtype: dtypes.dtype) -> dict[str, Tensor]:
+        dtype = dtypes.float64 if param_dtype is dtypes.float64 else dtypes.float32
+        if dtype not in self._tensors:
+            self._tensors[dtype] = {
+                name: tracing.on_every_call(partial(self._constant, name, dtype))
+                for name in self._values
+            }
+        return self._tensors[dtype]
+
+    def _constant(self, name: str, dtype: dtypes.dtype) -> Tensor:
+        return constant(self._values[name], dtype)
+
+
+def hyperparameter(value: Any, name: str, below: float = math.inf) -> float:
+    """Return a number that is at least 0 and less than `below`."""
+    number = as_real(value, name)
+    if not 0 <= number < below:
+        limit = "finite" if below == math.inf else f"below {below}"
+        raise InvalidArgument(f"{name} must be at least 0 and {limit}, got {number}")
+    return float(number)
+
+
+def count_step(state: Arrays) -> mx.array:
+    """Add one to the number of steps that a parameter has taken, and return it."""
+    state["step"] = state["step"] + 1 if "step" in state else mx.ones((), mx.float32)
+    return state["step"]
+
+
+def move_average(state: Arrays, name: str, sample: mx.array, weight: mx.array) -> mx.array:
+    """Move a running average, which starts at 0, towards a sample, and return it."""
+    # Not `decay * old + weight * sample`: rounded, those two factors do not add up to 1.
+    old = state.get(name)
+    state[name] = weight * sample if old is None else old + weight * (sample - old)
+    return state[name]
+
+
+def _check_state(kept: dict[str, Tensor], param: Tensor) -> None:
+    for name, value in kept.items():
+        shape = () if name == "step" else param.shape
+        if not isinstance(value, Tensor) or value.shape != shape:
+            raise InvalidArgument(f"{name!r} must have shape {shape}, got {describe(value)}")
+        if value.device is not param.device:
+            raise InvalidArgument(
+                f"a parameter is on '{param.device}' but its {name!r} is on '{value.device}'; "
+                "after moving a model, call optimizer.load_state_dict(optimizer.state_dict())"
+            )
+
+
+def _update(
+    rule: Rule,
+    param: Tensor,
+    grad: Tensor,
+    state: dict[str, Tensor],
+    kept: dict[str, Tensor],
+    numbers: dict[str, Tensor],
+) -> None:
+    names = rule.state_names()
+    kernel = partial(_kernel, rule, tuple(kept), tuple(numbers))
+    inputs = (param, grad, *kept.values(), *numbers.values())
+    results = apply_many(kernel, *inputs) if names else [apply(lambda *a: kernel(*a)[0], *inputs)]
+    write(param, results[0])
+    for name, value in zip(names, results[1:], strict=True):
+        state[name] = write(kept[name], value) if name in kept else value
+
+
+def _kernel(
+    rule: Rule,
+    kept: Sequence[str],
+    number_names: Sequence[str],
+    param: mx.array,
+    grad: mx.array,
+    *rest: mx.array,
+) -> list[mx.array]:
+    state = dict(zip(kept, map(_as_wide_real, rest), strict=False))
+    numbers = dict(zip(number_names, rest[len(kept) :], strict=True))
+    updated = rule.update(_as_wide_real(param), _as_wide_real(grad), state, numbers)
+    results = [updated, *[state[name] for name in rule.state_names()]]
+    if param.dtype == mx.complex64:  # only the count of steps has no dimension
+        return [make_complex(each[0], each[1]) if each.ndim else each for each in results]
+    return [updated.astype(param.dtype), *results[1:]]
+
+
+def _as_wide_real(array: mx.array) -> mx.array:
+    """Widen half precision, in which eps and small squares vanish, and split a complex array."""
+    if array.dtype == mx.complex64:
+        return mx.stack([array.real, array.imag])
+    return array.astype(mx.float32) if array.itemsize < 4 else array
