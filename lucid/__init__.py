@@ -9,6 +9,7 @@ from lucid import (
     fft as fft,
     func as func,
     labeled as labeled,
+    linalg as linalg,
     nn as nn,
     optim as optim,
     testing as testing,
@@ -119,6 +120,7 @@ from lucid._ops.complex_numbers import (
     polar as polar,
     resolve_conj as resolve_conj,
 )
+from lucid._ops.contraction import einsum as einsum, inner as inner, tensordot as tensordot
 from lucid._ops.conversion import (
     clone as clone,
     is_complex as is_complex,
@@ -154,6 +156,7 @@ from lucid._ops.cumulative import (
     diff as diff,
     logcumsumexp as logcumsumexp,
 )
+from lucid._ops.distances import cdist as cdist
 from lucid._ops.division import floor_divide as floor_divide, fmod as fmod, remainder as remainder
 from lucid._ops.exponential import (
     exp as exp,
@@ -223,6 +226,21 @@ from lucid._ops.matrices import (
     triu as triu,
     triu_indices as triu_indices,
 )
+from lucid._ops.matrix_methods import (
+    cholesky as cholesky,
+    cholesky_solve as cholesky_solve,
+    cross as cross,
+    det as det,
+    dist as dist,
+    inverse as inverse,
+    logdet as logdet,
+    matrix_power as matrix_power,
+    norm as norm,
+    pinverse as pinverse,
+    qr as qr,
+    slogdet as slogdet,
+    svd as svd,
+)
 from lucid._ops.moments import (
     corrcoef as corrcoef,
     cov as cov,
@@ -253,7 +271,20 @@ from lucid._ops.powers import (
     square as square,
 )
 from lucid._ops.printing import set_printoptions as set_printoptions
-from lucid._ops.products import matmul as matmul
+from lucid._ops.products import (
+    addmm as addmm,
+    addmv as addmv,
+    baddbmm as baddbmm,
+    bmm as bmm,
+    dot as dot,
+    kron as kron,
+    matmul as matmul,
+    mm as mm,
+    mv as mv,
+    outer as outer,
+    trace as trace,
+    vdot as vdot,
+)
 from lucid._ops.quantiles import (
     median as median,
     nanmedian as nanmedian,

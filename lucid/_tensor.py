@@ -27,6 +27,7 @@ from lucid._ops import (
     clamping,
     comparison,
     complex_numbers,
+    contraction,
     conversion,
     counting,
     creation,
@@ -40,6 +41,7 @@ from lucid._ops import (
     interchange,
     logic,
     matrices,
+    matrix_methods,
     moments,
     normalisation,
     pending,
@@ -407,6 +409,8 @@ class Tensor(TensorBase):
     conj_physical = complex_numbers.conj_physical
     conj_physical_ = in_place(complex_numbers.conj_physical)
 
+    inner = contraction.inner
+
     to = conversion.to
     type_as = conversion.type_as
     cpu = conversion.cpu
@@ -510,6 +514,20 @@ class Tensor(TensorBase):
     triu = matrices.triu
     triu_ = in_place(matrices.triu)
 
+    det = matrix_methods.det
+    slogdet = matrix_methods.slogdet
+    logdet = matrix_methods.logdet
+    inverse = matrix_methods.inverse
+    pinverse = matrix_methods.pinverse
+    cholesky = matrix_methods.cholesky
+    cholesky_solve = matrix_methods.cholesky_solve
+    matrix_power = matrix_methods.matrix_power
+    cross = matrix_methods.cross
+    qr = matrix_methods.qr
+    svd = matrix_methods.svd
+    norm = matrix_methods.norm
+    dist = matrix_methods.dist
+
     var = moments.var
     std = moments.std
     cov = moments.cov
@@ -533,6 +551,20 @@ class Tensor(TensorBase):
     hypot_ = in_place(powers.hypot)
 
     matmul = products.matmul
+    mm = products.mm
+    bmm = products.bmm
+    mv = products.mv
+    dot = products.dot
+    vdot = products.vdot
+    outer = products.outer
+    kron = products.kron
+    trace = products.trace
+    addmm = products.addmm
+    addmm_ = in_place(products.addmm)
+    addmv = products.addmv
+    addmv_ = in_place(products.addmv)
+    baddbmm = products.baddbmm
+    baddbmm_ = in_place(products.baddbmm)
 
     median = quantiles.median
     nanmedian = quantiles.nanmedian

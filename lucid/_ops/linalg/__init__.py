@@ -1,0 +1,1 @@
+"""The functions of `lucid.linalg`, one file per job."""

@@ -1,0 +1,162 @@
+"""Square systems of equations: solving, inverting, and the Cholesky factor."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import mlx.core as mx
+
+from lucid._core.args import broadcast_shapes
+from lucid._core.derivatives import attach
+from lucid._core.entry import op
+from lucid._core.errors import InvalidArgument
+from lucid._core.limits import check_allocation
+from lucid._core.tensor import Tensor
+from lucid._ops.linalg import kernels
+from lucid._ops.linalg.matrices import (
+    Grads,
+    check_factorisable,
+    factorise,
+    fault_codes,
+    identity_like,
+    or_zeros,
+    require_sound,
+)
+from lucid._ops.products import check_same_dtype
+
+_SINGULAR = "is singular (pivot {} is zero); linalg.lstsq and linalg.pinv accept such a matrix"
+_INDEFINITE = "is not positive definite (its leading minor of order {} is not positive)"
+
+
+@op
+def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
+    """Return the `X` with `A @ X == B`, or with `X @ A == B` if not `left`.
+
+    `B` holds vectors if it is 1-d or has the shape `A.shape[:-1]`. A singular or non-finite `A`
+    raises `LinAlgError`.
+    """
+    check_factorisable(A, square=True)
+    if holds_vectors(A, B):
+        if not left:
+            raise InvalidArgument(f"with left=False, B must hold matrices, got shape {B.shape}")
+        return solve(A, B.unsqueeze(-1)).squeeze(-1)
+    check_system(A, B, left)
+    return solved(A, B, checked=True) if left else solved(A.mT, B.mT, checked=True).mT
+
+
+@op
+def solve_triangular(
+    A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
+) -> Tensor:
+    """Like `solve`, reading one triangle of `A`, whose diagonal is ones if `unitriangular`."""
+    check_factorisable(A, square=True)
+    check_system(A, B, left)
+    if left:
+        return substituted(A, B, upper, unitriangular, checked=True)
+    return substituted(A.mT, B.mT, not upper, unitriangular, checked=True).mT
+
+
+@op
+def inv(A: Tensor) -> Tensor:
+    """Return the inverse of each matrix. A singular or non-finite one raises `LinAlgError`."""
+    check_factorisable(A, square=True)
+    return inverted(A, checked=True)
+
+
+@op
+def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
+    """Return the lower triangular `L` with `L @ L.mH == A`, or `L.mH` if `upper`.
+
+    Only that triangle of `A` is read. Unless `A` is positive definite, this raises `LinAlgError`.
+    """
+    check_factorisable(A, square=True)
+
+    def kernel(a: mx.array) -> list[mx.array]:
+        a = kernels.hermitian(a, upper)
+        lower = kernels.cholesky(a)
+        return [lower, fault_codes(a, ~(kernels.diagonal(lower).real > 0))]
+
+    lower, codes = factorise(kernel, A)
+    require_sound(codes, _INDEFINITE)
+    (lower,) = attach([lower], [A], _cholesky_backward, [lower])
+    return lower.mH if upper else lower
+
+
+def holds_vectors(A: Tensor, B: Tensor) -> bool:
+    """Tell whether a right-hand side is one vector, or one for each matrix of `A`."""
+    return B.ndim == 1 or B.shape == A.shape[:-1]
+
+
+def check_system(A: Tensor, B: Tensor, left: bool = True) -> None:
+    """Raise unless `B` holds right-hand sides for the matrices of `A`."""
+    check_same_dtype(A, B)
+    side, name = (-2, "rows") if left else (-1, "columns")
+    if B.ndim < 2 or B.shape[side] != A.shape[side]:
+        raise InvalidArgument(
+            f"for matrices of shape {A.shape} the right-hand side must be matrices with "
+            f"{A.shape[side]} {name}, got shape {B.shape}"
+        )
+    batch = broadcast_shapes(A.shape[:-2], B.shape[:-2])
+    check_allocation((*batch, *B.shape[-2:]), mx.float64.size)
+
+
+# Derivatives call the next three unchecked: they stay lazy, and give NaN for a singular matrix.
+
+
+def solved(A: Tensor, B: Tensor, checked: bool = False) -> Tensor:
+    """Return the `X` with `A @ X == B`."""
+
+    def backward(grads: Grads, A: Tensor, X: Tensor) -> Grads:
+        grad_B = solved(A.mH, or_zeros(grads[0], X))
+        return -(grad_B @ X.mH), grad_B
+
+    X, codes = factorise(_solve_by_lu, A, B)
+    if checked:
+        require_sound(codes, _SINGULAR)
+    return attach([X], [A, B], backward, [A, X])[0]
+
+
+def inverted(A: Tensor, checked: bool = False) -> Tensor:
+    """Return the inverse."""
+    X, codes = factorise(_solve_by_lu, A, identity_like(A))
+    if checked:
+        require_sound(codes, _SINGULAR)
+    return attach([X], [A], lambda grads, X: [-(X.mH @ grads[0] @ X.mH)], [X])[0]
+
+
+def substituted(
+    A: Tensor, B: Tensor, upper: bool, unit: bool = False, checked: bool = False
+) -> Tensor:
+    """Return the `X` with `T @ X == B`, where `T` is a triangle of `A`."""
+
+    def backward(grads: Grads, A: Tensor, X: Tensor) -> Grads:
+        grad_B = substituted(A.mH, or_zeros(grads[0], X), not upper, unit)
+        grad_A = -(grad_B @ X.mH)
+        return grad_A.triu(int(unit)) if upper else grad_A.tril(-int(unit)), grad_B
+
+    X, codes = factorise(partial(_solve_triangle, bool(upper), bool(unit)), A, B)
+    if checked:
+        require_sound(codes, _SINGULAR)
+    return attach([X], [A, B], backward, [A, X])[0]
+
+
+def _solve_by_lu(a: mx.array, b: mx.array) -> list[mx.array]:
+    if not a.size or not b.size:
+        return [a @ b, fault_codes(a)]
+    order, lower, upper = kernels.lu(a)
+    shape = (*mx.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *b.shape[-2:])
+    rows = mx.broadcast_to(order[..., None], shape)
+    b = mx.take_along_axis(mx.broadcast_to(b, shape), rows, -2)
+    x = kernels.solve_triangular(upper, kernels.solve_triangular(lower, b, False), True)
+    return [x, fault_codes(upper, kernels.diagonal(upper) == 0)]
+
+
+def _solve_triangle(upper: bool, unit: bool, a: mx.array, b: mx.array) -> list[mx.array]:
+    a = kernels.triangle(a, upper, unit)
+    return [kernels.solve_triangular(a, b, upper), fault_codes(a, kernels.diagonal(a) == 0)]
+
+
+def _cholesky_backward(grads: Grads, L: Tensor) -> Grads:
+    inner = (L.mH @ or_zeros(grads[0], L)).tril()
+    half = substituted(L.mH, (inner + inner.tril(-1).mH) / 2, upper=True)
+    return [substituted(L.mH, half.mH, upper=True).mH]
