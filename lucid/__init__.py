@@ -6,6 +6,7 @@ import math as _math
 from lucid import (
     _C as _C,
     autograd as autograd,
+    distributed as distributed,
     fft as fft,
     func as func,
     labeled as labeled,

@@ -66,10 +66,12 @@ def read_dlpack(producer: Any) -> HostData:
 
 def adopt(array: mx.array, device: device) -> Value:
     """Make a value that shares an MLX array's memory, and no longer follows that variable."""
+    dtype = dtypes.FROM_MLX[array.dtype]
+    check_allocation(array.shape, dtype.itemsize)
     with lock:
-        value = admit(copy.copy(array), dtypes.FROM_MLX[array.dtype], device, 1, None)
-        evaluate([value])  # now, because its graph may be on a stream of this thread alone
-    return value
+        array = copy.copy(array)
+        evaluate([Value(array, dtype, CPU, 1, None)])  # its stream may be this thread's alone
+        return admit(array, dtype, device, 0, None)
 
 
 def to_numpy(data: Any, dtype: type | None = None) -> npt.NDArray[Any]:
