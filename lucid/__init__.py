@@ -5,6 +5,7 @@ import math as _math
 
 from lucid import (
     _C as _C,
+    array_api as array_api,
     autograd as autograd,
     distributed as distributed,
     fft as fft,

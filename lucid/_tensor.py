@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import importlib
 from collections.abc import Iterator
 from typing import Any, NoReturn, Self
 
@@ -229,6 +230,13 @@ class Tensor(TensorBase):
 
     def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> NDArray[Any]:
         return np.array(conversion.numpy(self), dtype, copy=copy)
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        return importlib.import_module("lucid.array_api._inspection").namespace(api_version)
+
+    def to_device(self, device: DeviceLike, /, *, stream: None = None) -> Tensor:
+        """Return this tensor on a device: `to` under the Array API standard's name."""
+        return conversion.to(self, device=device)
 
     __dlpack__ = interchange.dlpack_capsule
     __dlpack_device__ = interchange.dlpack_device

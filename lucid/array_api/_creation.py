@@ -1,0 +1,194 @@
+"""The standard's creation functions."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from lucid._core import dtypes
+from lucid._core.args import Size, as_int, as_real, as_shape, describe
+from lucid._core.casting import cast
+from lucid._core.devices import DeviceLike
+from lucid._core.dtypes import DTypeLike, as_dtype
+from lucid._core.entry import op
+from lucid._core.errors import InvalidArgument
+from lucid._core.promotion import Number
+from lucid._core.tensor import Tensor
+from lucid._ops import creation, importing, interchange, matrices, repetition
+from lucid._ops.conversion import clone
+
+
+@op
+def asarray(
+    obj: Any,
+    /,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    copy: bool | None = None,
+) -> Tensor:
+    """Return data as a tensor. A tensor keeps its history, and is returned as it is if it fits.
+
+    Anything else is copied, which `copy=False` forbids.
+    """
+    result = importing.as_tensor(obj, dtype, device)
+    if result is obj:
+        return clone(result) if copy else result
+    if copy is not None and not copy:
+        raise InvalidArgument(
+            f"{describe(obj)} cannot become a {result.dtype} tensor on '{result.device}' "
+            "without a copy; pass copy=None"
+        )
+    return result
+
+
+@op
+def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | None = None) -> Tensor:
+    """Return a tensor with the values of another library's array."""
+    return interchange.from_dlpack(x, device=device, copy=copy)
+
+
+@op
+def arange(
+    start: float,
+    /,
+    stop: float | None = None,
+    step: float = 1,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+) -> Tensor:
+    """Return `start, start + step, ...` short of `stop`, or nothing if the step leads away."""
+    if stop is None:
+        start, stop = 0, start
+    start, stop, step = as_real(start, "start"), as_real(stop, "stop"), as_real(step, "step")
+    if (stop < start and step > 0) or (stop > start and step < 0):
+        start = stop = type(start + stop)(0)  # an int or a float, which decides the dtype
+    return creation.arange(start, stop, step, dtype=dtype, device=device)
+
+
+@op
+def linspace(
+    start: Number,
+    stop: Number,
+    /,
+    num: int,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    endpoint: bool = True,
+) -> Tensor:
+    """Return `num` evenly spaced numbers from `start` to `stop`, or to one step short of it."""
+    (count,) = as_shape(num)
+    if endpoint:
+        return creation.linspace(start, stop, count, dtype=dtype, device=device)
+    return creation.linspace(start, stop, count + 1, dtype=dtype, device=device)[:-1]
+
+
+@op
+def eye(
+    n_rows: int,
+    n_cols: int | None = None,
+    /,
+    *,
+    k: int = 0,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+) -> Tensor:
+    """Return a matrix with ones on the diagonal that lies `k` above the main one."""
+    if not as_int(k, "k"):
+        return creation.eye(n_rows, n_cols, dtype=dtype, device=device)
+    shape = (n_rows, n_rows if n_cols is None else n_cols)
+    everywhere = creation.ones(shape, dtype=dtypes.bool_, device=device)
+    return cast(matrices.tril(matrices.triu(everywhere, k), k), as_dtype(dtype))
+
+
+@op
+def full(
+    shape: Size,
+    fill_value: Number,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+) -> Tensor:
+    """Return a tensor filled with one number, whose type gives the dtype unless one is named."""
+    return creation.full(shape, fill_value, dtype=dtype, device=device)
+
+
+@op
+def full_like(
+    x: Tensor,
+    /,
+    fill_value: Number,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+) -> Tensor:
+    """Return `full` with the shape, dtype and device of `x`."""
+    return creation.full_like(x, fill_value, dtype=dtype, device=device)
+
+
+@op
+def zeros(
+    shape: Size, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Tensor:
+    """Return a tensor of zeros."""
+    return creation.zeros(shape, dtype=dtype, device=device)
+
+
+@op
+def zeros_like(
+    x: Tensor, /, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Tensor:
+    """Return `zeros` with the shape, dtype and device of `x`."""
+    return creation.zeros_like(x, dtype=dtype, device=device)
+
+
+@op
+def ones(
+    shape: Size, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Tensor:
+    """Return a tensor of ones."""
+    return creation.ones(shape, dtype=dtype, device=device)
+
+
+@op
+def ones_like(
+    x: Tensor, /, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Tensor:
+    """Return `ones` with the shape, dtype and device of `x`."""
+    return creation.ones_like(x, dtype=dtype, device=device)
+
+
+@op
+def empty(
+    shape: Size, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Tensor:
+    """Return a tensor to be filled in."""
+    return creation.empty(shape, dtype=dtype, device=device)
+
+
+@op
+def empty_like(
+    x: Tensor, /, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Tensor:
+    """Return `empty` with the shape, dtype and device of `x`."""
+    return creation.empty_like(x, dtype=dtype, device=device)
+
+
+@op
+def meshgrid(*arrays: Tensor, indexing: Literal["xy", "ij"] = "xy") -> tuple[Tensor, ...]:
+    """Return each vector spread over the grid that all of them span. The results can be written."""
+    grids = repetition.meshgrid(*arrays, indexing=indexing) if arrays else ()
+    return tuple(map(clone, grids))
+
+
+@op
+def tril(x: Tensor, /, *, k: int = 0) -> Tensor:
+    """Zero the elements above diagonal `k` of each matrix."""
+    return matrices.tril(x, k)
+
+
+@op
+def triu(x: Tensor, /, *, k: int = 0) -> Tensor:
+    """Zero the elements below diagonal `k` of each matrix."""
+    return matrices.triu(x, k)

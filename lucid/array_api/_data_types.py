@@ -1,0 +1,121 @@
+"""The standard's data type functions."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+
+from lucid._core import dtypes, promotion, type_info
+from lucid._core.args import describe
+from lucid._core.devices import DeviceLike
+from lucid._core.dtypes import DTypeLike, Kind, as_dtype
+from lucid._core.entry import op
+from lucid._core.errors import InvalidArgument, InvalidType
+from lucid._core.promotion import Number
+from lucid._core.tensor import Tensor
+from lucid._ops.conversion import to
+
+DTypeKind = dtypes.dtype | str | tuple[dtypes.dtype | str, ...]
+
+_INTEGERS = (*dtypes.SIGNED, *dtypes.UNSIGNED)
+_KINDS = {
+    "bool": (dtypes.bool_,),
+    "signed integer": dtypes.SIGNED,
+    "unsigned integer": dtypes.UNSIGNED,
+    "integral": _INTEGERS,
+    "real floating": dtypes.FLOATS,
+    "complex floating": (dtypes.complex64,),
+    "numeric": (*_INTEGERS, *dtypes.FLOATS, dtypes.complex64),
+}
+
+
+@dataclass(frozen=True)
+class FloatInfo:
+    """The limits of a real floating dtype."""
+
+    bits: int
+    eps: float
+    max: float
+    min: float
+    smallest_normal: float
+    dtype: dtypes.dtype
+
+
+@dataclass(frozen=True)
+class IntegerInfo:
+    """The limits of an integer dtype."""
+
+    bits: int
+    max: int
+    min: int
+    dtype: dtypes.dtype
+
+
+@op
+def astype(
+    x: Tensor, dtype: DTypeLike, /, *, copy: bool = True, device: DeviceLike | None = None
+) -> Tensor:
+    """Return `x` in another dtype. Only with `copy=False` can the result be `x` itself."""
+    return to(x, dtype=dtype, device=device, copy=copy)
+
+
+@op
+def can_cast(from_: DTypeLike | Tensor, to: DTypeLike, /) -> bool:
+    """Tell whether the standard's promotion rules lead from one dtype to the other.
+
+    They never lead from bool to a number, or from an integer to a floating dtype.
+    """
+    source, target = _dtype_of(from_), as_dtype(to)
+    if min(source._kind, Kind.FLOAT) is not min(target._kind, Kind.FLOAT):
+        return False
+    try:
+        return promotion.promote_types(source, target) is target
+    except InvalidType:  # no dtype holds both
+        return False
+
+
+@op
+def finfo(type: DTypeLike | Tensor, /) -> FloatInfo:
+    """Return the limits of a floating dtype, or of the parts of a complex one."""
+    info = type_info.finfo(_dtype_of(type))
+    return FloatInfo(info.bits, info.eps, info.max, info.min, info.tiny, as_dtype(info.dtype))
+
+
+@op
+def iinfo(type: DTypeLike | Tensor, /) -> IntegerInfo:
+    """Return the limits of an integer dtype."""
+    info = type_info.iinfo(_dtype_of(type))
+    return IntegerInfo(info.bits, info.max, info.min, as_dtype(info.dtype))
+
+
+@op
+def isdtype(dtype: dtypes.dtype, kind: DTypeKind) -> bool:
+    """Tell whether `dtype` matches a dtype, a kind such as `"integral"`, or one of a tuple."""
+    kinds = kind if isinstance(kind, tuple) else (kind,)
+    return as_dtype(dtype) in [member for each in kinds for member in _members(each)]
+
+
+@op
+def result_type(*arrays_and_dtypes: Tensor | DTypeLike | Number) -> dtypes.dtype:
+    """Return the dtype that tensors and dtypes promote to. Python numbers only raise its kind."""
+    numbers = [each for each in arrays_and_dtypes if isinstance(each, Number)]
+    typed = [each for each in arrays_and_dtypes if not isinstance(each, Number)]
+    if not typed:
+        raise InvalidArgument("expected at least one tensor or dtype, got none")
+    result = functools.reduce(promotion.promote_types, map(_dtype_of, typed))
+    for own in map(promotion.number_dtype, numbers):
+        result = promotion.promote_types(result, own) if own._kind > result._kind else result
+    return result
+
+
+def _dtype_of(spec: Tensor | DTypeLike) -> dtypes.dtype:
+    return spec.dtype if isinstance(spec, Tensor) else as_dtype(spec)
+
+
+def _members(kind: dtypes.dtype | str) -> tuple[dtypes.dtype, ...]:
+    if isinstance(kind, dtypes.dtype):
+        return (kind,)
+    if not isinstance(kind, str) or kind not in _KINDS:
+        names = ", ".join(map(repr, _KINDS))
+        raise InvalidArgument(f"kind must be a dtype or one of {names}, got {describe(kind)}")
+    return _KINDS[kind]

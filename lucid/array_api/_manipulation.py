@@ -1,0 +1,119 @@
+"""The standard's manipulation functions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from lucid._core import args
+from lucid._core.args import Dims, Size, as_ints, as_tensors, existing_dim, resolve_dims
+from lucid._core.entry import op
+from lucid._core.errors import InvalidArgument
+from lucid._core.limits import Shape
+from lucid._core.tensor import Tensor
+from lucid._ops import join, reordering, repetition, shape as shape_ops, split
+from lucid._ops.conversion import clone
+
+
+@op
+def broadcast_arrays(*arrays: Tensor) -> tuple[Tensor, ...]:
+    """Return views of the tensors in the shape that they broadcast to."""
+    return shape_ops.broadcast_tensors(*arrays) if arrays else ()
+
+
+@op
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    """Return the shape that all the given shapes broadcast to."""
+    return args.broadcast_shapes(*shapes)
+
+
+@op
+def broadcast_to(x: Tensor, /, shape: Size) -> Tensor:
+    """Return a view of `x` in a shape that it broadcasts to."""
+    return shape_ops.broadcast_to(x, shape)
+
+
+@op
+def concat(arrays: Sequence[Tensor], /, *, axis: int | None = 0) -> Tensor:
+    """Join tensors along an existing axis, or flatten and join them if `axis` is None."""
+    if axis is None:
+        return join.cat([shape_ops.reshape(each, -1) for each in as_tensors(arrays)])
+    return join.cat(arrays, axis)
+
+
+@op
+def expand_dims(x: Tensor, /, axis: Dims = 0) -> Tensor:
+    """Return a view with an axis of size 1 at each given position of the result."""
+    positions = as_ints(axis, "axis")
+    for position in sorted(resolve_dims(positions, x.ndim + len(positions))):
+        x = shape_ops.unsqueeze(x, position)
+    return x
+
+
+@op
+def flip(x: Tensor, /, *, axis: Dims | None = None) -> Tensor:
+    """Reverse the order of the elements along the given axes, by default along all."""
+    return reordering.flip(x, dims=range(x.ndim) if axis is None else axis)
+
+
+@op
+def moveaxis(x: Tensor, source: Dims, destination: Dims, /) -> Tensor:
+    """Return a view with some axes in new positions and the rest in their old order."""
+    return shape_ops.movedim(x, source, destination)
+
+
+@op
+def permute_dims(x: Tensor, /, axes: Sequence[int]) -> Tensor:
+    """Return a view with the axes in the given order."""
+    return shape_ops.permute(x, dims=axes)
+
+
+@op
+def repeat(x: Tensor, repeats: int | Tensor, /, *, axis: int | None = None) -> Tensor:
+    """Repeat each slice along `axis` in place, or each element of the flattened tensor."""
+    return repetition.repeat_interleave(x, repeats, axis)
+
+
+@op
+def reshape(x: Tensor, /, shape: Size, *, copy: bool | None = None) -> Tensor:
+    """Return the elements in a new shape: as a view where possible, unless `copy` says which."""
+    if copy is not None and not copy:
+        return shape_ops.view(x, size=shape)
+    return shape_ops.reshape(clone(x) if copy else x, shape=shape)
+
+
+@op
+def roll(x: Tensor, /, shift: Size, *, axis: Dims | None = None) -> Tensor:
+    """Shift elements cyclically. A single `shift` applies to each of the axes."""
+    if axis is None:
+        return reordering.roll(x, shift)
+    shifts, axes = as_ints(shift, "shift"), as_ints(axis, "axis")
+    if len(shifts) == 1:
+        shifts *= len(axes)
+    return reordering.roll(x, shifts, axes) if shifts or axes else clone(x)
+
+
+@op
+def squeeze(x: Tensor, /, axis: Dims) -> Tensor:
+    """Return a view without the given axes, each of which must have size 1."""
+    axes = [existing_dim(x, each) for each in resolve_dims(axis, x.ndim)]
+    if any(x.shape[each] != 1 for each in axes):
+        raise InvalidArgument(f"only axes of size 1 can go, got axis {axis} of shape {x.shape}")
+    return shape_ops.view(x, [size for each, size in enumerate(x.shape) if each not in axes])
+
+
+@op
+def stack(arrays: Sequence[Tensor], /, *, axis: int = 0) -> Tensor:
+    """Join tensors of one shape along a new axis."""
+    return join.stack(arrays, axis)
+
+
+@op
+def tile(x: Tensor, repetitions: Sequence[int], /) -> Tensor:
+    """Lay copies of `x` side by side, so many along each of the last axes."""
+    return repetition.tile(x, dims=repetitions)
+
+
+@op
+def unstack(x: Tensor, /, *, axis: int = 0) -> tuple[Tensor, ...]:
+    """Return a view of each slice along `axis`."""
+    return tuple(split.unbind(x, axis))

@@ -1,0 +1,189 @@
+"""The standard's linear algebra extension."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from lucid._core.args import Dims
+from lucid._core.dtypes import DTypeLike
+from lucid._core.entry import op
+from lucid._core.tensor import Tensor
+from lucid._ops import products as matrix_products
+from lucid._ops.linalg import (
+    determinants,
+    eigen,
+    least_squares,
+    norms,
+    orthogonal,
+    products,
+    systems,
+)
+from lucid.array_api import _statistics
+from lucid.array_api._adapting import promoted, reduced
+from lucid.array_api._linear_algebra import (
+    aligned_vectors,
+    matmul,
+    matrix_transpose,
+    tensordot,
+    vecdot,
+)
+
+__all__ = [
+    "cholesky",
+    "cross",
+    "det",
+    "diagonal",
+    "eig",
+    "eigh",
+    "eigvals",
+    "eigvalsh",
+    "inv",
+    "matmul",
+    "matrix_norm",
+    "matrix_power",
+    "matrix_rank",
+    "matrix_transpose",
+    "outer",
+    "pinv",
+    "qr",
+    "slogdet",
+    "solve",
+    "svd",
+    "svdvals",
+    "tensordot",
+    "trace",
+    "vecdot",
+    "vector_norm",
+]
+
+
+@op
+def cholesky(x: Tensor, /, *, upper: bool = False) -> Tensor:
+    """Return the triangular factor of each positive definite matrix."""
+    return systems.cholesky(x, upper=upper)
+
+
+@op
+def cross(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
+    """Return the cross products of the 3-vectors along `axis`. The other axes broadcast."""
+    return products.cross(*aligned_vectors(x1, x2, axis), dim=axis)
+
+
+@op
+def det(x: Tensor, /) -> Tensor:
+    """Return the determinant of each matrix."""
+    return determinants.det(x)
+
+
+@op
+def diagonal(x: Tensor, /, *, offset: int = 0) -> Tensor:
+    """Return a view of the diagonal that lies `offset` above the main one in each matrix."""
+    return products.diagonal(x, offset=offset)
+
+
+@op
+def eig(x: Tensor, /) -> eigen.EigenResult:
+    """Return the complex eigenvalues and eigenvectors of each matrix."""
+    return eigen.eig(x)
+
+
+@op
+def eigh(x: Tensor, /) -> eigen.EigenResult:
+    """Return the ascending eigenvalues and the eigenvectors of each Hermitian matrix."""
+    return eigen.eigh(x)
+
+
+@op
+def eigvals(x: Tensor, /) -> Tensor:
+    """Return the eigenvalues that `eig` gives."""
+    return eigen.eigvals(x)
+
+
+@op
+def eigvalsh(x: Tensor, /) -> Tensor:
+    """Return the eigenvalues that `eigh` gives."""
+    return eigen.eigvalsh(x)
+
+
+@op
+def inv(x: Tensor, /) -> Tensor:
+    """Return the inverse of each matrix. A singular one raises."""
+    return systems.inv(x)
+
+
+@op
+def matrix_norm(
+    x: Tensor, /, *, keepdims: bool = False, ord: float | Literal["fro", "nuc"] = "fro"
+) -> Tensor:
+    """Return a norm of each matrix."""
+    return norms.matrix_norm(x, ord, keepdim=keepdims)
+
+
+@op
+def matrix_power(x: Tensor, n: int, /) -> Tensor:
+    """Raise each matrix to an integer power."""
+    return products.matrix_power(x, n)
+
+
+@op
+def matrix_rank(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:
+    """Count the singular values of each matrix that exceed `rtol` times its largest."""
+    return least_squares.matrix_rank(x, rtol=rtol)
+
+
+@op
+def outer(x1: Tensor, x2: Tensor, /) -> Tensor:
+    """Return the outer product of two vectors."""
+    return matrix_products.outer(x1, x2)
+
+
+@op
+def pinv(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:
+    """Return pseudo-inverses, leaving out the singular values that `matrix_rank` does."""
+    return least_squares.pinv(x, rtol=rtol)
+
+
+@op
+def qr(x: Tensor, /, *, mode: Literal["reduced", "complete"] = "reduced") -> orthogonal.QRResult:
+    """Factorise each matrix into orthonormal columns `Q` and an upper triangle `R`."""
+    return orthogonal.qr(x, mode)
+
+
+@op
+def slogdet(x: Tensor, /) -> determinants.SlogdetResult:
+    """Return the sign of each determinant and the logarithm of its magnitude."""
+    return determinants.slogdet(x)
+
+
+@op
+def solve(x1: Tensor, x2: Tensor, /) -> Tensor:
+    """Solve `x1 @ result = x2`. Only a 1-D `x2` is a vector; any other holds matrices."""
+    if 1 < x2.ndim < x1.ndim:  # PyTorch could take it for a batch of vectors
+        x2 = x2.reshape((1,) * (x1.ndim - x2.ndim) + x2.shape)
+    return systems.solve(*promoted(x1, x2))
+
+
+@op
+def svd(x: Tensor, /, *, full_matrices: bool = True) -> orthogonal.SVDResult:
+    """Factorise each matrix into `U`, descending singular values `S`, and `Vh`."""
+    return orthogonal.svd(x, full_matrices)
+
+
+@op
+def svdvals(x: Tensor, /) -> Tensor:
+    """Return the singular values that `svd` gives."""
+    return orthogonal.svdvals(x)
+
+
+@op
+def trace(x: Tensor, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Tensor:
+    """Return the `sum` of a diagonal of each matrix."""
+    return _statistics.sum(diagonal(x, offset=offset), axis=-1, dtype=dtype)
+
+
+@op
+def vector_norm(
+    x: Tensor, /, *, axis: Dims | None = None, keepdims: bool = False, ord: float = 2
+) -> Tensor:
+    """Return the norm of the elements along the given axes, by default along all."""
+    return reduced(norms.vector_norm, x, axis, keepdims, ord=ord)
