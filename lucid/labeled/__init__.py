@@ -73,6 +73,7 @@ from lucid.labeled._slicing import (
     split,
     split_block,
 )
+from lucid.labeled._solving import lstsq, solve
 from lucid.labeled._sorting import sort, sort_block, unique_metadata, unique_metadata_block
 
 # `abs`, `pow` and `slice` are public too; `import *` leaves them out, since they shadow builtins.
@@ -114,6 +115,7 @@ __all__ = [
     "load_buffer",
     "load_labels",
     "load_labels_buffer",
+    "lstsq",
     "mean_over_samples",
     "mean_over_samples_block",
     "multiply",
@@ -130,6 +132,7 @@ __all__ = [
     "save",
     "save_buffer",
     "slice_block",
+    "solve",
     "sort",
     "sort_block",
     "split",

@@ -100,6 +100,8 @@ def check_choice(value: object, allowed: Sequence[str], what: str) -> None:
 
 def as_host_array(values: Any, what: str) -> npt.NDArray[Any]:
     """Return an array, a tensor (which is evaluated) or nested lists as a NumPy array."""
+    if hasattr(values, "mask") and np.ma.is_masked(values):
+        raise InvalidArgument(f"{what} must have no masked elements; use .filled() first")
     try:
         return np.asarray(values)
     except LucidError:

@@ -190,6 +190,7 @@ class TensorBlock(Stored):
         ]
         return "\n    ".join(lines)
 
+    @operation
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, TensorBlock):
             return NotImplemented

@@ -164,7 +164,7 @@ class TensorMap(Stored):
         """
         if isinstance(keys_to_move, Labels) and len(keys_to_move):
             raise InvalidArgument("keys_to_move must be names, or Labels without entries")
-        fill = as_number(fill_value, "fill_value")
+        fill = self._as_fill(fill_value)
         return self._merge(
             keys_to_move, partial(_moving.along_samples, fill=fill, sort=sort_samples)
         )
@@ -179,7 +179,7 @@ class TensorMap(Stored):
         entries give every block properties for exactly those entries.
         """
         wanted = keys_to_move if isinstance(keys_to_move, Labels) and len(keys_to_move) else None
-        fill = as_number(fill_value, "fill_value")
+        fill = self._as_fill(fill_value)
         merge = partial(_moving.along_properties, wanted=wanted, fill=fill, sort=sort_samples)
         return self._merge(keys_to_move, merge)
 
@@ -217,6 +217,7 @@ class TensorMap(Stored):
     def __getitem__(self, selection: Key) -> TensorBlock:
         return self.block(selection)
 
+    @operation
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, TensorMap):
             return NotImplemented
@@ -307,6 +308,12 @@ class TensorMap(Stored):
             return self._replace(self._pairwise(other, function))
         scalar = as_scalar(other, f"a TensorMap, {_SCALAR}")
         return self._map(lambda block: function(block, scalar))
+
+    def _as_fill(self, fill_value: Number) -> Number:
+        fill, dtype = as_number(fill_value, "fill_value"), self.dtype
+        if dtype is not None and not dtype._differentiable and (fill.imag or fill.real % 1):
+            raise InvalidArgument(f"a fill_value of {fill} does not fit {dtype}; cast with .to()")
+        return fill
 
     def _merge(self, keys_to_move: Names | Labels, merge: _moving.Merge) -> TensorMap:
         keys, blocks = _moving.merge_blocks(self._keys, self._blocks, keys_to_move, merge)

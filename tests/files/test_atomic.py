@@ -33,6 +33,15 @@ def test_a_link_and_permissions_survive(tmp_path):
     assert stat.S_IMODE(target.stat().st_mode) == 0o600
 
 
+def test_a_read_only_file_is_not_replaced(tmp_path, monkeypatch):
+    path = tmp_path / "data"
+    path.touch(mode=0o400)
+    if os.geteuid() == 0:  # root may write anything
+        monkeypatch.setattr(os, "access", lambda *_: False)
+    with pytest.raises(PermissionError), atomic_write(path):
+        pass
+
+
 def test_a_pipe_is_written_and_not_replaced(tmp_path):
     pipe = tmp_path / "pipe"
     os.mkfifo(pipe)

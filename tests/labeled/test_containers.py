@@ -184,6 +184,12 @@ BAD = [
     (lambda: labels("a a", [[0, 1]]), ValueError, "names must be distinct"),
     (lambda: Labels(["é"], [[0]]), ValueError, "'é' is not a valid name"),
     (lambda: Labels([1], [[0]]), TypeError, r"names\[0\] must be of type str"),
+    (lambda: Labels("a", np.ma.masked_equal([[0], [1]], 1)), ValueError, "no masked elements"),
+    (
+        lambda: atoms_map().to(lucid.int8).keys_to_samples("l", fill_value=0.5),
+        ValueError,
+        "0.5 does not fit",
+    ),
     (lambda: Labels("a", [[0.5]]), TypeError, "must be integers"),
     (lambda: Labels("a", [[2**31]]), ValueError, "fit int32.*2147483648"),
     (lambda: Labels("a", [[2**70]]), ValueError, "fit int32"),

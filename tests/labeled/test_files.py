@@ -102,6 +102,7 @@ OTHER_WRITERS = {
     "deflate": zipped(entries(MAP), zipfile.ZIP_DEFLATED),
     "big-endian": rewritten(lambda array: array.astype(array.dtype.newbyteorder(">"))),
     "Fortran order": rewritten(np.asfortranarray),
+    "a final newline": MAP.save_buffer() + b"\n",
     "another order": zipped(dict(reversed(entries(MAP).items()))),
     "zipped by hand": zipped(
         {"blocks/": "", "blocks/.DS_Store": "", "__MACOSX/blocks/._a.npy": "", **entries(MAP)}
@@ -120,6 +121,7 @@ DAMAGED = {
     "neither 'keys.npy' nor 'values.npy'.*folder/keys.npy": zipped({"folder/keys.npy": ""}),
     "labels are a 1-D array of int32 fields, got .*float64": npy(np.zeros(3)),
     "truncated or damaged": MAP.save_buffer()[:-30],
+    "archive is.* damaged": MAP.save_buffer().replace(b"\n", b"\r\n"),  # sent as text
     "compression method 12": with_directory_field(10, "<H", 12),
     "encrypted": with_directory_field(8, "<H", 1),
     "Bad CRC": with_directory_field(16, "<I", 0),
