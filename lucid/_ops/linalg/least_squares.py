@@ -147,6 +147,7 @@ def _pinv_backward(grads: Grads, A: Tensor, X: Tensor) -> Grads:
     grad = or_zeros(grads[0], X)
     if A.shape[-2] < A.shape[-1]:
         return [each if each is None else each.mH for each in _pinv_backward([grad.mH], A.mH, X.mH)]
-    outside_range = (grad - (grad @ A) @ X).mH @ (X @ X.mH)
-    outside_rows = X.mH @ (X @ (grad - (X @ A) @ grad).mH)
-    return [outside_range + outside_rows - X.mH @ (grad @ X.mH)]
+    spread, mixed = grad.mH @ (X @ X.mH), X @ grad.mH
+    outside_range = spread - A @ (X @ spread)
+    outside_rows = X.mH @ (mixed - mixed @ (X @ A))
+    return [outside_range + outside_rows - X.mH @ mixed.mH]
