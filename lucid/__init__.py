@@ -15,6 +15,7 @@ from lucid import (
     nn as nn,
     optim as optim,
     testing as testing,
+    utils as utils,
 )
 from lucid._core import dtypes as _dtypes, lifecycle as _lifecycle
 from lucid._core.args import broadcast_shapes as broadcast_shapes

@@ -1,0 +1,5 @@
+"""Utilities for training."""
+
+from lucid.utils import data
+
+__all__ = ["data"]

@@ -1,0 +1,73 @@
+"""The kinds of data set."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sized
+from typing import Any, Generic, TypeVar
+
+from lucid._core.args import as_tensors, describe
+from lucid._core.errors import InvalidArgument, InvalidType
+from lucid._core.tensor import Tensor
+from lucid.utils.data._arguments import Indices
+
+Sample = TypeVar("Sample", covariant=True)
+
+
+class Dataset(Generic[Sample]):
+    """Samples that are looked up by index. A subclass defines `__getitem__` and `__len__`."""
+
+    def __getitem__(self, index: Any) -> Sample:
+        raise NotImplementedError(f"{type(self).__name__} must define __getitem__")
+
+
+class IterableDataset(Dataset[Sample]):
+    """Samples that come as a stream. A subclass defines `__iter__`."""
+
+    def __iter__(self) -> Iterator[Sample]:
+        raise NotImplementedError(f"{type(self).__name__} must define __iter__")
+
+
+class TensorDataset(Dataset[tuple[Tensor, ...]]):
+    """Tensors of one length. Sample `i` is the tuple of their rows `i`."""
+
+    def __init__(self, *tensors: Tensor) -> None:
+        shapes = [each.shape for each in as_tensors(tensors)]
+        if not all(shape and shape[0] == shapes[0][0] for shape in shapes):
+            raise InvalidArgument(
+                f"the tensors of a data set must have one size in dimension 0, got shapes {shapes}"
+            )
+        self.tensors = tensors
+
+    def __getitem__(self, index: Any) -> tuple[Tensor, ...]:
+        return tuple([each[index] for each in self.tensors])
+
+    def __len__(self) -> int:
+        return len(self.tensors[0])
+
+
+class Subset(Dataset[Sample]):
+    """The samples of `dataset` at `indices`, which may be a list, an array or a tensor."""
+
+    def __init__(self, dataset: Dataset[Sample], indices: Indices) -> None:
+        self.dataset = dataset
+        self.indices = indices
+
+    def __getitem__(self, index: Any) -> Sample:
+        if isinstance(index, list):
+            return self.dataset[[_plain(self.indices[each]) for each in index]]
+        return self.dataset[_plain(self.indices[index])]
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+
+def sized(dataset: object) -> Sized:
+    """Return a data set whose samples can be counted and looked up, and refuse any other."""
+    if isinstance(dataset, IterableDataset) or not isinstance(dataset, Sized):
+        raise InvalidType(f"expected a data set with indices and a length, got {describe(dataset)}")
+    return dataset
+
+
+def _plain(key: Any) -> Any:
+    """Turn a tensor into Python numbers, which any data set can look up."""
+    return key.tolist() if isinstance(key, Tensor) else key

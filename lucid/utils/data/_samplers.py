@@ -1,0 +1,167 @@
+"""The orders in which samples are visited."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from itertools import islice
+from typing import Any, Generic, TypeGuard, TypeVar
+
+from lucid._core import dtypes
+from lucid._core.args import describe
+from lucid._core.devices import CPU
+from lucid._core.errors import InvalidArgument
+from lucid._core.generator import Generator
+from lucid._core.tensor import Tensor
+from lucid._ops.creation import arange
+from lucid._ops.gather import gather
+from lucid._ops.importing import tensor
+from lucid._ops.join import cat
+from lucid._ops.random import multinomial, randint, randperm
+from lucid.utils.data._arguments import Indices, as_count, as_generator, as_positions
+
+Key = TypeVar("Key", covariant=True)
+
+
+class Sampler(Generic[Key]):
+    """The indices of one epoch. A subclass defines `__iter__`, and `__len__` if it can."""
+
+    def __iter__(self) -> Iterator[Key]:
+        raise NotImplementedError(f"{type(self).__name__} must define __iter__")
+
+
+class TensorSampler(Sampler[int]):
+    """A sampler that draws a whole epoch as one tensor, which the loader never has to read."""
+
+    def __iter__(self) -> Iterator[int]:
+        indices: list[int] = self._draw_epoch().tolist()
+        return iter(indices)
+
+    def _draw_epoch(self) -> Tensor:
+        raise NotImplementedError
+
+
+def draws_tensor(sampler: object) -> TypeGuard[TensorSampler]:
+    """Tell whether `_draw_epoch` speaks for a sampler, as it does unless `__iter__` is replaced."""
+    return isinstance(sampler, TensorSampler) and type(sampler).__iter__ is TensorSampler.__iter__
+
+
+class SequentialSampler(TensorSampler):
+    """Visits every sample in order."""
+
+    def __init__(self, data_source: Sized) -> None:
+        self.data_source = data_source
+
+    def __len__(self) -> int:
+        return len(self.data_source)
+
+    def _draw_epoch(self) -> Tensor:
+        return arange(len(self.data_source), device=CPU)
+
+
+class RandomSampler(TensorSampler):
+    """Visits samples in a new random order each epoch.
+
+    Without `replacement`, a `num_samples` above the length goes through further permutations.
+    """
+
+    def __init__(
+        self,
+        data_source: Sized,
+        replacement: bool = False,
+        num_samples: int | None = None,
+        generator: Generator | None = None,
+    ) -> None:
+        self.data_source = data_source
+        self.replacement = replacement
+        self._num_samples = None if num_samples is None else as_count(num_samples, "num_samples")
+        self.generator = as_generator(generator)
+        self._population()
+
+    @property
+    def num_samples(self) -> int:
+        """The number of indices in an epoch."""
+        return self._num_samples or len(self.data_source)
+
+    def __len__(self) -> int:
+        return self.num_samples
+
+    def _population(self) -> int:
+        if not (size := len(self.data_source)):
+            raise InvalidArgument("cannot draw random samples from an empty data set")
+        return size
+
+    def _draw_epoch(self) -> Tensor:
+        size, count = self._population(), self.num_samples
+        if self.replacement:
+            return randint(size, (count,), generator=self.generator, device=CPU)
+        rounds = [randperm(size, self.generator, device=CPU) for _ in range(0, count, size)]
+        return cat(rounds)[:count]
+
+
+class SubsetRandomSampler(TensorSampler):
+    """Visits the given integer indices in a new random order each epoch."""
+
+    def __init__(self, indices: Indices, generator: Generator | None = None) -> None:
+        self.indices = indices
+        self.generator = as_generator(generator)
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def _draw_epoch(self) -> Tensor:
+        positions = as_positions(self.indices)
+        return gather(positions, 0, randperm(len(positions), self.generator, device=CPU))
+
+
+class WeightedRandomSampler(TensorSampler):
+    """Draws `num_samples` indices, each in proportion to its weight."""
+
+    def __init__(
+        self,
+        weights: Sequence[float] | Tensor,
+        num_samples: int,
+        replacement: bool = True,
+        generator: Generator | None = None,
+    ) -> None:
+        self.weights = tensor(weights, dtypes.float64, CPU)
+        if self.weights.ndim != 1:
+            raise InvalidArgument(f"expected one weight per sample, got {describe(self.weights)}")
+        self.num_samples = as_count(num_samples, "num_samples")
+        self.replacement = replacement
+        self.generator = as_generator(generator)
+
+    def __len__(self) -> int:
+        return self.num_samples
+
+    def _draw_epoch(self) -> Tensor:
+        count = self.num_samples
+        return multinomial(self.weights, count, self.replacement, generator=self.generator)
+
+
+class BatchSampler(Sampler[list[int]]):
+    """Groups another sampler's indices into lists of `batch_size`."""
+
+    def __init__(self, sampler: Iterable[int], batch_size: int, drop_last: bool) -> None:
+        self.sampler = sampler
+        self.batch_size = as_count(batch_size, "batch_size")
+        self.drop_last = drop_last
+
+    def __iter__(self) -> Iterator[list[int]]:
+        return batched(self.sampler, self.batch_size, self.drop_last)
+
+    def __len__(self) -> int:
+        return count_batches(self.sampler, self.batch_size, self.drop_last)
+
+
+def batched(items: Iterable[Key], size: int, drop_last: bool) -> Iterator[list[Key]]:
+    """Yield lists of `size` items, and unless `drop_last` a shorter one of what is left."""
+    remaining = iter(items)
+    while len(batch := list(islice(remaining, size))) == size:
+        yield batch
+    if batch and not drop_last:
+        yield batch
+
+
+def count_batches(items: Any, size: int, drop_last: bool) -> int:
+    """Return how many lists `batched` gives."""
+    return len(items) // size if drop_last else -(-len(items) // size)

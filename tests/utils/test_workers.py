@@ -1,0 +1,146 @@
+"""Workers: order, errors, and that no thread outlives its loop."""
+
+import signal
+import threading
+import time
+
+import pytest
+
+import lucid
+from lucid.utils import data
+from tests.support.processes import run_python
+from tests.utils.datasets import Numbers, Stream, numbers_in, table
+
+either_kind = pytest.mark.parametrize("kind", [Numbers, Stream])
+
+
+def workers():
+    return [each for each in threading.enumerate() if each.name.startswith("lucid-loader")]
+
+
+@pytest.fixture(autouse=True)
+def _no_thread_is_left():
+    yield
+    assert not workers()
+
+
+def test_workers_overlap_and_the_order_holds():
+    later_batch_began = threading.Event()
+
+    def on_lookup(index):
+        if index == 0:
+            assert later_batch_began.wait(30)
+        if index == 4:
+            later_batch_began.set()
+
+    loader = data.DataLoader(Numbers(7, on_lookup), 2, num_workers=2)
+    assert numbers_in(loader) == [[0, 1], [2, 3], [4, 5], [6]]
+
+
+@either_kind
+def test_prefetching_is_bounded(kind):
+    seen, is_ahead = [], threading.Event()
+    dataset = kind(10**4, lambda index: (seen.append(index), index == 3 and is_ahead.set()))
+    batches = iter(data.DataLoader(dataset, num_workers=1, prefetch_factor=3))
+    next(batches)
+    assert is_ahead.wait(30)
+    time.sleep(0.05)
+    assert seen == [0, 1, 2, 3]
+
+
+def test_tensor_data_starts_no_thread():
+    for _ in data.DataLoader(table(4), num_workers=2):
+        assert not workers()
+
+
+def test_workers_inherit_the_device_and_the_grad_mode(device):
+    weight = lucid.ones(1, requires_grad=True)
+    loader = data.DataLoader(
+        range(4), 2, num_workers=2, collate_fn=lambda b: lucid.tensor(b) * weight
+    )
+    with lucid.no_grad():
+        assert [(batch.device, batch.requires_grad) for batch in loader] == [(device, False)] * 2
+
+
+@either_kind
+@pytest.mark.parametrize("error", [KeyError("sample 5"), SystemExit(3)])
+def test_an_exception_reaches_the_caller_in_its_turn(kind, error):
+    def on_lookup(index):
+        if index == 5:
+            raise error
+
+    batches = iter(data.DataLoader(kind(20, on_lookup), 2, num_workers=2))
+    assert numbers_in([next(batches), next(batches)]) == [[0, 1], [2, 3]]
+    with pytest.raises(type(error)) as caught:
+        next(batches)
+    assert caught.value is error and caught.traceback[-1].name == "on_lookup"
+    assert not workers()
+    with pytest.raises(lucid.LucidError, match="ended in an error"):
+        next(batches)
+
+
+@pytest.mark.parametrize("count", [0, 2])
+def test_a_stray_stop_iteration_does_not_end_the_epoch_quietly(count):
+    with pytest.raises(lucid.LucidError, match="StopIteration"):
+        list(data.DataLoader(Numbers(4, lambda _: next(iter([]))), num_workers=count))
+
+
+@either_kind
+def test_leaving_a_loop_stops_workers_within_a_batch(kind):
+    seen = []
+    dataset = kind(4000, lambda index: index < 1000 or (seen.append(index), time.sleep(0.01)))
+    loader = data.DataLoader(dataset, 1000, num_workers=2)
+    for _ in loader:
+        assert workers()
+        break
+    assert not workers() and len(seen) < 1000
+
+
+@either_kind
+def test_an_error_in_the_loop_stops_the_workers(kind):
+    with pytest.raises(ZeroDivisionError):
+        for _ in data.DataLoader(kind(100), num_workers=2):
+            raise ZeroDivisionError
+    assert not workers()
+
+
+@either_kind
+def test_an_interrupt_while_waiting_stops_the_workers_and_loses_no_batch(kind):
+    def on_lookup(index):
+        if index == 100:
+            waiting.wait(30)
+        if index == 105:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        time.sleep(0.01 * (index >= 100))
+
+    waiting = threading.Event()
+    loader = data.DataLoader(kind(200, on_lookup), 100, num_workers=2)
+    with pytest.raises(KeyboardInterrupt):
+        for _ in loader:
+            waiting.set()
+    assert not workers()
+    resumed = data.DataLoader(kind(200), 100)
+    resumed.load_state_dict(loader.state_dict())
+    assert numbers_in(resumed) == [list(range(100, 200))]
+
+
+def test_timeout():
+    loader = data.DataLoader(
+        Numbers(99, lambda _: time.sleep(0.1)), 99, num_workers=1, timeout=0.01
+    )
+    with pytest.raises(lucid.LucidError, match="timeout"):
+        list(loader)
+
+
+def test_the_interpreter_exits_while_workers_evaluate():
+    program = """
+        class Busy(lucid.utils.data.IterableDataset):
+            def __iter__(self):
+                yield from range(10**4)
+                while True:
+                    yield int((lucid.ones(200, 200) @ lucid.ones(200, 200)).sum())
+
+        batches = iter(lucid.utils.data.DataLoader(Busy(), 10**4, num_workers=1))
+        print(len(next(batches)))
+    """
+    assert run_python(program) == "10000"
