@@ -61,6 +61,7 @@ from lucid._core.errors import (
 from lucid._core.generator import Generator as Generator, default_generator as default_generator
 from lucid._core.promotion import can_cast as can_cast, promote_types as promote_types
 from lucid._core.type_info import finfo as finfo, iinfo as iinfo
+from lucid._files.tensors import load as load, save as save
 from lucid._ops.arithmetic import (
     add as add,
     addcdiv as addcdiv,
