@@ -1,6 +1,6 @@
 """Layers and losses, with PyTorch's names, arguments, initialisation and `state_dict` layouts."""
 
-from lucid.nn import functional, init
+from lucid.nn import functional, init, utils
 from lucid.nn._activations import (
     ELU,
     GELU,
@@ -16,7 +16,11 @@ from lucid.nn._activations import (
     Softplus,
     Tanh,
 )
+from lucid.nn._attention import MultiheadAttention
 from lucid.nn._containers import ModuleDict, ModuleList, Sequential
+from lucid.nn._convolution import Conv1d, Conv2d
+from lucid.nn._dropout import Dropout
+from lucid.nn._embedding import Embedding
 from lucid.nn._linear import Flatten, Identity, Linear, Unflatten
 from lucid.nn._losses import (
     BCELoss,
@@ -30,30 +34,59 @@ from lucid.nn._losses import (
     SmoothL1Loss,
 )
 from lucid.nn._module import Module
+from lucid.nn._normalisation import BatchNorm1d, BatchNorm2d, LayerNorm, RMSNorm
 from lucid.nn._parameter import Parameter
+from lucid.nn._pooling import (
+    AdaptiveAvgPool1d,
+    AdaptiveAvgPool2d,
+    AdaptiveMaxPool1d,
+    AdaptiveMaxPool2d,
+    AvgPool1d,
+    AvgPool2d,
+    MaxPool1d,
+    MaxPool2d,
+)
+from lucid.nn._transformer import TransformerEncoderLayer
 
 __all__ = [
     "ELU",
     "GELU",
+    "AdaptiveAvgPool1d",
+    "AdaptiveAvgPool2d",
+    "AdaptiveMaxPool1d",
+    "AdaptiveMaxPool2d",
+    "AvgPool1d",
+    "AvgPool2d",
     "BCELoss",
     "BCEWithLogitsLoss",
+    "BatchNorm1d",
+    "BatchNorm2d",
+    "Conv1d",
+    "Conv2d",
     "CrossEntropyLoss",
+    "Dropout",
+    "Embedding",
     "Flatten",
     "HuberLoss",
     "Identity",
     "KLDivLoss",
     "L1Loss",
+    "LayerNorm",
     "LeakyReLU",
     "Linear",
     "LogSigmoid",
     "LogSoftmax",
     "MSELoss",
+    "MaxPool1d",
+    "MaxPool2d",
     "Mish",
     "Module",
     "ModuleDict",
     "ModuleList",
+    "MultiheadAttention",
     "NLLLoss",
     "Parameter",
+    "RMSNorm",
     "ReLU",
     "ReLU6",
     "Sequential",
@@ -63,7 +96,9 @@ __all__ = [
     "Softmax",
     "Softplus",
     "Tanh",
+    "TransformerEncoderLayer",
     "Unflatten",
     "functional",
     "init",
+    "utils",
 ]

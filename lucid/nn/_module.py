@@ -5,7 +5,9 @@ from __future__ import annotations
 import textwrap
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any, ClassVar, Self
+from weakref import WeakKeyDictionary
 
 from lucid._core import dtypes
 from lucid._core.args import describe
@@ -14,12 +16,13 @@ from lucid._core.devices import DeviceLike
 from lucid._core.dtypes import DTypeLike
 from lucid._core.entry import op
 from lucid._core.errors import InvalidArgument, InvalidType
-from lucid._core.tracing import guard
+from lucid._core.tracing import guard, on_every_call
 from lucid._tensor import Tensor
 from lucid.nn._parameter import Parameter
 from lucid.nn._state import IncompatibleKeys, load, replace_data
 
 _REGISTRIES: dict[str, type] = {"_parameters": Parameter, "_buffers": Tensor}
+_guarded: WeakKeyDictionary[object, set[int]] = WeakKeyDictionary()  # ids of modules, by trace
 
 
 class Module:
@@ -47,6 +50,8 @@ class Module:
             _non_persistent=set(),
             _revision=0,
         )
+        if context.trace is not None:  # made by the traced function, so no caller can change it
+            _guarded.setdefault(context.trace, set()).add(id(self))
 
     def _no_forward(self, *args: Any, **kwargs: Any) -> Any:
         """Compute the result. Call the module itself rather than this method."""
@@ -75,8 +80,12 @@ class Module:
             self._register("_modules" if isinstance(value, Module) else "_parameters", name, value)
         elif registry := self._registry_of(name):
             self._register(registry, name, value)
+        elif name == "training" and context.trace is not None:
+            self._guard()
+            switch = partial(own.__setitem__, name)
+            on_every_call(partial(switch, value), lambda: partial(switch, own[name]))
         else:
-            if name != "training" and own.get(name, self) is not value:
+            if name != "training" and not _same_setting(own.get(name, self), value):
                 self._changed()
             object.__setattr__(self, name, value)
 
@@ -332,16 +341,23 @@ class Module:
             raise InvalidType(
                 f"{owner}.{name} must be a {kind.__name__} or None, got {describe(member)}"
             )
-        if own[registry].get(name, self) is member:  # as after `self.total += x`
+        previous = own[registry].get(name, self)
+        if previous is member:  # as after `self.total += x`
             return
         if name in own or self._registry_of(name) not in (None, registry):
             delattr(self, name)
         own[registry][name] = member
-        self._changed()
+        swaps_tensors = isinstance(previous, Tensor) and member is not None
+        if not (swaps_tensors and context.trace is not None):  # which a replay does too
+            self._changed()
 
     def _guard(self) -> None:
         """Have a compiled function traced again once this module's settings or members differ."""
-        guard(self._fingerprint)
+        if context.trace is not None:
+            seen = _guarded.setdefault(context.trace, set())
+            if id(self) not in seen:  # only the first sight shows what the call starts from
+                seen.add(id(self))
+                guard(self._fingerprint)
 
     def _fingerprint(self) -> tuple[bool, int]:
         return self.training, self._revision
@@ -351,6 +367,11 @@ class Module:
 
 
 _REGISTRIES["_modules"] = Module
+
+
+def _same_setting(old: object, new: object) -> bool:
+    plain = type(old) is type(new) and isinstance(new, int | float | str)
+    return old is new or (plain and old == new)
 
 
 def _dotted(prefix: str, name: str) -> str:

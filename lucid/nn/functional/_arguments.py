@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from lucid._core import dtypes
-from lucid._core.args import as_real, describe
+from lucid._core.args import Size, as_ints, as_real, describe
 from lucid._core.casting import cast
+from lucid._core.devices import CPU
 from lucid._core.errors import InvalidArgument, InvalidType
-from lucid._core.limits import Shape
+from lucid._core.limits import MAX_DIMENSION, Shape
 from lucid._core.promotion import widened
+from lucid._core.streams import metal_is_emulated
 from lucid._core.tensor import Tensor
 from lucid._ops.axes import fractional
 
@@ -45,3 +47,27 @@ def as_fraction(value: float, name: str) -> float:
 def present(*tensors: Tensor | None) -> list[Tensor]:
     """Return the optional arguments that were given."""
     return [tensor for tensor in tensors if tensor is not None]
+
+
+def per_axis(value: Size, rank: int, name: str, least: int) -> tuple[int, ...]:
+    """Return a setting such as a stride, given once or for each spatial dimension."""
+    sizes = as_ints(value, name)
+    if len(sizes) not in (1, rank) or not all(least <= size <= MAX_DIMENSION for size in sizes):
+        counts = "an integer" if rank == 1 else f"one integer or {rank}"
+        raise InvalidArgument(f"{name} must be {counts} from {least} to 2**31 - 1, got {value}")
+    return sizes * (rank // len(sizes))
+
+
+def spatial_axes(input: Tensor, rank: int) -> range:
+    """Return the last `rank` axes of an input with channels and perhaps a batch before them."""
+    if input.ndim - rank not in (1, 2):
+        names = "length" if rank == 1 else "height, width"
+        raise InvalidArgument(
+            f"expected shape (batch, channels, {names}) or (channels, {names}), got {input.shape}"
+        )
+    return range(input.ndim - rank, input.ndim)
+
+
+def on_gpu(input: Tensor) -> bool:
+    """Tell whether a GPU computes this tensor. Its fused kernels keep long sums accurate."""
+    return input.device is not CPU and not metal_is_emulated()

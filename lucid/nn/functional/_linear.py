@@ -11,7 +11,8 @@ from lucid._core.entry import op
 from lucid._core.errors import InvalidArgument
 from lucid._core.tensor import Tensor
 from lucid._core.views import check_broadcast
-from lucid._ops.products import matmul
+from lucid._ops.product_kernels import LONG, matrix_product
+from lucid._ops.products import check_same_dtype, matmul
 
 
 @op
@@ -24,6 +25,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
             f"(out_features, in_features), got {shape} and {features}"
         )
     operands = (input, weight) if bias is None else (input, weight, bias)
+    check_same_dtype(*operands)
     if bias is not None and bias.shape != features[:-1]:
         check_broadcast(bias.shape, shape[:-1] + features[:-1])
     if input.dtype.is_floating_point and len(features) == 2:
@@ -33,9 +35,9 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def _linear(x: mx.array, weight: mx.array, *bias: mx.array) -> mx.array:
-    if bias and bias[0].ndim == 1 and x.ndim > 1 and x.size:
+    if bias and bias[0].ndim == 1 and x.ndim > 1 and x.size and x.shape[-1] <= LONG:
         return mx.addmm(bias[0], x, weight.T)
-    product = mx.matmul(x, weight.T)
+    product = matrix_product(x, weight.T)
     return product + bias[0] if bias else product
 
 
@@ -46,4 +48,4 @@ def _linear_vjp(
     if x.ndim != 2:
         rows = math.prod(x.shape[:-1])
         grads, x = grad.reshape(rows, weight.shape[0]), x.reshape(rows, weight.shape[1])
-    return mx.matmul(grad, weight), mx.matmul(grads.T, x), grad
+    return matrix_product(grad, weight), matrix_product(grads.T, x), grad

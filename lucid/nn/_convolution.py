@@ -1,0 +1,69 @@
+"""Convolution layers. `functional.conv2d` explains the arguments."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from lucid._core.args import Size
+from lucid._core.devices import DeviceLike
+from lucid._core.dtypes import DTypeLike
+from lucid._tensor import Tensor
+from lucid.nn import functional as F
+from lucid.nn._layer import Affine
+from lucid.nn.functional._arguments import check_choice, per_axis
+from lucid.nn.functional._convolution import check_groups, padding_amounts
+from lucid.nn.functional._padding import EDGE_MODES
+
+
+class _Conv(Affine):
+    _rank: ClassVar[int]
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Size | str = 0,
+        dilation: Size = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        rank = self._rank
+        check_groups(groups, in_channels, out_channels)
+        check_choice("padding_mode", padding_mode, ("zeros", *EDGE_MODES))
+        window = per_axis(kernel_size, rank, "kernel_size", 1)
+        super().__init__((out_channels, in_channels // groups, *window), bias, device, dtype)
+        self.in_channels, self.out_channels, self.kernel_size = in_channels, out_channels, window
+        self.stride = per_axis(stride, rank, "stride", 1)
+        self.padding = (
+            padding if isinstance(padding, str) else per_axis(padding, rank, "padding", 0)
+        )
+        self.dilation = per_axis(dilation, rank, "dilation", 1)
+        self.groups, self.padding_mode = groups, padding_mode
+        self._padding_amounts()  # raises for a padding that cannot work
+
+    def forward(self, input: Tensor) -> Tensor:
+        padding: Size | str = self.padding
+        if self.padding_mode != "zeros":
+            input, padding = F.pad(input, self._padding_amounts(), self.padding_mode), 0
+        conv = F.conv1d if self._rank == 1 else F.conv2d
+        return conv(input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
+
+    def _padding_amounts(self) -> list[int]:
+        return padding_amounts(self.padding, self.kernel_size, self.stride, self.dilation)
+
+
+class Conv1d(_Conv):
+    """Slide filters along an input of shape `(batch, in_channels, length)`."""
+
+    _rank = 1
+
+
+class Conv2d(_Conv):
+    """Slide filters over an input of shape `(batch, in_channels, height, width)`."""
+
+    _rank = 2

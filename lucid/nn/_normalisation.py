@@ -1,0 +1,156 @@
+"""Normalisation layers."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from lucid._core import dtypes
+from lucid._core.args import Size, as_shape
+from lucid._core.devices import DeviceLike
+from lucid._core.dtypes import DTypeLike
+from lucid._core.errors import InvalidArgument
+from lucid._core.promotion import widened
+from lucid._ops.creation import ones, zeros
+from lucid._tensor import Tensor
+from lucid.nn import functional as F, init
+from lucid.nn._layer import Layer
+from lucid.nn._parameter import Parameter, new_parameter
+
+
+class _Norm(Layer):
+    weight: Parameter | None
+
+    def __init__(
+        self, size: Size, device: DeviceLike | None, dtype: DTypeLike | None, **wanted: bool
+    ) -> None:
+        super().__init__()
+        for name, is_wanted in wanted.items():
+            self.register_parameter(name, new_parameter(size, device, dtype) if is_wanted else None)
+        _Norm.reset_parameters(self)
+
+    def reset_parameters(self) -> None:
+        """Set the weight to one and the bias to zero."""
+        for name, value in (("weight", 1), ("bias", 0)):
+            if (parameter := self._parameters.get(name)) is not None:
+                init.constant_(parameter, value)
+
+
+class LayerNorm(_Norm):
+    """Give the last dimensions mean 0 and variance 1, then a trained scale and shift."""
+
+    bias: Parameter | None
+
+    def __init__(
+        self,
+        normalized_shape: Size,
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        shape, scaled = as_shape(normalized_shape), elementwise_affine
+        super().__init__(shape, device, dtype, weight=scaled, bias=scaled and bias)
+        self.normalized_shape, self.eps, self.elementwise_affine = shape, eps, scaled
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
+
+
+class RMSNorm(_Norm):
+    """Divide the last dimensions by their root mean square, then apply a trained scale."""
+
+    def __init__(
+        self,
+        normalized_shape: Size,
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        shape = as_shape(normalized_shape)
+        super().__init__(shape, device, dtype, weight=elementwise_affine)
+        self.normalized_shape, self.eps, self.elementwise_affine = shape, eps, elementwise_affine
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.rms_norm(input, self.normalized_shape, self.weight, self.eps)
+
+
+class _BatchNorm(_Norm):
+    _optional_state = ("num_batches_tracked",)  # many published checkpoints predate it
+    _ranks: ClassVar[tuple[int, ...]]
+
+    bias: Parameter | None
+    running_mean: Tensor | None
+    running_var: Tensor | None
+    num_batches_tracked: Tensor | None
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(num_features, device, dtype, weight=affine, bias=affine and bias)
+        self.num_features, self.eps, self.momentum = num_features, eps, momentum
+        self.affine, self.track_running_stats = affine, track_running_stats
+        statistics = {
+            "running_mean": zeros(num_features, device=device, dtype=dtype),
+            "running_var": ones(num_features, device=device, dtype=dtype),
+            "num_batches_tracked": zeros((), device=device, dtype=dtypes.int64),
+        }
+        for name, start in statistics.items():
+            self.register_buffer(name, start if track_running_stats else None)
+
+    def reset_running_stats(self) -> None:
+        """Forget the batches seen so far."""
+        for name, value in (("running_mean", 0), ("running_var", 1), ("num_batches_tracked", 0)):
+            if (buffer := self._buffers[name]) is not None:
+                init.constant_(buffer, value)
+
+    def reset_parameters(self) -> None:
+        """Reset the running statistics, the weight and the bias."""
+        self.reset_running_stats()
+        super().reset_parameters()
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.ndim not in self._ranks:
+            raise InvalidArgument(
+                f"{type(self).__name__}: expected {' or '.join(map(str, self._ranks))} "
+                f"dimensions, with the channels second, got shape {input.shape}"
+            )
+        frozen = self.training and not self.track_running_stats
+        mean, var = (None, None) if frozen else (self.running_mean, self.running_var)
+        seen = self.num_batches_tracked if self.training and not frozen else None
+        momentum: float | Tensor = self.momentum or 0.0
+        if self.momentum is None and seen is not None:
+            momentum = 1 / (seen + 1).to(widened(input.dtype))
+        from_batch = self.training or mean is None
+        result = F.batch_norm(
+            input, mean, var, self.weight, self.bias, from_batch, momentum, self.eps
+        )
+        if seen is not None:
+            seen.add_(1)
+        return result
+
+
+class BatchNorm1d(_BatchNorm):
+    """Like `BatchNorm2d`, for shape `(batch, channels)` or `(batch, channels, length)`."""
+
+    _ranks = (2, 3)
+
+
+class BatchNorm2d(_BatchNorm):
+    """Standardise each channel of shape `(batch, channels, height, width)`, then scale and shift.
+
+    Training uses the batch's statistics and keeps running ones, which `eval()` switches to.
+    With `momentum=None`, those are the plain average over all batches.
+    """
+
+    _ranks = (4,)

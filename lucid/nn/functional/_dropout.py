@@ -1,0 +1,28 @@
+"""Dropout."""
+
+from __future__ import annotations
+
+import mlx.core as mx
+
+from lucid._core import dtypes
+from lucid._core.casting import cast
+from lucid._core.dispatch import apply
+from lucid._core.entry import op, store
+from lucid._core.tensor import Tensor
+from lucid._ops.random import rand
+from lucid.nn.functional._arguments import as_fraction, wide
+
+
+@op
+def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """In training, zero each element with probability `p` and divide the rest by `1 - p`."""
+    if not as_fraction(p, "p") or not training:
+        return input
+    x, scale = wide(input), 1 / (1 - p) if p < 1 else 0.0
+
+    def thinned(array: mx.array, kept: mx.array) -> mx.array:
+        return array * kept * scale
+
+    kept = rand(x.shape, dtype=dtypes.float32, device=x.device) >= p
+    result = apply(thinned, x, kept, vjp=thinned, linear=True)
+    return store(input, result) if inplace else cast(result, input.dtype)

@@ -1,0 +1,182 @@
+"""Rescaling activations by their own statistics."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+
+import mlx.core as mx
+
+from lucid._core import dtypes
+from lucid._core.args import Dims, Size, as_ints, as_real
+from lucid._core.casting import cast
+from lucid._core.context import GradMode
+from lucid._core.dispatch import apply, apply_many, mixed_devices_error
+from lucid._core.entry import op
+from lucid._core.errors import InvalidArgument
+from lucid._core.promotion import widened
+from lucid._core.summation import accurate_sum, divided
+from lucid._core.tensor import Tensor
+from lucid._core.type_info import finfo
+from lucid._ops.linalg.norms import vector_norm
+from lucid.nn.functional._arguments import check_shape_of, on_gpu, present, wide
+
+Axes = tuple[int, ...]
+
+# On the CPU, MLX's own norms keep one running sum along a row, and one across the rows.
+_FUSED_LENGTH = 2**10
+_FUSED_ROWS = 2**13
+
+
+@op
+def layer_norm(
+    input: Tensor,
+    normalized_shape: Size,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Give the last dimensions mean 0 and variance 1, then scale and shift each element."""
+    x, eps = wide(input), _as_eps(eps)
+    axes = _last_axes(x, normalized_shape, weight, bias)
+    if not _fuses(x, axes) or (weight is None and bias is not None):
+        return cast(_affine(_standardise(x, axes, eps)[0], weight, bias), input.dtype)
+
+    def kernel(x: mx.array, w: mx.array | None = None, b: mx.array | None = None) -> mx.array:
+        return mx.fast.layer_norm(x, w, b, eps)
+
+    return cast(apply(kernel, x, *[cast(t, x.dtype) for t in present(weight, bias)]), input.dtype)
+
+
+@op
+def rms_norm(
+    input: Tensor, normalized_shape: Size, weight: Tensor | None = None, eps: float | None = None
+) -> Tensor:
+    """Divide the last dimensions by their root mean square, then scale each element.
+
+    `eps` defaults to the resolution of the dtype that this is computed in.
+    """
+    x = wide(input)
+    least = finfo(x.dtype).eps if eps is None else _as_eps(eps)
+    axes = _last_axes(x, normalized_shape, weight, None)
+    if not _fuses(x, axes):
+        result = x * (x.square().mean(axes, keepdim=True) + least).rsqrt()
+        return cast(_affine(result, weight, None), input.dtype)
+
+    def kernel(x: mx.array, w: mx.array | None = None) -> mx.array:
+        return mx.fast.rms_norm(x, w, least)
+
+    return cast(apply(kernel, x, *[cast(t, x.dtype) for t in present(weight)]), input.dtype)
+
+
+@op
+def batch_norm(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float | Tensor = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Give each channel (dimension 1) mean 0 and variance 1, then scale and shift it.
+
+    In `training`, this uses the batch's own statistics and moves the running ones, in place, the
+    share `momentum` of the way to them. Otherwise it uses the running ones.
+    """
+    x, eps = wide(input), _as_eps(eps)
+    if x.ndim < 2:
+        raise InvalidArgument(f"expected shape (batch, channels, ...), got {x.shape}")
+    named = {"running_mean": running_mean, "running_var": running_var}
+    for name, given in {**named, "weight": weight, "bias": bias}.items():
+        check_shape_of(name, given, x.shape[1:2])
+        if given is not None and wide(given).device is not x.device:
+            raise mixed_devices_error(x.device, given.device)
+    running = present(running_mean, running_var)
+    if len(running) == 1 or not (running or training):
+        raise InvalidArgument("expected running_mean and running_var, or in training neither")
+    axes, upright = (0, *range(2, x.ndim)), (x.shape[1],) + (1,) * (x.ndim - 2)
+    count = math.prod([x.shape[axis] for axis in axes])
+    if not training:
+        mean, var = (cast(each.detach(), x.dtype).reshape(upright) for each in running)
+        result = (x - mean) * (var + eps).rsqrt()
+    elif count == 1:
+        raise InvalidArgument(
+            f"training needs more than one value per channel, got shape {x.shape}; "
+            "use a larger batch (drop_last=True), or eval()"
+        )
+    else:
+        result, mean, var = _standardise(x, axes, eps)
+    scale, shift = (None if each is None else each.reshape(upright) for each in (weight, bias))
+    result = cast(_affine(result, scale, shift), input.dtype)
+    if training and running and count:
+        with GradMode(False):
+            for old, new in zip(running, (mean, var * (count / (count - 1))), strict=True):
+                old.copy_(wide(old) * (1 - momentum) + new.reshape(old.shape) * momentum)
+    return result
+
+
+@op
+def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) -> Tensor:
+    """Divide by the `p`-norm along `dim`, or by `eps` where that is larger."""
+    x = cast(input, widened(input.dtype))
+    return cast(x / vector_norm(x, p, dim, keepdim=True).clamp_min(eps), input.dtype)
+
+
+def _as_eps(eps: float) -> float:
+    if not (number := float(as_real(eps, "eps"))) >= 0:
+        raise InvalidArgument(f"eps must not be negative, got {eps}")
+    return number
+
+
+def _last_axes(x: Tensor, size: Size, weight: Tensor | None, bias: Tensor | None) -> Axes:
+    shape = as_ints(size, "normalized_shape")
+    if not shape or x.shape[-len(shape) :] != shape:
+        raise InvalidArgument(f"expected an input whose shape ends in {shape}, got {x.shape}")
+    check_shape_of("weight", weight, shape)
+    check_shape_of("bias", bias, shape)
+    return tuple(range(x.ndim - len(shape), x.ndim))
+
+
+def _fuses(x: Tensor, axes: Axes) -> bool:
+    """Tell whether `mx.fast` is accurate here. It computes float64 in float32."""
+    if x.dtype is not dtypes.float32 or len(axes) > 1 or 0 in x.shape:
+        return False
+    return (x.shape[-1] <= _FUSED_LENGTH and math.prod(x.shape[:-1]) <= _FUSED_ROWS) or on_gpu(x)
+
+
+def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+    x = x if weight is None else x * weight
+    return x if bias is None else x + bias
+
+
+def _standardise(x: Tensor, axes: Axes, eps: float) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the standard scores, and the mean and biased variance as constants."""
+    kernel, vjp = partial(_standard_scores, axes, eps), partial(_standard_scores_vjp, axes)
+    scores, _, mean, var = apply_many(kernel, x, vjp=vjp)
+    return scores, mean.detach(), var.detach()
+
+
+def _mean(array: mx.array, axes: Axes) -> mx.array:
+    count = math.prod([array.shape[axis] for axis in axes])
+    return divided(accurate_sum(array, axes, keepdims=True), count)
+
+
+def _standard_scores(axes: Axes, eps: float, x: mx.array) -> tuple[mx.array, ...]:
+    rough = _mean(x, axes)
+    centred = x - rough
+    rest = _mean(centred, axes)  # the rounding of a mean that is large beside the spread
+    centred = centred - rest
+    var = _mean(mx.square(centred), axes)
+    scale = mx.rsqrt(var + eps)
+    return centred * scale, scale, rough + rest, var
+
+
+def _standard_scores_vjp(
+    axes: Axes, grads: list[mx.array], results: list[mx.array], x: mx.array
+) -> mx.array:
+    (grad, scale_grad, *_), (scores, scale, *_) = grads, results
+    count = math.prod([x.shape[axis] for axis in axes])
+    along = _mean(grad * scores, axes) + divided(scale_grad * scale, count)
+    return (grad - _mean(grad, axes) - scores * along) * scale

@@ -1,0 +1,58 @@
+"""Helpers for training loops."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+import mlx.core as mx
+
+from lucid._core.args import as_real, as_tensors
+from lucid._core.checks import require
+from lucid._core.context import GradMode
+from lucid._core.entry import op
+from lucid._core.errors import InvalidArgument
+from lucid._core.promotion import common_dtype, widened
+from lucid._ops.creation import zeros
+from lucid._ops.join import stack
+from lucid._ops.linalg.norms import vector_norm
+from lucid._tensor import Tensor
+
+__all__ = ["clip_grad_norm_"]
+
+
+@op
+@GradMode(False)
+def clip_grad_norm_(
+    parameters: Tensor | Iterable[Tensor],
+    max_norm: float,
+    norm_type: float = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Tensor:
+    """Scale the gradients down, in place, so that their joint norm is at most `max_norm`.
+
+    Returns the norm that they had. `error_if_nonfinite` evaluates it, and raises instead of
+    spreading a NaN. `foreach` has no effect.
+    """
+    if not as_real(max_norm, "max_norm") >= 0:
+        raise InvalidArgument(f"max_norm must not be negative, got {max_norm}")
+    listed = [parameters] if isinstance(parameters, Tensor) else list(parameters)
+    distinct = {id(each): each for each in (as_tensors(listed) if listed else ())}.values()
+    grads = [grad for each in distinct if (grad := each.grad) is not None and 0 not in grad.shape]
+    if not grads:
+        return zeros(())
+    order, device = float(norm_type), grads[0].device
+    norms = [vector_norm(grad.to(widened(grad.dtype)), order).to(device) for grad in grads]
+    total = vector_norm(stack(norms), order)
+    if error_if_nonfinite:
+        require(lambda norm: (~(mx.abs(norm) < math.inf), norm), total, error=_nonfinite_error)
+    factor = (max_norm / (total + 1e-6)).clamp(max=1.0)
+    for grad in grads:
+        grad.mul_(factor.to(grad.device))
+    dtype = common_dtype(*grads)
+    return total if dtype.is_complex else total.to(dtype)
+
+
+def _nonfinite_error(norm: float) -> InvalidArgument:
+    return InvalidArgument(f"the norm of the gradients is {norm}, so they cannot be clipped")
