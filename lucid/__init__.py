@@ -61,6 +61,7 @@ from lucid._core.errors import (
 from lucid._core.generator import Generator as Generator, default_generator as default_generator
 from lucid._core.promotion import can_cast as can_cast, promote_types as promote_types
 from lucid._core.type_info import finfo as finfo, iinfo as iinfo
+from lucid._explain import explain as explain
 from lucid._files.tensors import load as load, save as save
 from lucid._ops.arithmetic import (
     add as add,
@@ -439,6 +440,7 @@ from lucid._ops.trigonometry import (
 )
 from lucid._tensor import Tensor as Tensor
 from lucid._transforms.compile import compile as compile
+from lucid._transforms.export import export as export, load_exported as load_exported
 from lucid.autograd._modes import (
     enable_grad as enable_grad,
     inference_mode as inference_mode,

@@ -11,17 +11,22 @@ from lucid._core import dtypes
 from lucid._core.casting import cast
 from lucid._core.entry import in_place, op
 from lucid._core.tensor import Tensor
+from lucid._ops.elementwise import as_operand
 
 Operator = Callable[[Tensor, Any], Tensor]
 
-_OPERANDS = (Tensor, int, float, complex, np.generic, np.ndarray)
+_OPERANDS = (Tensor, int, float, complex)
 
 
 def operator(function: Callable[..., Tensor]) -> Operator:
     """Return `self <op> other`, which lets the other operand try when Lucid does not know it."""
 
     def method(self: Tensor, other: Any) -> Any:
-        return function(self, other) if isinstance(other, _OPERANDS) else NotImplemented
+        if isinstance(other, _OPERANDS):
+            return function(self, other)
+        if isinstance(other, np.ndarray | np.generic):
+            return function(self, as_operand(other, (self,)))
+        return NotImplemented
 
     return method
 

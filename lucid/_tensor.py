@@ -238,6 +238,7 @@ class Tensor(TensorBase):
         """Return this tensor on a device: `to` under the Array API standard's name."""
         return conversion.to(self, device=device)
 
+    __array_function__ = interchange.numpy_function
     __dlpack__ = interchange.dlpack_capsule
     __dlpack_device__ = interchange.dlpack_device
 

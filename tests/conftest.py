@@ -4,19 +4,22 @@ import os
 
 import mlx.core as mx
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 import lucid
 from tests.support import metal_rules
 
 if not metal_rules.HAS_GPU:
     os.environ["LUCID_EMULATE_METAL"] = "1"
+os.environ["SCIPY_ARRAY_API"] = "1"  # read when SciPy is imported
 
 settings.register_profile(
     "lucid",
     deadline=None,
     derandomize="LUCID_TEST_EXAMPLES" not in os.environ,
     database=None,
+    # Shrinking a failure takes minutes here, so only a deliberate longer run does it.
+    phases=list(Phase) if "LUCID_TEST_EXAMPLES" in os.environ else [Phase.explicit, Phase.generate],
     max_examples=int(os.environ.get("LUCID_TEST_EXAMPLES", "100")),
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
@@ -44,3 +47,19 @@ def evaluations(monkeypatch, device):
 @pytest.fixture(autouse=True)
 def _seeded():
     lucid.manual_seed(0)
+
+
+@pytest.fixture
+def unfused():
+    """Replay compiled functions without fusing: each new CPU kernel takes g++ over a second."""
+    mx.disable_compile()
+    yield
+    mx.enable_compile()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_kernel_cache(tmp_path_factory):
+    """MLX writes fused kernels in place, so parallel test processes must not share the folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TMPDIR", str(tmp_path_factory.mktemp("tmp")))
+        yield

@@ -127,6 +127,7 @@ def _through_kernel(
     saved = [_saved(node, each, edge) for each, edge in pairs if isinstance(each, Value)]
     specs = [spec_of(each) if isinstance(each, Value) else each for each in node.inputs]
     is_saved = [isinstance(each, Value) for each in node.inputs]
+    is_selection = any(is_saved) and not all(is_saved)
     wanted = [index for index, is_needed in enumerate(needed) if is_needed]
     kernel, rule, several = node.kernel, node.rule, len(node.outputs) > 1
     first_result, first_input = len(cotangents), len(cotangents) + len(results)
@@ -135,11 +136,13 @@ def _through_kernel(
         inputs = arrays[first_input:]
         parts: Sequence[mx.array | None]
         if rule is None:
-            stored = iter(inputs)
+            stored, seeds = iter(inputs), arrays[:first_result]
             primals = [
                 next(stored) if is_saved[i] else _zeros(spec) for i, spec in enumerate(specs)
             ]
-            parts = _mlx_vjp(kernel, primals, arrays[:first_result], needed)
+            if is_selection:  # repeated indices add up, which half precision stops doing at 256
+                primals, seeds = [_widened(a) for a in primals], tuple(map(_widened, seeds))
+            parts = _mlx_vjp(kernel, primals, seeds, needed)
         else:
             groups = filter(None, (arrays[:first_result], arrays[first_result:first_input]))
             given = rule(*[group if several else group[0] for group in groups], *inputs)
@@ -199,6 +202,10 @@ def _without_broadcast(layout: Layout, grad: mx.array) -> tuple[Layout, mx.array
     pairs = zip(layout.shape, layout.strides, strict=True)
     shape = tuple([size if stride else min(size, 1) for size, stride in pairs])
     return layout._replace(shape=shape), sum_to_shape(grad, shape)
+
+
+def _widened(array: mx.array) -> mx.array:
+    return array.astype(mx.float32) if array.dtype in (mx.float16, mx.bfloat16) else array
 
 
 def _zeros(spec: Spec) -> mx.array:

@@ -1,4 +1,4 @@
-"""Keeping MLX's worker threads from hanging a forked child or aborting the exit."""
+"""What Lucid does for the process as a whole: at import, around a fork and at exit."""
 
 import atexit
 import math
@@ -11,8 +11,18 @@ from lucid._core.limits import largest_allocation
 from lucid._core.streams import lock, streams
 
 
+_MLX_CPU_CACHE = 32 * 2**20
+_CACHE_BYTES = 128 * 2**20
+
+
 def install() -> None:
     """Register the handlers. Importing Lucid does this once."""
+    # A result that MLX's small CPU cache cannot serve takes longer to page in than to compute.
+    if (
+        not mx.metal.is_available()
+        and (limit := mx.set_cache_limit(_CACHE_BYTES)) != _MLX_CPU_CACHE
+    ):
+        mx.set_cache_limit(limit)  # the user's own choice
     os.register_at_fork(before=_finish_work, after_in_parent=lock.release, after_in_child=_renew)
     atexit.register(lambda gate: None, _ExitGate())
 

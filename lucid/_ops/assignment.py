@@ -4,19 +4,15 @@ from __future__ import annotations
 
 from typing import overload
 
-import mlx.core as mx
-
-from lucid._core import dtypes
 from lucid._core.args import as_number, describe
 from lucid._core.casting import cast, cast_and_move, constant
-from lucid._core.dispatch import rearrange
 from lucid._core.entry import op
-from lucid._core.errors import InvalidArgument, InvalidType
+from lucid._core.errors import InvalidArgument
 from lucid._core.promotion import common_dtype
 from lucid._core.tensor import Tensor
 from lucid._core.views import write
 from lucid._ops.elementwise import Operand, as_operand
-from lucid._ops.indexing import mask_positions
+from lucid._ops.indexing import choose, mask_positions
 
 
 @op
@@ -40,7 +36,7 @@ def zero_(input: Tensor) -> Tensor:
 @op
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """Return `input` with a number or a 0-d tensor wherever the broadcast `mask` is true."""
-    return _choose(mask, fill_value(value, input), input)
+    return choose(mask, fill_value(value, input), input)
 
 
 @overload
@@ -63,7 +59,7 @@ def where(
         cast(each, dtype) if isinstance(each, Tensor) else constant(each, dtype)
         for each in operands
     )
-    return _choose(condition, chosen, rest)
+    return choose(condition, chosen, rest)
 
 
 def fill_value(value: Operand, input: Tensor) -> Tensor:
@@ -73,15 +69,3 @@ def fill_value(value: Operand, input: Tensor) -> Tensor:
     if value.shape:
         raise InvalidArgument(f"value must be a number or a 0-d tensor, got {describe(value)}")
     return cast_and_move(value, input.dtype, input.device)
-
-
-def _choose(mask: Tensor, chosen: Tensor, rest: Tensor) -> Tensor:
-    if mask.dtype is not dtypes.bool_:
-        raise InvalidType(f"expected a bool mask, got {mask.dtype}; compare, or cast with .bool()")
-    return rearrange(
-        lambda a, b, at: mx.where(at, a, b),
-        chosen,
-        rest,
-        by=[mask],
-        vjp=lambda grad, at: (mx.where(at, grad, 0), mx.where(at, 0, grad), None),
-    )

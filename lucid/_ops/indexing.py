@@ -99,10 +99,7 @@ def put(input: Tensor, key: Any, value: Any, accumulate: bool) -> None:
             move(first, view.device), first.shape + (1,) * (view.ndim - dim - first.ndim)
         )
         with lock:
-            write(
-                view,
-                rearrange(lambda old, new, at: mx.where(at, new, old), view, source, by=[mask]),
-            )
+            write(view, choose(mask, source, view))
         return
     picks = _resolve(selection)
     source = _without_leading_ones(source, picks.shape)
@@ -114,6 +111,19 @@ def put(input: Tensor, key: Any, value: Any, accumulate: bool) -> None:
             write(view, apply(kernel, view, source, *picks.indices, linear=True))
         else:
             write(view, rearrange(kernel, view, source, by=picks.indices))
+
+
+def choose(mask: Tensor, chosen: Tensor, rest: Tensor) -> Tensor:
+    """Do `where` for one dtype. MLX's own rule would leak a NaN into the unchosen gradient."""
+    if mask.dtype is not dtypes.bool_:
+        raise InvalidType(f"expected a bool mask, got {mask.dtype}; compare, or cast with .bool()")
+    return rearrange(
+        lambda a, b, at: mx.where(at, a, b),
+        chosen,
+        rest,
+        by=[mask],
+        vjp=lambda grad, at: (mx.where(at, grad, 0), mx.where(at, 0, grad), None),
+    )
 
 
 def mask_positions(mask: Tensor) -> list[Tensor]:

@@ -19,6 +19,7 @@ from lucid._core.streams import lock
 from lucid._core.tape import ancestry, spec_of
 from lucid._core.tensor import Tensor, wrap
 from lucid._core.tracing import Undo, escaped_error, on_every_call
+from lucid._transforms.batching import batched
 from lucid._transforms.program import assemble
 from lucid._transforms.trace import Check, Effect, Input, Signature, Trace
 
@@ -57,7 +58,7 @@ class Graph:
             self._kernel = self.program.fused(trace.uses_cpu)
         else:
             flags = [input in batch.inputs for input in self.inputs]
-            self._kernel, self._has_batch = self.program.batched(batch.size, flags)
+            self._kernel, self._has_batch = batched(self.program, batch.size, flags)
         history = ancestry(edge[0] for edge in self.edges if edge)
         self._sources = [each for each in trace.inputs if each.edge and each.edge[0] in history]
         self._is_released = any(node.is_released() for node in history)

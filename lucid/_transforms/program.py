@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import subprocess
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple
 
 import mlx.core as mx
@@ -46,7 +45,7 @@ class Program:
         for kernel, reads, fills, on, _ in self.instructions:
             with mx.stream(streams[on.type]):
                 results = kernel(*[slots[slot] for slot in reads])
-            slots.update(zip(fills, _listed(results), strict=True))
+            slots.update(zip(fills, listed(results), strict=True))
         return [slots[slot] for slot in self.outputs]
 
     @property
@@ -70,18 +69,6 @@ class Program:
             pieces.append(Instruction(mx.compile(piece.__call__), reads, fills, piece.device, ()))
             needed_later.update(reads)
         return replace(self, instructions=pieces[::-1])
-
-    def batched(self, size: int, has_batch: Sequence[bool]) -> tuple[Program, list[bool]]:
-        """Return this program for inputs with a leading batch, and which outputs then have one."""
-        batched = {slot for slot, flag in zip(self.inputs, has_batch, strict=True) if flag}
-        instructions = []
-        for each in self.instructions:
-            flags = [slot in batched for slot in each.reads]
-            if any(flags):
-                batched.update(each.fills)
-                each = each._replace(kernel=partial(_over_batch, each, size, flags))
-            instructions.append(each)
-        return replace(self, instructions=instructions), [slot in batched for slot in self.outputs]
 
 
 def assemble(steps: Sequence[Step], outputs: Sequence[Value]) -> tuple[Program, list[Value]]:
@@ -112,7 +99,8 @@ def has_compiler() -> bool:
         return False
 
 
-def _listed(results: mx.array | Sequence[mx.array]) -> Sequence[mx.array]:
+def listed(results: mx.array | Sequence[mx.array]) -> Sequence[mx.array]:
+    """Return a kernel's result, or results, as a sequence."""
     return [results] if isinstance(results, mx.array) else results
 
 
@@ -122,30 +110,7 @@ def _fenced(instruction: Instruction) -> Instruction:
         return instruction
 
     def kernel(*arrays: mx.array) -> list[mx.array]:
-        results = _listed(instruction.kernel(*arrays))
+        results = listed(instruction.kernel(*arrays))
         return [mx.contiguous(each, allow_col_major=True) for each in results]
 
     return instruction._replace(kernel=kernel)
-
-
-def _over_batch(
-    instruction: Instruction, size: int, has_batch: Sequence[bool], *arrays: mx.array
-) -> Sequence[mx.array]:
-    def kernel(*sample: mx.array) -> list[mx.array]:
-        return list(_listed(instruction.kernel(*sample)))
-
-    if not size:
-        return [mx.zeros((0, *shape), dtype) for shape, dtype in instruction.results]
-    pairs = list(zip(arrays, has_batch, strict=True))
-    empty = any(not a.size for a in arrays) or any(0 in shape for shape, _ in instruction.results)
-    if not empty:
-        if not any(mx.issubdtype(array.dtype, mx.inexact) for array in arrays):
-            # MLX's bitwise ops read out of bounds unless both operands have the batch.
-            pairs = [
-                (a if flag else mx.broadcast_to(a, (size, *a.shape)), True) for a, flag in pairs
-            ]
-        axes = tuple([0 if flag else None for _, flag in pairs])
-        with suppress(ValueError, RuntimeError):  # MLX has no batching rule for some primitives
-            return list(mx.vmap(kernel, axes)(*[array for array, _ in pairs]))
-    samples = [kernel(*[a[i] if flag else a for a, flag in pairs]) for i in range(size)]
-    return [mx.stack(list(results)) for results in zip(*samples, strict=True)]

@@ -109,3 +109,10 @@ def test_clip_and_wrap_never_evaluate(evaluations, mode):
     unknown = (lucid.rand(4) * 100).long()
     lucid.gather(lucid.arange(3), 0, unknown, mode=mode)
     assert not evaluations
+
+
+@pytest.mark.parametrize("shape", [(2,), (2, 8)])
+def test_half_precision_gradients_of_repeated_indices_do_not_stall(device, shape):
+    x = lucid.zeros(shape, dtype=lucid.bfloat16, requires_grad=True)
+    x[lucid.zeros(1024, dtype=lucid.int64)].sum().backward()
+    assert x.grad.reshape(2, -1)[:, 0].tolist() == [1024, 0]

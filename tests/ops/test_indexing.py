@@ -191,3 +191,11 @@ def test_assigning_a_number_through_a_mask_is_lazy(evaluations):
     x[x > 1] = 0
     assert not evaluations
     assert x.tolist() == [0, 1, 0, 0]
+
+
+def test_an_overwritten_element_gets_no_gradient_not_even_nan(device):
+    x = lucid.ones(2, requires_grad=True)
+    y = x * 1
+    y[lucid.tensor([True, False])] = 0
+    y.backward(lucid.tensor([lucid.nan, 1]))
+    assert x.grad.tolist() == [0, 1]

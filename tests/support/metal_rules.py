@@ -2,14 +2,16 @@
 
 import contextlib
 import functools
+import re
 import struct
 from concurrent.futures import ThreadPoolExecutor
 
 import mlx.core as mx
 
-from lucid._core.streams import streams
+from lucid._core import dispatch
+from lucid._core.streams import has_gpu, streams
 
-HAS_GPU = mx.metal.is_available() and mx.device_count(mx.gpu) > 0
+HAS_GPU = has_gpu()
 
 CPU_ONLY_LINALG = [
     name for name in dir(mx.linalg) if name[0] != "_" and name not in ("norm", "cross")
@@ -33,16 +35,19 @@ def default_stream_trapped():
 
 
 def enforce(monkeypatch, scratch_file):
-    """Inspect every graph before it is evaluated, and every factorisation as it is built."""
-    evaluate = mx.eval
+    """Inspect every kernel that is added to the graph on Metal."""
+    extend_graph = dispatch._extend_graph
 
-    def inspect_then_evaluate(*arrays):
-        flat = [a for each in arrays for a in (each if isinstance(each, list) else [each])]
-        faults = faults_in(flat, scratch_file)
-        assert not faults, f"Metal would refuse: {faults}"
-        evaluate(*arrays)
+    def extend_and_inspect(kernel, values, device):
+        extended = extend_graph(kernel, values, device)
+        refused_anyway = any(array.dtype == mx.float64 for array in extended[0])
+        if device == "metal" and not refused_anyway:
+            with mx.stream(streams["metal"]):
+                faults = _faults_in(kernel, [value.array for value in values], scratch_file)
+            assert not faults, f"Metal would refuse: {faults}"
+        return extended
 
-    monkeypatch.setattr(mx, "eval", inspect_then_evaluate)
+    monkeypatch.setattr(dispatch, "_extend_graph", extend_and_inspect)
     for name in CPU_ONLY_LINALG:
         monkeypatch.setattr(mx.linalg, name, _only_on_cpu(getattr(mx.linalg, name)))
 
@@ -56,14 +61,39 @@ def _only_on_cpu(function):
     return guarded
 
 
-def faults_in(arrays, scratch_file):
-    """Return what is wrong with the pending graph behind `arrays`."""
-    faults = []
-    for node, stream in _pending_nodes(arrays, scratch_file):
-        if stream == _index(streams["metal"]):
-            faults += [f"{node['name']}: {why}" for why in _refusals(node)]
-        elif stream != _index(streams["cpu"]):
-            faults.append(f"{node['name']}: on MLX's default stream")
+def _faults_in(kernel, arrays, scratch_file):
+    """Return the primitives of a kernel that Metal refuses and that are not routed to the CPU.
+
+    MLX reports dtypes only to a callback, and streams only to a file. There each primitive's name
+    follows its stream: three int32s, of which the first is the index.
+    """
+
+    def traced(_, *inputs):
+        results = kernel(*inputs)
+        return [results] if isinstance(results, mx.array) else list(results)
+
+    events, inputs = [], [mx.array(0), *arrays]
+    try:
+        mx.export_function(events.append, traced, *inputs)
+    except (ValueError, RuntimeError) as error:
+        if "Unable to" not in str(error):  # LU and fused kernels cannot be exported
+            raise
+        return []
+    nodes = [event for event in events if event["type"] == "primitive"]
+    suspects = {node["name"] for node in nodes if any(_refusals(node))}
+    if suspects:
+        mx.export_function(str(scratch_file), traced, *inputs)
+    faults, cpu = [], _index(streams["cpu"])
+    for name in suspects:
+        named = [node for node in nodes if node["name"] == name]
+        pattern = rb"(?s)(.{4}).{8}" + re.escape(struct.pack("<Q", len(name)) + name.encode())
+        indices = [
+            int.from_bytes(x, "little") for x in re.findall(pattern, scratch_file.read_bytes())
+        ]
+        if len(indices) != len(named):  # two exports may merge different duplicates
+            indices = [cpu if cpu in indices else None] * len(named)
+        on_metal = [node for node, index in zip(named, indices, strict=True) if index != cpu]
+        faults += [f"{name}: {why}" for node in on_metal for why in _refusals(node)]
     return faults
 
 
@@ -82,27 +112,6 @@ def _refusals(node):
         yield "complex64"
     if name in ("Sort", "ArgSort", "Partition", "ArgPartition") and dtypes[0] == mx.bool_:
         yield "bool"
-
-
-def _pending_nodes(arrays, scratch_file):
-    """Yield each pending primitive with its stream's index.
-
-    MLX reports dtypes only to a callback and streams only to a file, where each primitive's name
-    follows its stream: three int32s, of which the first is the index.
-    """
-    events = []
-    try:
-        mx.export_function(events.append, lambda _: arrays, mx.array(0))
-        mx.export_function(str(scratch_file), lambda _: arrays, mx.array(0))
-    except (ValueError, RuntimeError) as error:
-        if "Unable to" not in str(error):  # LU and fused kernels cannot be exported
-            raise
-        return
-    exported, position = scratch_file.read_bytes(), 0
-    for node in (event for event in events if event["type"] == "primitive"):
-        name = node["name"].encode()
-        position = exported.index(struct.pack("<Q", len(name)) + name, position + 1)
-        yield node, struct.unpack_from("<i", exported, position - 12)[0]
 
 
 def _index(stream):

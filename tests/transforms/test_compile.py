@@ -1,0 +1,342 @@
+import collections
+import dataclasses
+import math
+import threading
+
+import mlx.core as mx
+import numpy as np
+import pytest
+
+import lucid
+from lucid._transforms import program
+from tests.support.processes import run_python
+
+pytestmark = pytest.mark.usefixtures("unfused")
+
+
+def counted(function, **options):
+    """Compile a function, and count how often its Python runs."""
+    runs = []
+
+    def wrapper(*args, **kwargs):
+        runs.append(1)
+        return function(*args, **kwargs)
+
+    return lucid.compile(wrapper, **options), runs
+
+
+def test_it_traces_once_for_each_kind_of_call(device):
+    mean, runs = counted(lambda x, scale=1: x.sum() * scale / x.shape[0])
+    results = [mean(lucid.full((n,), value)).item() for n in (2, 6) for value in (1.0, 3.0)]
+    assert (results, len(runs)) == ([1, 3, 1, 3], 2)
+    assert mean(lucid.arange(2), scale=4).item() == 2
+    signs = [math.copysign(1, mean(lucid.ones(2), scale=zero).item()) for zero in (0.0, -0.0)]
+    assert (signs, len(runs)) == ([1, -1], 5)
+
+
+@dataclasses.dataclass
+class Sample:
+    x: object
+    label: str
+
+
+def test_nested_arguments_and_results(device):
+    @lucid.compile
+    def f(tree, *, sample):
+        total = tree["a"][0] + tree["b"][1] + sample.x
+        return collections.OrderedDict(top=total.max(0), rest=[sample.label, None, (total, total)])
+
+    for n in range(2):
+        x = lucid.arange(3) + n
+        result = f({"a": [x], "b": (1, x * 2)}, sample=Sample(x, "name"))
+        assert result["top"].values.item() == 4 * (2 + n)
+        assert result["rest"][:2] == ["name", None]
+        assert result["rest"][2][0] is result["rest"][2][1]
+    with pytest.raises(TypeError, match="NumPy array"):
+        f(np.ones(2), sample=None)
+
+
+def test_dtypes_and_devices_of_results(device):
+    f = lucid.compile(lambda x: (x[::-1], x.to("cpu", lucid.float64) / 3, x.to("metal").bool()))
+    reversed_, third, flags = f(lucid.tensor([-8, 0], dtype=lucid.int4))
+    assert (reversed_.dtype, reversed_.device, reversed_.tolist()) == (lucid.int4, device, [0, -8])
+    assert (third.device, third.tolist()) == ("cpu", [-8 / 3, 0])
+    assert (flags.device, flags.tolist()) == ("metal", [True, False])
+
+
+def test_random_draws_are_those_of_the_uncompiled_function(device):
+    own = lucid.Generator()
+
+    def draw():
+        reseeded = lucid.rand(1, generator=lucid.Generator().manual_seed(3))
+        lucid.rand(1)  # unused, but it still moves the generator on
+        return lucid.cat([lucid.randperm(4), lucid.randn(2, generator=own), reseeded])
+
+    results = []
+    for function in (draw, lucid.compile(draw)):
+        lucid.manual_seed(1), own.manual_seed(2)
+        results.append([function().tolist() for _ in range(3)] + lucid.rand(1).tolist())
+    assert results[0] == results[1]
+    assert results[1][0] != results[1][1]
+
+
+def test_written_arguments_are_written_back(device):
+    def write(x, log):
+        x[0] = 5
+        x += 1
+        log["total"] = x.sum()
+        return x
+
+    f, runs = counted(write)
+    base = lucid.zeros(2, 2)
+    for row in base:
+        log = {}
+        assert f(row, log) is row
+    assert (base.tolist(), log["total"].item(), len(runs)) == ([[6, 1], [6, 1]], 7, 1)
+
+
+def test_state_is_updated_in_place_or_replaced_in_its_container(device):
+    count, memory = lucid.zeros(()), {"sum": lucid.zeros(2)}
+
+    def step(x):
+        count.add_(1)
+        memory["sum"] = memory["sum"] + x
+        memory.setdefault("first", x * 1)
+
+    f, runs = counted(step, state=[count, memory])
+    for n in range(1, 5):
+        f(lucid.full((2,), float(n)))
+    assert (count.item(), memory["sum"].tolist(), memory["first"].tolist()) == (4, [10, 10], [1, 1])
+    assert len(runs) == 2
+
+
+@pytest.mark.parametrize(
+    "clear", [lambda w: setattr(w, "grad", None), lambda w: w.grad.zero_(), None]
+)
+def test_a_training_step(device, clear):
+    def train(wrap):
+        w = lucid.tensor([1.0, -1.0], requires_grad=True)
+
+        def step(x):
+            loss = ((x * w).sum() - 1) ** 2
+            loss.backward()
+            w.data -= 0.01 * w.grad
+            if clear:
+                clear(w)
+            return loss
+
+        step = wrap(step, state=[w])
+        losses = [step(lucid.tensor([1.0, n])).item() for n in range(4)]
+        return losses, w.tolist(), None if w.grad is None else w.grad.tolist()
+
+    assert train(lucid.compile) == train(lambda step, state: step)
+
+
+def test_gradients_of_any_order_flow_to_arguments_and_outside_tensors(device):
+    def results(wrap):
+        x, w = (lucid.tensor([0.5, 2.0], requires_grad=True) for _ in range(2))
+
+        def f(a):
+            a.mul_(w)
+            return (a.tanh() * lucid.rand(2)).sum(), a.argmax(), w.detach() * 2
+
+        lucid.manual_seed(0)
+        argument = x * 3
+        y, position, constant = wrap(f)(argument)
+        assert not position.requires_grad and not constant.requires_grad
+        first = lucid.autograd.grad(y + argument.sum(), [x, w], create_graph=True)
+        (first[0] * first[1]).sum().backward()
+        return lucid.stack([*first, x.grad, w.grad]).numpy()
+
+    np.testing.assert_allclose(results(lucid.compile), results(lambda f: f), rtol=1e-5)
+
+
+def test_grad_mode_is_part_of_the_cache_key(device):
+    f, x = lucid.compile(lambda x: x * 2), lucid.ones(1, requires_grad=True)
+    with lucid.no_grad():
+        assert not f(x).requires_grad
+    assert f(x).requires_grad
+
+
+def test_backward_inside_continues_into_the_history_of_an_argument(device):
+    x = lucid.ones(2, requires_grad=True)
+    f = lucid.compile(lambda y: (y * y).sum().backward())
+    f(x * 3), f(x * 3)
+    assert x.grad.tolist() == [36, 36]
+
+
+def test_a_returned_loss_does_not_keep_the_inputs_of_a_finished_backward_pass(device):
+    w = lucid.ones(2, requires_grad=True)
+
+    @lucid.compile(state=[w])
+    def step():
+        loss = (w * w).sum()
+        loss.backward()
+        return loss
+
+    loss = step()
+    assert not loss.grad_fn.saved
+    with pytest.raises(lucid.AutogradError, match="retain_graph"):
+        loss.backward()
+
+
+def test_an_outside_tensor_is_never_stale(device):
+    scale, holder, rows = lucid.ones(1), Sample([lucid.zeros(1)], ""), lucid.tensor([0])
+    f, runs = counted(lambda x: x[rows] * scale + holder.x[0])
+    x = lucid.tensor([1.0, 2.0])
+    assert f(x).item() == 1
+    scale.mul_(2)
+    assert f(x).item() == 2
+    scale, holder.x = scale + 1, [lucid.ones(1)]
+    assert (f(x).item(), len(runs)) == (4, 1)
+    rows += 2
+    with pytest.raises(IndexError):
+        f(x)
+    rows = lucid.tensor([1, 0])
+    assert f(x).tolist() == [7, 4]
+
+
+def test_an_argument_that_is_also_named_outside(device):
+    x = lucid.ones(1)
+    f = lucid.compile(lambda argument: argument + 10 * x)
+    assert [f(x).item(), f(x * 2).item()] == [11, 12]
+
+
+def test_aliases_behave_as_without_compile(device):
+    @lucid.compile
+    def f(a, b):
+        a += 1
+        return b * 1
+
+    x, y = lucid.zeros(2), lucid.zeros(2)
+    assert [f(x, y).tolist(), f(x, x).tolist(), f(x, x[:]).tolist()] == [[0, 0], [2, 2], [3, 3]]
+    lucid.compile(lambda a: a[1:])(y).add_(1)
+    assert y.tolist() == [0, 1]
+
+
+def test_changing_an_unlisted_tensor_raises_and_changes_nothing(device):
+    total = original = lucid.zeros(1, requires_grad=True)
+
+    def rebind(x):
+        nonlocal total
+        total = total + x
+
+    for change in (rebind, lambda x: total.data.add_(x), lambda x: (total * x).backward()):
+        with pytest.raises(lucid.TraceError, match=r"state=\[\.\.\.\]"):
+            lucid.compile(change)(lucid.ones(1))
+        assert (total is original, total.item(), total.grad) == (True, 0, None)
+
+
+@pytest.mark.parametrize(
+    ("use", "bad", "error", "message"),
+    [
+        (lambda x, i: x[i * 2], 10**9, IndexError, "indexing: index 2000000000"),
+        (lambda x, i: lucid.gather(x, 0, i), -4, IndexError, "gather: index -4"),
+        (lambda x, i: x.index_put_((i,), x[0] + 1), 3, IndexError, "index 3"),
+        (lambda x, i: x[i[0]] + 1, 3, IndexError, "index 3"),
+        (lambda x, i: x.long() // i, 0, ZeroDivisionError, "floor_divide"),
+    ],
+)
+def test_a_failed_check_raises_and_leaves_all_state_untouched(device, use, bad, error, message):
+    state = {"count": lucid.zeros(())}
+
+    @lucid.compile(state=[state])
+    def f(x, i):
+        state["count"] += lucid.rand(()) + 1
+        x += 1
+        return use(x, i)
+
+    x = lucid.zeros(3)
+    for first in (True, False):
+        before = (x.tolist(), state["count"].item(), lucid.get_rng_state().tolist())
+        with pytest.raises(error, match=message) as caught:
+            f(x, lucid.tensor([bad]))
+        assert __file__ in caught.value.__notes__[0]
+        assert before == (x.tolist(), state["count"].item(), lucid.get_rng_state().tolist())
+        if first:
+            f(x, lucid.tensor([1]))
+
+
+def test_a_call_is_lazy_even_with_an_index_argument_of_known_range(evaluations):
+    f = lucid.compile(lambda x, i: lucid.eval(x) or x[i][lucid.randperm(2)] * 2)
+    for _ in range(2):
+        f(lucid.ones(4), lucid.randperm(4)[:2])
+    assert not evaluations
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda x: x if x.sum() > 0 else -x,
+        lambda x: x.sum().item(),
+        lambda x: x[x > 0],
+        lambda x: print(x),
+        lambda x: np.asarray(x),
+    ],
+)
+def test_a_read_while_tracing_points_to_its_line(device, read):
+    line = read.__code__.co_firstlineno
+    with pytest.raises(lucid.TraceError, match=rf"test_compile.py:{line}\n +lambda x: .*\n.*where"):
+        lucid.compile(read)(lucid.ones(2))
+    assert (lucid.ones(1) + 1).item() == 2
+
+
+def test_constants_can_be_read_while_tracing(device):
+    f = lucid.compile(lambda x: x[[True, False, True]][lucid.tensor(1)] * 1)
+    assert f(lucid.arange(3)).item() == 2
+
+
+def test_a_tensor_that_escapes_its_trace_says_so(device):
+    escaped = []
+    lucid.compile(lambda x: escaped.append(x * 2))(lucid.ones(1))
+    for use in (lambda: escaped[0] + 1, escaped[0].item, lucid.compile(lambda: escaped[0] + 1)):
+        with pytest.raises(lucid.TraceError, match="made while a function was traced"):
+            use()
+
+
+def test_other_threads_compute_as_usual_during_a_trace():
+    shared, seen = lucid.ones(1), []
+
+    @lucid.compile(state=[shared])
+    def f():
+        shared.add_(1)
+        other = threading.Thread(target=lambda: seen.append((shared * 1).item()))
+        other.start()
+        other.join()
+
+    f()
+    assert (seen, shared.item()) == ([1], 2)
+
+
+def test_nested_compiled_functions(device):
+    inner = lucid.compile(lambda x: x + 1)
+    assert lucid.compile(lambda x: inner(inner(x)))(lucid.zeros(1)).item() == 2
+
+
+def test_a_very_long_function():
+    @lucid.compile
+    def f(x):
+        for _ in range(100_000):
+            x = x + 1
+        return x
+
+    mx.enable_compile()
+    assert f(lucid.zeros(1)).item() == 100_000
+
+
+def test_fused_kernels_give_the_uncompiled_numbers(device):
+    def f(x, i):
+        return abs(x) * -0.0, (i + 1) > i
+
+    mx.enable_compile()
+    zeros, grew = lucid.compile(f)(lucid.ones(2), lucid.tensor([2**31 - 1], dtype=lucid.int32))
+    assert ("Compiled" in lucid.explain(zeros).dot) == program.has_compiler() or device == "metal"
+    assert (np.signbit(zeros.numpy()).tolist(), grew.tolist()) == ([True, True], [False])
+
+
+def test_without_a_compiler_it_still_traces_once():
+    source = """
+        f = lucid.compile(lambda x: print("traced") or (x * 2).exp() + 1)
+        print([f(lucid.zeros(1)).item() for _ in range(2)])
+    """
+    assert run_python(source, PATH="") == "traced\n[2.0, 2.0]"
