@@ -5,6 +5,7 @@ the standard, while a tensor's own methods and operators follow PyTorch.
 """
 
 from math import e, inf, nan, pi
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from lucid._core.dtypes import (
     bool_ as bool,
@@ -20,6 +21,7 @@ from lucid._core.dtypes import (
     uint32,
     uint64,
 )
+from lucid._ops.counting import bincount  # not in the standard; scikit-learn uses it if present
 from lucid.array_api import fft, linalg
 from lucid.array_api._creation import (
     arange,
@@ -110,7 +112,11 @@ from lucid.array_api._elementwise import (
     trunc,
 )
 from lucid.array_api._indexing import take, take_along_axis
-from lucid.array_api._inspection import VERSIONS as _VERSIONS, __array_namespace_info__
+from lucid.array_api._inspection import (
+    VERSIONS as _VERSIONS,
+    __array_namespace_info__,
+    missing as _missing,
+)
 from lucid.array_api._linear_algebra import matmul, matrix_transpose, tensordot, vecdot
 from lucid.array_api._manipulation import (
     broadcast_arrays,
@@ -148,6 +154,9 @@ from lucid.array_api._utility import all, any, diff
 __array_api_version__ = _VERSIONS[-1]
 newaxis = None
 
+if not _TYPE_CHECKING:  # a type checker would then accept any name
+    __getattr__ = _missing
+
 __all__ = [
     "__array_api_version__",
     "__array_namespace_info__",
@@ -168,6 +177,7 @@ __all__ = [
     "atan",
     "atan2",
     "atanh",
+    "bincount",
     "bitwise_and",
     "bitwise_invert",
     "bitwise_left_shift",

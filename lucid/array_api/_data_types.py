@@ -74,14 +74,12 @@ def can_cast(from_: DTypeLike | Tensor, to: DTypeLike, /) -> bool:
         return False
 
 
-@op
 def finfo(type: DTypeLike | Tensor, /) -> FloatInfo:
     """Return the limits of a floating dtype, or of the parts of a complex one."""
     info = type_info.finfo(_dtype_of(type))
     return FloatInfo(info.bits, info.eps, info.max, info.min, info.tiny, as_dtype(info.dtype))
 
 
-@op
 def iinfo(type: DTypeLike | Tensor, /) -> IntegerInfo:
     """Return the limits of an integer dtype."""
     info = type_info.iinfo(_dtype_of(type))

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import sys
 from types import ModuleType
+from typing import NoReturn
 
 from lucid._core import dtypes
 from lucid._core.devices import CPU, DeviceLike, as_device, device as Device, get_default_device
 from lucid._core.dtypes import dtype as DType
-from lucid._core.errors import InvalidArgument
+from lucid._core.errors import InvalidArgument, MissingAttribute
 from lucid._core.streams import metal_is_usable
 from lucid._ops.importing import MAX_NESTING
 from lucid.array_api._data_types import DTypeKind, isdtype
@@ -33,6 +34,12 @@ def namespace(api_version: str | None) -> ModuleType:
             f"got {api_version!r}"
         )
     return sys.modules["lucid.array_api"]
+
+
+def missing(name: str) -> NoReturn:
+    """Raise for a name that the namespace lacks. Of the standard's, that is only `complex128`."""
+    advice = ", since MLX has none; work in float32 and complex64" if name == "complex128" else ""
+    raise MissingAttribute(f"module 'lucid.array_api' has no attribute {name!r}{advice}")
 
 
 class Info:

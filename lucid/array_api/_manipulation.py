@@ -10,6 +10,7 @@ from lucid._core.entry import op
 from lucid._core.errors import InvalidArgument
 from lucid._core.limits import Shape
 from lucid._core.tensor import Tensor
+from lucid._core.views import layout_of
 from lucid._ops import join, reordering, repetition, shape as shape_ops, split
 from lucid._ops.conversion import clone
 
@@ -76,9 +77,13 @@ def repeat(x: Tensor, repeats: int | Tensor, /, *, axis: int | None = None) -> T
 @op
 def reshape(x: Tensor, /, shape: Size, *, copy: bool | None = None) -> Tensor:
     """Return the elements in a new shape: as a view where possible, unless `copy` says which."""
-    if copy is not None and not copy:
-        return shape_ops.view(x, size=shape)
-    return shape_ops.reshape(clone(x) if copy else x, shape=shape)
+    result = shape_ops.reshape(clone(x) if copy else x, shape=shape)
+    if copy is not None and not copy and layout_of(x).reshape(result.shape) is None:
+        raise InvalidArgument(
+            f"the strides of this tensor of shape {x.shape} cannot show it as {result.shape} "
+            "without a copy; pass copy=None"
+        )
+    return result
 
 
 @op

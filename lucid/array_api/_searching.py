@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Literal, overload
 
 from lucid._core import dtypes
 from lucid._core.args import Dims, existing_dim
@@ -52,7 +52,16 @@ def searchsorted(
     return searching.searchsorted(*promoted(x1, x2), side=side, sorter=sorter)
 
 
+@overload
+def where(condition: Tensor, /) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: Tensor, x1: Operand, x2: Operand, /) -> Tensor: ...
 @op
-def where(condition: Tensor, x1: Operand, x2: Operand, /) -> Tensor:
-    """Take elements from `x1` where `condition` is true, and from `x2` elsewhere."""
+def where(
+    condition: Tensor, x1: Operand | None = None, x2: Operand | None = None, /
+) -> Tensor | tuple[Tensor, ...]:
+    """Take elements from `x1` where `condition` is true, and from `x2` elsewhere.
+
+    With only a condition it is `nonzero`, a form outside the standard that scikit-learn uses.
+    """
     return assignment.where(cast(condition, dtypes.bool_), *promoted(x1, x2))
