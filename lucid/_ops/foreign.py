@@ -35,7 +35,10 @@ def read_array(data: Any, wanted: dtypes.dtype | None) -> HostData:
         return _read_torch(data)
     if _is_a(data, "pandas", "DataFrame") and data.shape[1]:
         columns = [_read_column(column, wanted)[0] for _, column in data.items()]
-        return _read_numpy(np.stack(columns, axis=1), data)
+        table = np.stack(columns, axis=1)
+        if may_round(table, wanted):
+            return np.stack(columns, axis=1, dtype=object), table.dtype
+        return table, table.dtype
     if _is_a(data, "pandas", "Series", "Index") or _is_a(
         data, "pandas.api.extensions", "ExtensionArray"
     ):
@@ -84,6 +87,13 @@ def to_numpy(data: Any, dtype: type | None = None) -> npt.NDArray[Any]:
         raise InvalidArgument(
             "the data is ragged: sequences at the same depth must have the same length"
         ) from error
+
+
+def may_round(joined: npt.NDArray[Any], wanted: dtypes.dtype | None) -> bool:
+    """Tell whether joining numbers as floats may have rounded an integer that `wanted` holds."""
+    if wanted is None or wanted._kind is not dtypes.Kind.INTEGER or joined.dtype.kind != "f":
+        return False
+    return float(np.abs(joined).max(initial=0)) >= 2**53  # not with NaN, which must raise
 
 
 def _is_a(data: Any, module: str, *classes: str) -> bool:

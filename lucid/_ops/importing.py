@@ -20,7 +20,7 @@ from lucid._core.limits import check_allocation
 from lucid._core.promotion import common_dtype, promote_types
 from lucid._core.tensor import Tensor
 from lucid._ops.autograd import requires_grad_
-from lucid._ops.foreign import read_array, to_numpy
+from lucid._ops.foreign import may_round, read_array, to_numpy
 
 MAX_NESTING = 64  # NumPy's limit on dimensions
 _NUMBERS = (bool, int, float, complex)
@@ -73,16 +73,14 @@ def _as_array(data: Any, dtype: dtypes.dtype | None) -> tuple[npt.NDArray[Any], 
     leaves = _Leaves(dtype)
     nested = leaves.collect(data, 0)
     array, dtype = to_numpy(nested), dtype or leaves.dtype()
-    if dtype._kind is dtypes.Kind.INTEGER and array.dtype.kind == "f" and int in leaves.types:
-        array = to_numpy(nested, object)  # float64 rounds large ints
-    return array, dtype
+    return to_numpy(nested, object) if may_round(array, dtype) else array, dtype
 
 
 class _Leaves:
     """Walks nested sequences once, to learn what they hold."""
 
     def __init__(self, wanted: dtypes.dtype | None) -> None:
-        self.types: set[type] = set()
+        self._types: set[type] = set()
         self._dtypes: set[np.dtype[Any] | dtypes.dtype] = set()
         self._wanted = wanted
 
@@ -95,14 +93,14 @@ class _Leaves:
                 check_allocation((max(0, -((data.start - data.stop) // data.step)),), 8)
             types = set(map(type, data))
             if types.issubset(_NUMBERS):
-                self.types |= types
+                self._types |= types
                 return data
             return [self.collect(item, depth + 1) for item in data]
         if isinstance(data, Tensor):
             self._dtypes.add(data.dtype)
             return host(data)
         if isinstance(data, _NUMBERS) and not isinstance(data, np.generic):
-            self.types.add(next(base for base in _NUMBERS if isinstance(data, base)))
+            self._types.add(next(base for base in _NUMBERS if isinstance(data, base)))
             return data
         if isinstance(data, np.generic) and data.dtype.kind in "biufc":  # the common case, quickly
             self._dtypes.add(data.dtype)
@@ -114,7 +112,7 @@ class _Leaves:
     def dtype(self) -> dtypes.dtype:
         """Return the dtype that all the leaves promote to."""
         found = [as_dtype(each) for each in self._dtypes]
-        found += [common_dtype(number(0)) for number in self.types]
+        found += [common_dtype(number(0)) for number in self._types]
         result = found[0] if found else dtypes.get_default_dtype()
         for each in found:
             result = promote_types(result, each)

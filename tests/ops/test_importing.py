@@ -22,6 +22,7 @@ CASES = [
     Fails("tensor", [300], dtype="uint8", match="300 does not fit lucid.uint8"),
     Fails("tensor", [8], dtype="int4", match="-8 to 7"),
     Fails("tensor", [math.nan], dtype="int32", match="nan"),
+    Fails("tensor", [2**62, math.nan, 1], dtype="int64", match="nan"),
     Fails("tensor", [2**63], match="does not fit"),
     Fails("tensor", [2**63, -1], match="does not fit"),
     Fails("tensor", [10**400, 1.0], match="too large"),
@@ -85,6 +86,8 @@ def test_numbers_arrive_exactly():
     assert lucid.tensor([0.7, 16777217.0], dtype="float64").tolist() == [0.7, 16777217.0]
     assert lucid.tensor([2**63, 1], dtype="uint64").tolist() == [2**63, 1]
     assert lucid.tensor([2**62 + 1, 1.0], dtype="int64").tolist() == [2**62 + 1, 1]
+    mixed = [np.array([2**62 + 1]), np.ones(1)]
+    assert lucid.tensor(mixed, dtype="int64").tolist() == [[2**62 + 1], [1]]
     assert lucid.tensor([10**20, 1.0]).tolist() == [float(np.float32(1e20)), 1]
 
 
@@ -180,5 +183,6 @@ def test_a_data_frame_promotes_its_columns():
     pandas = peer("pandas")
     frame = pandas.DataFrame({"a": pandas.array([1, 2]), "b": [0.5, 1.5], "c": [True, False]})
     assert lucid.tensor(frame).tolist() == [[1, 0.5, 1], [2, 1.5, 0]]
+    assert lucid.tensor(frame.assign(a=2**62 + 1), "int64")[0].tolist() == [2**62 + 1, 0, 1]
     with pytest.raises(TypeError, match="expected numbers"):
         lucid.tensor(frame.assign(d=["1", "2"]))
