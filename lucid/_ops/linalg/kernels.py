@@ -94,7 +94,7 @@ def lu(a: mx.array) -> tuple[mx.array, mx.array, mx.array]:
     if not a.size:
         return mx.zeros(a.shape[:-1], mx.uint32), a, a
     finite = is_finite(a)
-    if _is_complex(a):
+    if _is_complex(a) or a.shape[-1] == 1:  # MLX's LU of a single element overruns its buffer
         order, packed = _eliminate(_or_identity(a, finite))
         lower, upper = triangle(packed, upper=False, unit=True), mx.triu(packed)
     else:

@@ -7,6 +7,7 @@ import pytest
 
 import lucid
 from lucid._ops.linalg import matrices
+from tests.support.processes import run_python
 
 RAISING = ["inv", "cholesky", "svd", "svdvals", "eigh", "eigvalsh", "eig", "eigvals", "pinv"]
 RAISING += ["matrix_rank", "solve", "lstsq"]
@@ -60,3 +61,16 @@ def test_bad_matrices_never_reach_lapack(pytestconfig):
 def test_what_cannot_fail_stays_lazy(name, evaluations):
     results(name, lucid.randn(3, 3))
     assert not evaluations
+
+
+def test_a_single_element_is_factorised_within_its_buffer():
+    program = """
+        import mlx.core as mx
+
+        mx.set_cache_limit(0)  # so that the allocator sees every buffer again
+        for dtype in (lucid.float32, lucid.float64) * 200:
+            A = lucid.tensor([[4]], dtype=dtype)
+            results = lucid.linalg.inv(A).item(), lucid.linalg.solve(A, A).item(), A.det().item()
+        print(*results)
+    """
+    assert run_python(program) == "0.25 1.0 4.0"
