@@ -17,12 +17,13 @@ def is_inexact(x: mx.array) -> bool:
 
 def exp(x: mx.array) -> mx.array:
     """Return e to the `x`. MLX's float32 `exp` on the CPU gives 0 or inf from ±88 on."""
-    return mx.power(math.e, x) if x.dtype == mx.float32 else mx.exp(x)
+    # The base's rounding error grows with the exponent: to 3e-6 from e, but only to 8e-8 from e**8.
+    return mx.power(math.exp(8), x * 0.125) if x.dtype == mx.float32 else mx.exp(x)
 
 
 def sigmoid(x: mx.array) -> mx.array:
     """Return the logistic function, built on the same power as `exp`."""
-    decay = mx.power(1 / math.e, x) if x.dtype == mx.float32 else mx.exp(-x)
+    decay = mx.power(math.exp(-8), x * 0.125) if x.dtype == mx.float32 else mx.exp(-x)
     return mx.reciprocal(1 + decay)
 
 

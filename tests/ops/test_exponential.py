@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import pytest
 
 import lucid
@@ -23,6 +24,13 @@ test_table = table_test(CASES)
 def test_tails_do_not_saturate_early(device):
     assert lucid.tensor(-12.5).half().sigmoid().item() == pytest.approx(3.76e-6, rel=0.01)
     assert lucid.tensor(88.5).exp().item() == pytest.approx(math.exp(88.5), rel=5e-6)
+
+
+def test_float32_error_does_not_grow_with_the_argument():
+    x = lucid.linspace(-85, 85, 1001)
+    exact = np.exp(x.numpy().astype(np.float64))
+    np.testing.assert_allclose(x.exp().numpy(), exact, rtol=4e-7)
+    np.testing.assert_allclose(x.sigmoid().numpy(), exact / (1 + exact), rtol=4e-7)
 
 
 def test_exp_reaches_subnormal_numbers():
