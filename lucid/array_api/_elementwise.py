@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 
+from lucid._core import dtypes
 from lucid._core.casting import cast
+from lucid._core.checks import require_range
 from lucid._core.context import Function
 from lucid._core.entry import op
+from lucid._core.errors import InvalidArgument, InvalidType
 from lucid._core.tensor import Tensor
 from lucid._ops import (
     arithmetic,
@@ -25,8 +29,9 @@ from lucid._ops import (
 )
 from lucid._ops.assignment import where
 from lucid._ops.conversion import clone
-from lucid._ops.elementwise import Operand
+from lucid._ops.elementwise import Operand, as_operand
 from lucid.array_api._adapting import promoted
+from lucid.array_api._data_types import result_type
 
 
 def _named(name: str, function: Function, source: Callable[..., Tensor]) -> Function:
@@ -116,7 +121,16 @@ subtract = _binary("subtract", arithmetic.subtract)
 @op
 def clip(x: Tensor, /, min: Operand | None = None, max: Operand | None = None) -> Tensor:
     """Limit each element to the range from `min` to `max`. The result has the dtype of `x`."""
-    return clone(x) if min is None and max is None else cast(clamping.clamp(x, min, max), x.dtype)
+    limits = [as_operand(each, (x,)) for each in (min, max) if each is not None]
+    if not limits:
+        return clone(x)
+    dtype = result_type(x, *limits)
+    if dtype._kind > x.dtype._kind:
+        raise InvalidType(f"{dtype} limits do not fit {x.dtype}; cast the tensor or the limits")
+    result = clamping.clamp(cast(x, dtype), min, max)
+    if dtype is not x.dtype and x.dtype._limits:  # a wider limit must not wrap around
+        result = require_range(result, *x.dtype._limits, partial(_limit_error, x.dtype))
+    return cast(result, x.dtype)
 
 
 @op
@@ -172,3 +186,7 @@ def sign(x: Tensor, /) -> Tensor:
 
 def _is_infinite(x: Operand) -> Tensor | bool:
     return (x == math.inf) | (x == -math.inf)
+
+
+def _limit_error(dtype: dtypes.dtype, found: float) -> InvalidArgument:
+    return InvalidArgument(f"the limit {found} does not fit {dtype}; cast the tensor first")

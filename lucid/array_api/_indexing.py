@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from lucid._core.args import existing_dim
+from lucid._core.checks import checked_index
 from lucid._core.entry import op
 from lucid._core.tensor import Tensor
-from lucid._ops.gather import gather, take_along_dim
+from lucid._ops.gather import index_tensor, take_along_dim, take_slices
 from lucid.array_api._adapting import only_axis
 
 
 @op
 def take(x: Tensor, indices: Tensor, /, *, axis: int | None = None) -> Tensor:
     """Pick whole slices along `axis`, which only a 1-D tensor may omit."""
-    return gather(x, only_axis(x, axis), indices)
+    dim = existing_dim(x, only_axis(x, axis))
+    return take_slices(x, dim, checked_index(index_tensor(indices), x.shape[dim], dim, x.device))
 
 
 @op

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 
 from lucid._core import dtypes
-from lucid._core.args import Dims
+from lucid._core.args import Dims, as_real
 from lucid._core.dtypes import DTypeLike
 from lucid._core.entry import op
 from lucid._core.tensor import Tensor
@@ -124,6 +124,7 @@ def _scan(
 def _spread(
     measure: Callable[..., Tensor], x: Tensor, axis: Dims | None, correction: float, keepdims: bool
 ) -> Tensor:
+    correction = as_real(correction, "correction")
     result = reduced(measure, x, axis, keepdims, correction=correction)
     no_freedom = x.numel() <= correction * result.numel()
     return result * math.nan if no_freedom else result  # PyTorch's division by zero gives inf

@@ -116,6 +116,7 @@ CALLS = [
     # indexing
     Call("take", X, np.array([-1, 0, 0]), axis=1),
     Call("take", ROW, np.array([3], np.uint64)),
+    Call("take", UNIT, INTS[:2] % 3, axis=0),
     Call("take_along_axis", X, np.argsort(X)),
     # manipulation
     Call("broadcast_arrays", X, ROW),

@@ -23,7 +23,7 @@ SPECIAL_VALUES = [
     (lambda: xp.unique_values(xp.asarray([nan, 2, nan, 1, 2])), [1.0, 2.0, nan, nan]),
     (lambda: xp.argsort(xp.asarray([1, 2, 1, 2]), descending=True), [1, 3, 0, 2]),
     (lambda: xp.sort(xp.asarray([1, 3, 2]), descending=True), [3, 2, 1]),
-    (lambda: xp.clip(xp.asarray([1, 5]), max=xp.asarray([3.0])), [1, 3]),
+    (lambda: xp.clip(xp.asarray([1, 5], dtype=xp.int8), xp.asarray(-300), 3), [1, 3]),
 ]
 
 
@@ -68,6 +68,8 @@ ERRORS = [
     ("asarray", lambda x: xp.asarray(np.ones(2, np.float32), copy=False), "without a copy"),
     ("asarray", lambda x: xp.asarray(x, dtype=xp.int8, copy=False), "without a copy"),
     ("reshape", lambda x: xp.reshape(x.T, (6,), copy=False), "without a copy"),
+    ("clip", lambda x: xp.clip(x.long(), 0.5), "float32 limits do not fit"),
+    ("clip", lambda x: xp.clip(x.char(), xp.asarray(200)), "limit 200 does not fit"),
     ("squeeze", lambda x: xp.squeeze(x, 0), "size 1"),
     ("expand_dims", lambda x: xp.expand_dims(x, axis=(0, -4)), "twice"),
     ("take", lambda x: xp.take(x, xp.asarray([0])), "needs an axis"),
