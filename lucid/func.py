@@ -12,7 +12,7 @@ from lucid._core.context import GradMode, context
 from lucid._core.derivatives import conform, zeros
 from lucid._core.dispatch import edge_of, read
 from lucid._core.errors import AutogradError, InvalidArgument, InvalidType
-from lucid._core.tape import CustomNode, Edge, Node, ancestry, spec_of
+from lucid._core.tape import CustomNode, Edge, Node, Spec, ancestry, spec_of
 from lucid._core.tensor import Tensor, wrap
 from lucid._core.views import make_alias
 from lucid._ops.creation import eye, ones_like
@@ -133,8 +133,13 @@ class _Linearised:
         outer_mode = context.grad_enabled
         self.inputs = [_marked(each, edge_of(each) if outer_mode else None) for each in tensors]
         self._input_edges = [edge for each in self.inputs if (edge := edge_of(each))]
-        with GradMode(True):
-            output = func(*unflatten(self._form, self.inputs))
+        try:
+            with GradMode(True):
+                output = func(*unflatten(self._form, self.inputs))
+        finally:
+            for node, _ in self._input_edges:
+                if isinstance(node, _Origin):
+                    node.is_open = False
         if has_aux and not (isinstance(output, tuple) and len(output) == 2):
             raise InvalidType(f"has_aux needs a pair (output, aux), got {describe(output)}")
         output, *aux = output if has_aux else (output,)
@@ -143,9 +148,9 @@ class _Linearised:
         self._edges = [edge_of(each) for each in outputs]
         extras, aux_form = flatten(aux)
         # A result keeps its history only if that leads to something that an outer pass can reach.
-        own = {node for node, _ in self._input_edges}
         history = ancestry(edge[0] for each in (*outputs, *extras) if (edge := edge_of(each)))
-        self._is_nested = outer_mode and any(not node.edges for node in history - own)
+        ends = [node for node in history if not node.edges]
+        self._is_nested = outer_mode and any(getattr(node, "is_open", True) for node in ends)
         self.output = unflatten(form, self._for_caller(outputs))
         self.aux = unflatten(aux_form, self._for_caller(extras))
 
@@ -176,11 +181,19 @@ class _Linearised:
         return tensors if self._is_nested else [make_alias(each) for each in tensors]
 
 
+class _Origin(Node):
+    """Where the gradient of an argument without history ends, while its function is running."""
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__((), (spec,))
+        self.is_open = True
+
+
 def _marked(tensor: Tensor, history: Edge | None) -> Tensor:
     """Return a copy with a node of its own, at which its gradient is collected."""
     spec = spec_of(tensor)
     if history is None:
-        return wrap(read(tensor), (Node((), (spec,)), 0))
+        return wrap(read(tensor), (_Origin(spec), 0))
     return wrap(read(tensor), (CustomNode([history], [spec], lambda grads: grads, ()), 0))
 
 

@@ -128,6 +128,7 @@ def _through_kernel(
     specs = [spec_of(each) if isinstance(each, Value) else each for each in node.inputs]
     is_saved = [isinstance(each, Value) for each in node.inputs]
     is_selection = any(is_saved) and not all(is_saved)
+    varies = [edge is not None for edge in node.edges]  # needed or not: a later pass may need it
     wanted = [index for index, is_needed in enumerate(needed) if is_needed]
     kernel, rule, several = node.kernel, node.rule, len(node.outputs) > 1
     first_result, first_input = len(cotangents), len(cotangents) + len(results)
@@ -142,7 +143,7 @@ def _through_kernel(
             ]
             if is_selection:  # repeated indices add up, which half precision stops doing at 256
                 primals, seeds = [_widened(a) for a in primals], tuple(map(_widened, seeds))
-            parts = _mlx_vjp(kernel, primals, seeds, needed)
+            parts = _mlx_vjp(kernel, primals, seeds, varies)
         else:
             groups = filter(None, (arrays[:first_result], arrays[first_result:first_input]))
             given = rule(*[group if several else group[0] for group in groups], *inputs)
@@ -159,12 +160,12 @@ def _through_kernel(
 
 
 def _mlx_vjp(
-    kernel: Kernel, primals: list[mx.array], cotangents: Sequence[mx.array], needed: Sequence[bool]
+    kernel: Kernel, primals: list[mx.array], cotangents: Sequence[mx.array], varies: Sequence[bool]
 ) -> Sequence[mx.array]:
     # Constants are primals too: MLX would walk the whole graph behind one that was closed over.
     def floating_results(*arrays: mx.array) -> list[mx.array]:
         results = kernel(
-            *[a if keep else mx.stop_gradient(a) for a, keep in zip(arrays, needed, strict=True)]
+            *[a if keep else mx.stop_gradient(a) for a, keep in zip(arrays, varies, strict=True)]
         )
         if isinstance(results, mx.array):
             return [results]

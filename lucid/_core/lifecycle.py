@@ -10,7 +10,6 @@ from lucid._core.evaluation import ledger
 from lucid._core.limits import largest_allocation
 from lucid._core.streams import lock, streams
 
-
 _MLX_CPU_CACHE = 32 * 2**20
 _CACHE_BYTES = 128 * 2**20
 
@@ -23,6 +22,7 @@ def install() -> None:
         and (limit := mx.set_cache_limit(_CACHE_BYTES)) != _MLX_CPU_CACHE
     ):
         mx.set_cache_limit(limit)  # the user's own choice
+    streams["cpu"]  # MLX puts an imported function on the oldest stream, which should be this one
     os.register_at_fork(before=_finish_work, after_in_parent=lock.release, after_in_child=_renew)
     atexit.register(lambda gate: None, _ExitGate())
 

@@ -119,8 +119,7 @@ def write(target: Tensor, source: Tensor) -> Tensor:
     with lock:  # two threads that write different rows must not lose each other's update
         recorded = _check_writable(target, base, source)
         if view is not None:
-            prepare_partial_write(target, source)
-            result = _written_through(view, base, source)
+            result = _written_through(view, base, settled_source(target, source))
         elif recorded or source.shape != base.shape:
             result = _overwrite(base, source, recorded)
         else:
@@ -198,13 +197,20 @@ def _written_through(view: View, base: Tensor, source: Tensor) -> Tensor:
     return apply(make_complex, *parts.values(), vjp=lambda g: (g.real, g.imag), linear=True)
 
 
-def prepare_partial_write(target: Tensor, source: Tensor) -> None:
-    """Let MLX update a large base in place, which it does only if no pending graph reads it."""
+def settled_source(target: Tensor, source: Tensor) -> Tensor:
+    """Return the source for a write to part of `target`, evaluated if a loop is filling that.
+
+    MLX updates a large array in place only if no pending graph reads it and no slice shares it.
+    """
     if context.trace is not None:
-        return
+        return source
     storage = target._storage
     storage.partial_writes += 1
     nbytes = math.prod(storage.value.shape) * storage.value.dtype.itemsize
-    if storage.partial_writes > LOOP_WRITES and nbytes > LOOP_BASE_BYTES:
-        evaluate([read(source)])
-        ledger.settle(nbytes / 4)
+    if storage.partial_writes <= LOOP_WRITES or nbytes <= LOOP_BASE_BYTES:
+        return source
+    if source._storage is storage:
+        source = rearrange(mx.contiguous, source)
+    evaluate([source._storage.value])
+    ledger.settle(nbytes / 4)
+    return source

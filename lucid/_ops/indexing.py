@@ -26,7 +26,7 @@ from lucid._core.limits import Shape
 from lucid._core.promotion import Number
 from lucid._core.streams import lock, on_cpu, scatter_stream
 from lucid._core.tensor import Tensor
-from lucid._core.views import check_broadcast, prepare_partial_write, write
+from lucid._core.views import check_broadcast, settled_source, write
 from lucid._ops.gather import take_slices
 from lucid._ops.importing import tensor
 from lucid._ops.index_keys import Selection, parse_key
@@ -105,7 +105,7 @@ def put(input: Tensor, key: Any, value: Any, accumulate: bool) -> None:
     source = _without_leading_ones(source, picks.shape)
     check_broadcast(source.shape, picks.shape)
     with lock:
-        prepare_partial_write(view, source)
+        source = settled_source(view, source)
         kernel = partial(_scatter, picks, accumulate)
         if accumulate:
             write(view, apply(kernel, view, source, *picks.indices, linear=True))

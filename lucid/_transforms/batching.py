@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import io
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import mlx.core as mx
 
+from lucid._core.tape import Kernel
 from lucid._transforms.program import Instruction, Program, listed
 
-# Unless all their operands have the batch, MLX's rules for these are wrong or read out of bounds.
-_NEED_FULL_BATCH = re.compile(r'"(NotEqual|Bitwise|LeftShift|RightShift)')
+_BITWISE = ("Bitwise", "LeftShift", "RightShift")
 
 
 def batched(program: Program, size: int, has_batch: Sequence[bool]) -> tuple[Program, list[bool]]:
@@ -41,19 +40,37 @@ def _over_batch(
     pairs = list(zip(arrays, has_batch, strict=True))
     empty = any(not a.size for a in arrays) or any(0 in shape for shape, _ in instruction.results)
     if not empty:
-        sample = [mx.zeros(a.shape[flag:], a.dtype) for a, flag in pairs]
-        if not all(has_batch) and _NEED_FULL_BATCH.search(_graph_text(kernel(*sample))):
-            pairs = [
-                (a if flag else mx.broadcast_to(a, (size, *a.shape)), True) for a, flag in pairs
-            ]
-        axes = tuple([0 if flag else None for _, flag in pairs])
         with suppress(ValueError, RuntimeError):  # some primitives have no rule, and get the loop
-            return list(mx.vmap(kernel, axes)(*[array for array, _ in pairs]))
+            if _has_sound_rules(kernel, pairs):
+                return list(
+                    mx.vmap(kernel, tuple([0 if flag else None for flag in has_batch]))(*arrays)
+                )
+            full = [a if flag else mx.broadcast_to(a, (size, *a.shape)) for a, flag in pairs]
+            if _has_sound_rules(kernel, [(array, True) for array in full]):
+                return list(mx.vmap(kernel)(*full))
     samples = [kernel(*[a[i] if flag else a for a, flag in pairs]) for i in range(size)]
     return [mx.stack(list(results)) for results in zip(*samples, strict=True)]
 
 
-def _graph_text(arrays: Sequence[mx.array]) -> str:
-    text = io.StringIO()
-    mx.export_to_dot(text, *arrays)
-    return text.getvalue()
+def _has_sound_rules(kernel: Kernel, pairs: Sequence[tuple[mx.array, bool]]) -> bool:
+    """Tell whether MLX batches this kernel correctly.
+
+    Its bitwise ops read out of bounds unless both operands have the batch, and `!=` is wrong
+    unless the first one has.
+    """
+    events: list[dict[str, Any]] = []
+    mx.export_function(
+        events.append, kernel, *[mx.zeros(a.shape[flag:], a.dtype) for a, flag in pairs]
+    )
+    names = next(event["inputs"] for event in events if event["type"] == "inputs")
+    batched = {name for (name, _, _), (_, flag) in zip(names, pairs, strict=True) if flag}
+    for event in events:
+        if event["type"] == "primitive":
+            flags = [name in batched for name, _, _ in event["inputs"]]
+            if any(flags):
+                batched.update(name for name, _, _ in event["outputs"])
+                if event["name"].startswith(_BITWISE) and not all(flags):
+                    return False
+                if event["name"] == "NotEqual" and not flags[0]:
+                    return False
+    return True

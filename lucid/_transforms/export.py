@@ -12,6 +12,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -30,7 +31,7 @@ from lucid._core.entry import op
 from lucid._core.errors import AutogradError, InvalidArgument, InvalidType, LucidError, TraceError
 from lucid._core.evaluation import evaluate, to_host
 from lucid._core.generator import default_generator
-from lucid._core.streams import lock, streams
+from lucid._core.streams import lock, metal_is_emulated, streams
 from lucid._core.tensor import Tensor, wrap
 from lucid._core.values import Value
 from lucid._files.atomic import atomic_write
@@ -85,15 +86,20 @@ def export(fn: Callable[..., Any], example_inputs: Any, path: str | os.PathLike[
         input: _plain_array(read(saved[input])) for input in graph.inputs if input in saved
     }
 
+    program = graph.program
+    if metal_is_emulated():  # a loader could not be sure of a second CPU stream
+        steps = [each._replace(device=CPU) for each in program.instructions]
+        program = replace(program, instructions=steps)
+
     def function(*arrays: mx.array) -> list[mx.array]:
         known = dict(zip(given, arrays, strict=False)) | constants
-        return graph.program(*[known[input] for input in graph.inputs])
+        return program(*[known[input] for input in graph.inputs])
 
     examples = [input.value.array for input in given if input is not None]
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder, _GRAPH)
         try:
-            with lock, mx.stream(streams[graph.program.device.type]):
+            with lock, mx.stream(streams[program.device.type]):
                 mx.export_function(str(scratch), function, *examples, mx.array(0))
         except (ValueError, RuntimeError) as error:
             raise TraceError(f"MLX cannot export an op of this function: {error}") from error
@@ -163,7 +169,13 @@ class _Exported:
         evaluate(values)
         with lock, mx.stream(streams[self._device.type]):
             arrays = self._function(*[value.array for value in values], mx.array(0))
-            mx.eval(arrays)  # MLX may have put them on a stream that belongs to this thread
+            try:
+                mx.eval(arrays)  # now, in case their stream belongs to this thread
+            except RuntimeError as error:
+                raise LucidError(
+                    f"MLX could not run the exported function: {error} If raw MLX ran before "
+                    "Lucid used this device, call the function from the thread that it ran in"
+                ) from error
             remaining = iter(arrays)
             result = _built(self._results, remaining)
             for check in self._checks:

@@ -40,3 +40,9 @@ def test_a_gradient_that_reaches_two_inputs_counts_twice_in_the_second_derivativ
     double = x + x
     (slope,) = grad(double * double, x, create_graph=True)
     assert grad(slope, x)[0].item() == 8
+
+
+def test_a_mixed_derivative_by_an_input_that_the_first_pass_skipped(device):
+    a, b = (lucid.eye(2).requires_grad_() for _ in range(2))
+    (by_a,) = grad(lucid.kron(a, b).sum() + (a @ b).sum(), a, create_graph=True)
+    assert grad(by_a.sum(), b)[0].tolist() == [[6, 6], [6, 6]]

@@ -134,7 +134,7 @@ class AgainstPyTorch(RuleBasedStateMachine):
     def agree(self):
         for theirs, mine in self.pairs:
             np.testing.assert_allclose(mine.numpy(), theirs.numpy(force=True), 1e-4, 1e-4)
-            assert mine.requires_grad == theirs.requires_grad
+            assert (mine.grad_fn is None) == (theirs.grad_fn is None)
         for theirs, mine in self.leaves:
             expected, actual = (0 if x.grad is None else x.grad.numpy() for x in (theirs, mine))
             np.testing.assert_allclose(actual, expected, 1e-4, 1e-4)

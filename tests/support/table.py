@@ -10,6 +10,7 @@ import functools
 import importlib.util
 import warnings
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -144,12 +145,12 @@ class Case:
             )
             try:
                 got, _ = self._run(lucid, dtype, variant, form)
-                lucid.eval([each for each in _flat(got) if isinstance(each, lucid.Tensor)])
+                lucid.eval([each for each in flat(got) if isinstance(each, lucid.Tensor)])
             except lucid.LucidError:
                 return False
             assert unimplemented or self.options.lenient, f"PyTorch raises {error!r}"
             return False
-        if "complex128" in str([getattr(each, "dtype", None) for each in _flat(want)]):
+        if "complex128" in str([getattr(each, "dtype", None) for each in flat(want)]):
             with pytest.raises(lucid.LucidError, match="complex"):
                 self._run(lucid, dtype, variant, form)
             return False
@@ -158,49 +159,62 @@ class Case:
         tolerance = TOLERANCE.get(dtype, 0) * self.options.tolerance
         assert_matches(got, want, tolerance, self.options.tolerance)
         for order in range(self.options.grad if dtype not in HALVES else min(self.options.grad, 1)):
-            chosen = [i for i, y in enumerate(_flat(want)) if getattr(y, "requires_grad", False)]
+            chosen = [i for i, y in enumerate(flat(want)) if getattr(y, "requires_grad", False)]
             try:
-                want = _gradients(torch, [_flat(want)[i] for i in chosen], torch_leaves)
+                want = _gradients(torch, [flat(want)[i] for i in chosen], torch_leaves)
             except (NotImplementedError, RuntimeError):  # PyTorch has no such derivative
                 break
-            got = _gradients(lucid, [_flat(got)[i] for i in chosen], leaves)
+            got = _gradients(lucid, [flat(got)[i] for i in chosen], leaves)
             assert_matches(got, want, tolerance * 4 ** (order + 1), what=f"gradient {order + 1}")
         return True
 
+    def tensors(self, xp, dtype, seed):
+        """Return plain tensors for the case's `T` and `Data` arguments, in order."""
+        rng = np.random.default_rng(seed)
+        specs = flat([self.args, list(self.kwargs.values())])
+        return [
+            _tensor(xp, spec.values(spec.dtype or dtype, "plain", rng), spec.dtype or dtype)
+            for spec in specs
+            if isinstance(spec, T | Data)
+        ]
+
     def _run(self, xp, dtype, variant, form):
-        rng, leaves = np.random.default_rng(0), []
+        rng, leaves, tensors = np.random.default_rng(0), [], []
+        for spec in flat([self.args, list(self.kwargs.values())]):
+            if isinstance(spec, T | Data):
+                name = spec.dtype or dtype
+                data = spec.values(name, variant, rng)
+                strided = variant == "strided" and data.ndim
+                leaf = _tensor(xp, np.repeat(data.T, 2, axis=0) if strided else data, name)
+                if self.options.grad and name in (*FLOATS, "complex64"):
+                    leaves.append(leaf.requires_grad_())
+                made = leaf.clone() if form == "in place" else leaf
+                tensors.append(made[1::2].permute(*reversed(range(data.ndim))) if strided else made)
+        return self.call_with(xp, tensors, form), leaves
+
+    def call_with(self, xp, tensors, form="function"):
+        """Call the op with these tensors in place of the `T` and `Data` arguments."""
+        remaining = iter(tensors)
 
         def build(spec):
             if isinstance(spec, list | tuple):
                 return type(spec)(map(build, spec))
             if isinstance(spec, DType):
                 return getattr(xp, spec.name)
-            if not isinstance(spec, T | Data):
-                return spec
-            name = spec.dtype or dtype
-            data = spec.values(name, variant, rng)
-            strided = variant == "strided" and data.ndim
-            data = np.repeat(data.T, 2, axis=0) if strided else data
-            if name in HALVES:
-                data = data.astype(np.float32)
-            leaf = xp.tensor(data.copy(), dtype=getattr(xp, name))
-            if self.options.grad and name in (*FLOATS, "complex64"):
-                leaves.append(leaf.requires_grad_())
-            made = leaf.clone() if form == "in place" else leaf
-            return made[1::2].permute(*reversed(range(data.ndim))) if strided else made
+            return next(remaining) if isinstance(spec, T | Data) else spec
 
         args = build(self.args)
         kwargs = {name: build(value) for name, value in self.kwargs.items()}
         if self.options.call:
-            return self.options.call(xp, *args, **kwargs), leaves
+            return self.options.call(xp, *args, **kwargs)
         if form == "in place":
             assert getattr(args[0], f"{self.op}_")(*args[1:], **kwargs) is args[0]
-            return args[0], leaves
+            return args[0]
         # Which names are functions is PyTorch's decision, so a missing one cannot hide as a method.
         if form == "function" and _is_function(self.op):
-            return functools.reduce(getattr, self.op.split("."), xp)(*args, **kwargs), leaves
+            return functools.reduce(getattr, self.op.split("."), xp)(*args, **kwargs)
         member = getattr(args[0], self.op)
-        return member(*args[1:], **kwargs) if callable(member) else member, leaves
+        return member(*args[1:], **kwargs) if callable(member) else member
 
 
 CHANGES_SHAPE = {"t", "squeeze", "unsqueeze", "transpose", "swapaxes", "swapdims", "detach"}
@@ -234,7 +248,7 @@ def table_test(cases):
 
 def assert_matches(got, want, tolerance, factor=1, what="result"):
     """Compare Lucid's results with PyTorch's, which may be nested or plain Python values."""
-    got, want = _flat(got), _flat(want)
+    got, want = flat(got), flat(want)
     assert len(got) == len(want), f"{what}: {len(got)} values, expected {len(want)}"
     for mine, theirs in zip(got, want, strict=True):
         if not hasattr(theirs, "detach"):
@@ -250,6 +264,22 @@ def assert_matches(got, want, tolerance, factor=1, what="result"):
             np.testing.assert_allclose(actual, expected, rtol=limit, atol=limit, err_msg=what)
         else:
             np.testing.assert_array_equal(actual, expected, err_msg=what)
+
+
+def every_case():
+    """Return the `CASES` of all the test modules."""
+    root = Path(__file__).parents[2]
+    paths = sorted(
+        path for path in root.glob("tests/**/test_*.py") if "table_test(" in path.read_text()
+    )
+    names = [".".join(path.relative_to(root).with_suffix("").parts) for path in paths]
+    return [case for name in names for case in importlib.import_module(name).CASES]
+
+
+def _tensor(xp, data, name):
+    return xp.tensor(
+        data.astype(np.float32) if name in HALVES else data.copy(), dtype=getattr(xp, name)
+    )
 
 
 def _is_function(name):
@@ -278,5 +308,6 @@ def _gradients(xp, outputs, leaves):
     return xp.autograd.grad(outputs, leaves, weights, create_graph=True, materialize_grads=True)
 
 
-def _flat(tree):
-    return [x for item in tree for x in _flat(item)] if isinstance(tree, list | tuple) else [tree]
+def flat(tree):
+    """Return the leaves of nested lists and tuples."""
+    return [x for item in tree for x in flat(item)] if isinstance(tree, list | tuple) else [tree]

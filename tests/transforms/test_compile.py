@@ -313,7 +313,7 @@ def test_nested_compiled_functions(device):
     assert lucid.compile(lambda x: inner(inner(x)))(lucid.zeros(1)).item() == 2
 
 
-def test_a_very_long_function():
+def test_a_function_too_long_for_mlx_to_compile_whole():
     @lucid.compile
     def f(x):
         for _ in range(100_000):
