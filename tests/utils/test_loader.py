@@ -1,6 +1,7 @@
 """What a loader yields, against PyTorch's, and that tensor data takes the short way."""
 
 import collections
+import itertools
 
 import numpy as np
 import pytest
@@ -153,6 +154,42 @@ def test_overrides_are_honoured(device):
     assert load(table(3), 2, sampler=Backwards(table(3))) == [[2, 1], [0]]
     shuffled = Sorted(data.RandomSampler(table(9)), 9, False)
     assert load(table(9), batch_sampler=shuffled) == [list(range(9))]
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        lambda: lucid.arange(4, device="metal"),
+        lambda: lucid.arange(4).to(lucid.int4),
+        lambda: lucid.zeros(4, 0),
+        lambda: lucid.rand(4, requires_grad=True),
+        lambda: lucid.rand(3, 4).T,
+    ],
+)
+def test_each_tensor_keeps_its_kind(odd):
+    for columns in itertools.permutations([odd(), lucid.rand(4)]):
+        loader = data.DataLoader(data.TensorDataset(*columns), 3, sampler=[3, -4, 1])
+        for found, column in zip(next(iter(loader)), columns, strict=True):
+            assert found.tolist() == column[[3, 0, 1]].tolist()
+            for name in ("dtype", "device", "requires_grad"):
+                assert getattr(found, name) == getattr(column, name)
+
+
+def test_a_write_during_the_epoch_is_seen():
+    source = lucid.arange(2)
+    batches = iter(data.DataLoader(source))
+    next(batches)
+    source += 5
+    with pytest.raises(IndexError, match="index 6"):
+        lucid.zeros(3)[next(batches)]
+
+
+def test_a_tensor_that_shrinks_during_the_epoch_raises():
+    source = lucid.arange(9)
+    batches = iter(data.DataLoader(source))
+    source.data = lucid.arange(2)
+    with pytest.raises(lucid.InvalidArgument, match="became shorter"):
+        next(batches)
 
 
 def test_a_batch_is_a_copy_that_carries_gradients(device):

@@ -1,7 +1,6 @@
 """A loader that loads a state goes on exactly as the one that saved it."""
 
 import itertools
-import pickle
 import random
 
 import pytest
@@ -78,7 +77,8 @@ def build(setup, seed, workers):
 
 
 def through_a_file(state, folder):
-    return pickle.loads(pickle.dumps(state))
+    lucid.save(state, folder / "state")
+    return lucid.load(folder / "state")
 
 
 def the_rest(batches, loader):

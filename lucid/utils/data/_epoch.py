@@ -19,6 +19,8 @@ from lucid._core.tensor import Tensor
 from lucid.utils.data._collate import Finish
 from lucid.utils.data._workers import Workers
 
+END = object()  # what an iterator that has run out gives
+
 
 @dataclass
 class Progress:
@@ -95,19 +97,22 @@ class Epoch:
             self._workers = None
 
     def _directly(self) -> Finish | None:
-        keys = self._next_keys(1)
-        return self._plan.prepare(keys[0]) if keys else None
+        key = self._next_key()
+        return None if key is END else self._plan.prepare(key)
 
     def _from_workers(self) -> Finish | None:
         if self._workers is None:
             self._workers = Workers(self._plan.workers, self._stopping)
-        for key in self._next_keys(1 + self._prefetch * self._plan.workers - len(self._workers)):
+        ahead = self._prefetch * self._plan.workers
+        while len(self._workers) <= ahead and (key := self._next_key()) is not END:
             self._workers.submit(partial(self._plan.prepare, key))
         return self._workers.next_result(self._timeout) if len(self._workers) else None
 
-    def _next_keys(self, count: int) -> list[Any]:
-        keys = [self._redrawn.popleft() for _ in range(min(count, len(self._redrawn)))]
-        return keys + [self._counted(key) for key in islice(self._plan.keys, count - len(keys))]
+    def _next_key(self) -> Any:
+        if self._redrawn:
+            return self._redrawn.popleft()
+        key = next(self._plan.keys, END)
+        return key if key is END else self._counted(key)
 
     def _counted(self, key: Any) -> Any:
         self.progress.drawn += 1

@@ -8,21 +8,17 @@ from functools import partial
 from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
-from lucid._core.casting import snapshot
 from lucid._core.errors import InvalidArgument
 from lucid._core.tensor import Tensor
-from lucid._ops.split import narrow
 from lucid.utils.data._collate import Finish, convert_sample, default_collate, prepare_batch
 from lucid.utils.data._datasets import IterableDataset
-from lucid.utils.data._epoch import Plan
+from lucid.utils.data._epoch import END, Plan
 from lucid.utils.data._samplers import BatchSampler, batched, draws_tensor
 from lucid.utils.data._table import Table
 from lucid.utils.data._workers import until_stopped
 
 if TYPE_CHECKING:
     from lucid.utils.data._loader import DataLoader
-
-_END = object()
 
 
 def plan_epoch(loader: DataLoader[Any], stopping: threading.Event) -> Plan:
@@ -47,8 +43,8 @@ def plan_epoch(loader: DataLoader[Any], stopping: threading.Event) -> Plan:
         return Plan(keys, look_up, loader.num_workers, custom)
     if draws_tensor(sampler):
         assert isinstance(batch_sampler, BatchSampler)
-        pieces = _pieces(table.rows_of(sampler._draw_epoch()), batch_sampler)
-        return Plan(pieces, lambda rows: partial(table.batch, snapshot(rows)))
+        rows = table.rows_of(sampler._draw_epoch())
+        return Plan(_spans(len(rows), batch_sampler), lambda span: partial(table.batch, rows, span))
     return Plan(iter(batch_sampler), lambda key: partial(table.batch, table.rows_of(key)), 0, True)
 
 
@@ -59,18 +55,17 @@ def _stream_plan(loader: DataLoader[Any], stopping: threading.Event) -> Plan:
         join, stream = _collated, batched(stream, loader.batch_size, loader.drop_last)
 
     def prepare(_: None) -> Finish | None:
-        item = next(stream, _END)
-        return None if item is _END else join(collate_fn, item)
+        item = next(stream, END)
+        return None if item is END else join(collate_fn, item)
 
     # A stream can only be read in order, so a second thread would have nothing to do.
     return Plan(repeat(None), prepare, min(loader.num_workers, 1), stream=stream)
 
 
-def _pieces(rows: Tensor, batching: BatchSampler) -> Iterator[Tensor]:
-    """Yield the views that `split` would list, one at a time."""
-    total, size = len(rows), batching.batch_size
-    for start in range(0, total - total % size if batching.drop_last else total, size):
-        yield narrow(rows, 0, start, min(size, total - start))
+def _spans(total: int, batching: BatchSampler) -> Iterator[slice]:
+    size = batching.batch_size
+    starts = range(0, total - total % size if batching.drop_last else total, size)
+    return (slice(start, min(start + size, total)) for start in starts)
 
 
 def _look_up(

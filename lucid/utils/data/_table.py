@@ -3,9 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-from lucid._core.checks import checked_index
+import mlx.core as mx
+
+from lucid._core.casting import move
+from lucid._core.checks import bounded, checked_index
+from lucid._core.devices import CPU
+from lucid._core.dispatch import apply_many, known_bounds
+from lucid._core.dtypes import Kind, int4
+from lucid._core.errors import InvalidArgument
 from lucid._core.tensor import Tensor
 from lucid._ops.gather import take_slices
 from lucid.utils.data._arguments import Indices, as_positions
@@ -16,7 +24,21 @@ class Table:
     """The tensors behind a data set, and the subsets that lead to them, outermost first."""
 
     def __init__(self, source: Tensor | Sequence[Tensor], subsets: list[Indices]) -> None:
-        self._source = source
+        self._is_bare = isinstance(source, Tensor)
+        self._columns = columns = [source] if isinstance(source, Tensor) else list(source)
+        self._device, self._size = columns[0].device, min(map(len, columns))
+        self._integer_columns = [
+            i for i, each in enumerate(columns) if each.dtype._kind is Kind.INTEGER
+        ]
+        # A trip through the dispatcher costs about as much as gathering a batch, so one is shared
+        # wherever the tensors need no individual treatment.
+        self._in_one_kernel = all(
+            each.device is self._device
+            and each.dtype is not int4
+            and each.numel()
+            and not each.requires_grad
+            for each in columns
+        )
         self._subsets = [as_positions(indices) for indices in subsets]
 
     @classmethod
@@ -31,21 +53,34 @@ class Table:
         return cls(dataset, subsets) if isinstance(dataset, Tensor) else None
 
     def rows_of(self, indices: Indices) -> Tensor:
-        """Translate indices of the data set into rows of the tensors."""
+        """Translate indices of the data set into rows that every tensor is sure to have."""
         rows = as_positions(indices)
         for subset in self._subsets:
-            rows = _take(subset, rows)
-        return rows
+            rows = take_slices(subset, 0, checked_index(rows, len(subset), 0, CPU))
+        return checked_index(rows, self._size, 0, self._device)
 
-    def batch(self, rows: Tensor) -> Tensor | list[Tensor]:
-        """Return what `default_collate` would make of these rows."""
-        if isinstance(self._source, Tensor):
-            return _take(self._source, rows)
-        return [_take(column, rows) for column in self._source]
+    def batch(self, rows: Tensor, span: slice = slice(None)) -> Tensor | list[Tensor]:
+        """Return what `default_collate` would make of `rows[span]`."""
+        for column in self._columns:  # `.data` can be replaced, and the rows were checked before
+            if column.shape[:1] < (self._size,):
+                raise InvalidArgument("a tensor of the data set became shorter during the epoch")
+        if self._in_one_kernel:
+            batch = list(apply_many(partial(_gather_all, span), rows, *self._columns))
+            for position in self._integer_columns:  # so that labels need no check later
+                if bounds := known_bounds(self._columns[position]):
+                    bounded(batch[position], *bounds)
+        else:
+            batch = [take_slices(each, 0, move(rows[span], each.device)) for each in self._columns]
+        return batch[0] if self._is_bare else batch
 
 
-def _take(source: Tensor, rows: Tensor) -> Tensor:
-    return take_slices(source, 0, checked_index(rows, len(source), 0, source.device))
+def _gather_all(span: slice, rows: mx.array, *columns: mx.array) -> list[mx.array]:
+    rows = rows[span]
+    return [
+        # On the CPU, the element-wise gather is several times faster for single numbers.
+        mx.take_along_axis(each, rows, 0) if each.ndim == rows.ndim == 1 else mx.take(each, rows, 0)
+        for each in columns
+    ]
 
 
 def _looks_up_like(dataset: Any, kind: Any) -> bool:
