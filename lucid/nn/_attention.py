@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+import mlx.core as mx
+
 from lucid._core.devices import DeviceLike
+from lucid._core.dispatch import apply, apply_many
 from lucid._core.dtypes import DTypeLike
 from lucid._core.errors import InvalidArgument
 from lucid._ops.join import cat
@@ -105,7 +110,7 @@ class MultiheadAttention(Layer):
             is_causal: Without an `attn_mask`, hide from each query the keys that follow it.
         """
         self._check_shapes(query, key, value)
-        q, k, v = (self._into_heads(each) for each in self._project(query, key, value))
+        q, k, v = self._project(query, key, value)
         if is_causal and attn_mask is None:
             attn_mask = causal_mask(q, k)
         mask = self._merged_mask(q, k, attn_mask, key_padding_mask, batched=query.ndim == 3)
@@ -114,11 +119,12 @@ class MultiheadAttention(Layer):
             mask = F.pad(mask, (0, k.shape[2] - mask.shape[-1]))
         dropout = self.dropout if self.training else 0.0
         heads, weights = attend(q, k, v, mask, dropout, None, need_weights)
-        merged = heads.permute((0, 2, 1, 3) if self.batch_first else (2, 0, 1, 3))
+        order, shape = (0, 2, 1, 3) if self.batch_first else (2, 0, 1, 3), query.shape
+        merged = apply(lambda array: array.transpose(order).reshape(shape), heads, linear=True)
         if weights is not None:
             weights = weights.mean(1) if average_attn_weights else weights
             weights = weights if query.ndim == 3 else weights.squeeze(0)
-        return self.out_proj(merged.reshape(query.shape)), weights
+        return self.out_proj(merged), weights
 
     def _separate_weights(self) -> list[Tensor]:
         return [self.q_proj_weight, self.k_proj_weight, self.v_proj_weight]
@@ -139,24 +145,32 @@ class MultiheadAttention(Layer):
                 f"a value for each key; got {query.shape}, {key.shape} and {value.shape}"
             )
 
-    def _project(self, query: Tensor, key: Tensor, value: Tensor) -> list[Tensor]:
+    def _project(self, query: Tensor, key: Tensor, value: Tensor) -> Sequence[Tensor]:
+        """Return the heads of the queries, keys and values."""
         packed, bias = self.in_proj_weight, self.in_proj_bias
         if packed is not None and query is key is value:
-            return F.linear(query, packed, bias).chunk(3, -1)
+            return self._into_heads(F.linear(query, packed, bias))
         weights = self._separate_weights() if packed is None else packed.chunk(3)
         biases = [None] * 3 if bias is None else bias.chunk(3)
-        return list(map(F.linear, (query, key, value), weights, biases))
+        projected = map(F.linear, (query, key, value), weights, biases)
+        return [self._into_heads(each)[0] for each in projected]
 
-    def _into_heads(self, x: Tensor) -> Tensor:
-        """Return shape `(batch, heads, length, head_dim)`."""
+    def _into_heads(self, x: Tensor) -> Sequence[Tensor]:
+        """Give each run of `embed_dim` features the shape `(batch, heads, length, head_dim)`."""
         if x.ndim == 2:
             x = x.unsqueeze(0 if self.batch_first else 1)
-        x = x.unflatten(2, (self.num_heads, self.head_dim))
-        return x.permute((0, 2, 1, 3) if self.batch_first else (1, 2, 0, 3))
+        runs = x.shape[2] // self.embed_dim
+        shape = (*x.shape[:2], runs * self.num_heads, self.head_dim)
+        order = (0, 2, 1, 3) if self.batch_first else (1, 2, 0, 3)
+
+        def kernel(array: mx.array) -> list[mx.array]:  # one backward step, where views take nine
+            return [each.transpose(order) for each in mx.split(array.reshape(shape), runs, 2)]
+
+        return apply_many(kernel, x, linear=True)
 
     def _extended(self, heads: Tensor, extra: Tensor | None) -> Tensor:
         if extra is not None:
-            heads = cat([heads, self._into_heads(extra).expand(len(heads), -1, -1, -1)], 2)
+            heads = cat([heads, self._into_heads(extra)[0].expand(len(heads), -1, -1, -1)], 2)
         return F.pad(heads, (0, 0, 0, 1)) if self.add_zero_attn else heads
 
     def _merged_mask(

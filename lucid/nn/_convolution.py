@@ -45,6 +45,7 @@ class _Conv(Affine):
         self.dilation = per_axis(dilation, rank, "dilation", 1)
         self.groups, self.padding_mode = groups, padding_mode
         self._padding_amounts()  # raises for a padding that cannot work
+        self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
         padding: Size | str = self.padding

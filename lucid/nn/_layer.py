@@ -25,7 +25,8 @@ class Layer(Module):
                 value: object = self._parameters[name] is not None
             else:
                 value = vars(self).get(name, argument.default)
-            if not isinstance(value, Tensor) and repr(value) != repr(argument.default):
+            entries = value if isinstance(value, tuple) else (value,)  # a stride of 1 is (1, 1)
+            if not isinstance(value, Tensor) and any(each != argument.default for each in entries):
                 shown.append(f"{name}={value!r}")
         return ", ".join(shown)
 
@@ -42,7 +43,6 @@ class Affine(Layer):
         super().__init__()
         self.weight = new_parameter(shape, device, dtype)
         self.register_parameter("bias", new_parameter(shape[0], device, dtype) if bias else None)
-        self.reset_parameters()
 
     def reset_parameters(self) -> None:
         """Draw the weight and the bias uniformly from within `1 / sqrt(fan_in)` of zero."""

@@ -25,6 +25,7 @@ class Linear(Affine):
     ) -> None:
         super().__init__((out_features, in_features), bias, device, dtype)
         self.in_features, self.out_features = in_features, out_features
+        self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
         return F.linear(input, self.weight, self.bias)

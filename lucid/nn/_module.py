@@ -358,6 +358,8 @@ class Module:
             if id(self) not in seen:  # only the first sight shows what the call starts from
                 seen.add(id(self))
                 guard(self._fingerprint)
+                for child in self.children():  # whose settings this module may read itself
+                    child._guard()
 
     def _fingerprint(self) -> tuple[bool, int]:
         return self.training, self._revision

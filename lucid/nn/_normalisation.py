@@ -26,7 +26,6 @@ class _Norm(Layer):
         super().__init__()
         for name, is_wanted in wanted.items():
             self.register_parameter(name, new_parameter(size, device, dtype) if is_wanted else None)
-        _Norm.reset_parameters(self)
 
     def reset_parameters(self) -> None:
         """Set the weight to one and the bias to zero."""
@@ -52,6 +51,7 @@ class LayerNorm(_Norm):
         shape, scaled = as_shape(normalized_shape), elementwise_affine
         super().__init__(shape, device, dtype, weight=scaled, bias=scaled and bias)
         self.normalized_shape, self.eps, self.elementwise_affine = shape, eps, scaled
+        self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
         return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
@@ -71,6 +71,7 @@ class RMSNorm(_Norm):
         shape = as_shape(normalized_shape)
         super().__init__(shape, device, dtype, weight=elementwise_affine)
         self.normalized_shape, self.eps, self.elementwise_affine = shape, eps, elementwise_affine
+        self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
         return F.rms_norm(input, self.normalized_shape, self.weight, self.eps)
@@ -107,6 +108,7 @@ class _BatchNorm(_Norm):
         }
         for name, start in statistics.items():
             self.register_buffer(name, start if track_running_stats else None)
+        self.reset_parameters()
 
     def reset_running_stats(self) -> None:
         """Forget the batches seen so far."""

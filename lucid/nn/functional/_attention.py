@@ -20,6 +20,7 @@ from lucid._core.views import check_broadcast
 from lucid._ops.assignment import where
 from lucid._ops.axes import fractional
 from lucid._ops.creation import full
+from lucid._ops.product_kernels import matrix_product
 from lucid._ops.products import check_same_dtype
 from lucid.nn.functional._arguments import on_gpu, present, wide
 from lucid.nn.functional._dropout import dropout
@@ -104,7 +105,7 @@ def attend(
 
         result = apply(kernel, q, k, v, *present(mask))
         return cast(result if attends is None else result * attends, query.dtype), None
-    scores = (q * factor) @ k.mT
+    scores = apply(lambda q, k: matrix_product(q * factor, k.swapaxes(-1, -2)), q, k)
     weights = (scores if mask is None else scores + mask).softmax(-1)
     weights = dropout(weights if attends is None else weights * attends, dropout_p)
     return cast(weights @ v, query.dtype), cast(weights, query.dtype) if need_weights else None

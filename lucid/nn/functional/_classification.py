@@ -11,6 +11,7 @@ from lucid._core.casting import cast
 from lucid._core.checks import as_index, require_range
 from lucid._core.context import context
 from lucid._core.dispatch import apply, known_bounds
+from lucid._core.dtypes import holds
 from lucid._core.entry import op
 from lucid._core.errors import AutogradError, InvalidArgument, InvalidIndex
 from lucid._core.summation import accurate_sum
@@ -111,6 +112,8 @@ def _label_loss(
     if not shape[axis] and 0 not in target.shape:
         raise InvalidArgument(f"scores of shape {shape} have no classes")
     labels = as_index(target, logs.device)
+    if not holds(labels.dtype, ignored, ignored):
+        raise InvalidArgument(f"ignore_index {ignored} does not fit labels of dtype {labels.dtype}")
     operands = [logs, labels, _valid_labels(labels, shape[axis], ignored)]
     if weight is not None:
         operands.append(cast(wide(weight), logs.dtype))

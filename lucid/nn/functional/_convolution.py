@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -15,10 +16,12 @@ from lucid._core.entry import op
 from lucid._core.errors import InvalidArgument
 from lucid._core.limits import check_allocation
 from lucid._core.tensor import Tensor
+from lucid._ops.product_kernels import LONG, matrix_product
 from lucid._ops.products import check_same_dtype
 from lucid.nn.functional._arguments import (
     check_choice,
     check_shape_of,
+    on_gpu,
     per_axis,
     present,
     spatial_axes,
@@ -126,19 +129,39 @@ def _convolve(
     if x.dtype is dtypes.float64 or 0 in x.shape:  # MLX would convolve in float32
         result = _as_product(x, weight, spans, steps, gaps, int(groups))
     else:
-        result = _native(x, wide(weight), steps, gaps, int(groups))
+        drifts = x.shape[0] * math.prod(sizes) > LONG and not on_gpu(x)
+        result = _native(x, wide(weight), steps, gaps, int(groups), drifts)
     if bias is not None:
         result = result + bias.reshape(filters, *[1] * rank)
     return cast(result if batched else result.squeeze(0), input.dtype)
 
 
-def _native(x: Tensor, weight: Tensor, steps: Ints, gaps: Ints, groups: int) -> Tensor:
+def _native(
+    x: Tensor, weight: Tensor, steps: Ints, gaps: Ints, groups: int, drifts: bool
+) -> Tensor:
+    """Use MLX's convolution, but not its long sum for the weight's gradient if that `drifts`."""
+
     def kernel(*arrays: mx.array) -> mx.array:
         images, filters = (mx.moveaxis(array, 1, -1) for array in arrays)
         result = mx.conv_general(images, filters, steps, kernel_dilation=gaps, groups=groups)
         return mx.moveaxis(result, -1, 1)
 
-    return apply(kernel, x, weight)
+    def vjp(grad: mx.array, _: mx.array, images: mx.array, filters: mx.array) -> list[mx.array]:
+        rows = mx.unflatten(grad.swapaxes(0, 1).flatten(1), 0, (groups, -1))
+        taps = []
+        for offsets in itertools.product(*map(range, filters.shape[2:])):
+            met = [
+                slice(offset * gap, offset * gap + (size - 1) * step + 1, step if size > 1 else 1)
+                for offset, gap, size, step in zip(
+                    offsets, gaps, grad.shape[2:], steps, strict=True
+                )
+            ]
+            columns = mx.unflatten(images[:, :, *met].swapaxes(0, 1).flatten(1), 0, (groups, -1))
+            taps.append(matrix_product(rows, columns.swapaxes(1, 2)))
+        image_grad = mx.vjp(kernel, [images, filters], [grad])[1][0]
+        return [image_grad, mx.stack(taps, -1).reshape(filters.shape)]
+
+    return apply(kernel, x, weight, vjp=vjp if drifts else None)
 
 
 def _as_product(

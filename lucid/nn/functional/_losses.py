@@ -24,25 +24,37 @@ _LEAST_VARIANCE = 1e-12  # and its gradient
 
 
 @op
-def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
-    """Return the squared difference: its `"mean"`, its `"sum"`, or (`"none"`) every element."""
-    return _finish(_difference(input, target).square(), reduction, input, target)
+def mse_loss(
+    input: Tensor, target: Tensor, *, reduction: str = "mean", weight: Tensor | None = None
+) -> Tensor:
+    """Return the squared difference: its `"mean"`, its `"sum"`, or (`"none"`) every element.
+
+    With a `weight` for each element, the mean divides by the total weight.
+    """
+    return _finish(_difference(input, target).square(), reduction, input, target, weight)
 
 
 @op
-def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
-    """Return the absolute difference."""
-    return _finish(_difference(input, target).abs(), reduction, input, target)
+def l1_loss(
+    input: Tensor, target: Tensor, *, reduction: str = "mean", weight: Tensor | None = None
+) -> Tensor:
+    """Return the absolute difference, weighted and reduced as in `mse_loss`."""
+    return _finish(_difference(input, target).abs(), reduction, input, target, weight)
 
 
 @op
 def huber_loss(
-    input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0
+    input: Tensor,
+    target: Tensor,
+    reduction: str = "mean",
+    delta: float = 1.0,
+    weight: Tensor | None = None,
 ) -> Tensor:
     """Return half the squared difference up to `delta`, continued by a straight line."""
     if not (delta := as_real(delta, "delta")) > 0:
         raise InvalidArgument(f"delta must be positive, got {delta}")
-    return _finish(_huber(_difference(input, target), delta), reduction, input, target)
+    losses = _huber(_difference(input, target), delta)
+    return _finish(_weighted(losses, weight), reduction, input, target)
 
 
 @op
@@ -108,8 +120,14 @@ def reduce(losses: Tensor, reduction: str) -> Tensor:
     return losses if reduction == "none" else losses.mean() if reduction == "mean" else losses.sum()
 
 
-def _finish(losses: Tensor, reduction: str, input: Tensor, target: Tensor) -> Tensor:
-    return cast(reduce(losses, reduction), common_dtype(input, target))
+def _finish(
+    losses: Tensor, reduction: str, input: Tensor, target: Tensor, weight: Tensor | None = None
+) -> Tensor:
+    check_shape_of("weight", weight, losses.shape)
+    result = reduce(_weighted(losses, weight), reduction)
+    if weight is not None and reduction == "mean":
+        result = result / cast(weight, result.dtype).mean()
+    return cast(result, common_dtype(input, target))
 
 
 def _difference(input: Tensor, target: Tensor) -> Tensor:

@@ -86,6 +86,7 @@ def batch_norm(
     share `momentum` of the way to them. Otherwise it uses the running ones.
     """
     x, eps = wide(input), _as_eps(eps)
+    momentum = momentum if isinstance(momentum, Tensor) else as_real(momentum, "momentum")
     if x.ndim < 2:
         raise InvalidArgument(f"expected shape (batch, channels, ...), got {x.shape}")
     named = {"running_mean": running_mean, "running_var": running_var}

@@ -1,0 +1,96 @@
+import pytest
+from hypothesis import given, settings, strategies as st
+
+import lucid
+from lucid.nn import functional as F
+from tests.nn.cases import case, fails
+from tests.support.table import EVERY, WIDE_FLOATS, T, table_test
+
+IMAGES = T(2, 4, 6, 5)
+
+
+def conv(name, *args, **kwargs):
+    return case(name, *args, **kwargs).using(variants=("strided",), tolerance=3)
+
+
+CASES = [
+    conv("conv1d", T(2, 4, 7), T(3, 4, 3), T(3)),
+    conv("conv1d", T(4, 7), T(6, 2, 2), None, 2, 3, 2, 2),
+    conv("conv1d", T(2, 4, 7), T(3, 4, 4), padding="same"),
+    conv("conv2d", IMAGES, T(3, 4, 3, 2), T(3), padding="valid"),
+    conv("conv2d", IMAGES, T(3, 4, 2, 3), padding="same", dilation=(3, 1)),
+    conv("conv2d", IMAGES, T(6, 2, 3, 3), T(6), (2, 1), (1, 2), 1, 2),
+    conv("conv2d", IMAGES, T(8, 1, 2, 2), groups=4, dilation=2),
+    conv("conv2d", T(4, 6, 5), T(3, 4, 1, 1), T(3), stride=3),
+    conv("conv2d", T(0, 4, 6, 5), T(3, 4, 3, 3), T(3)),
+    # So many windows that the weight's gradient is summed in blocks.
+    conv("conv2d", T(2, 4, 260, 135), T(2, 2, 3, 2), None, (2, 1), 1, (1, 2), 2).using(
+        dtypes=("float32",), variants=(), tolerance=30
+    ),
+    fails("conv1d", T(1, 1, 4), T(1, 1, 2), groups=0, match="groups must be positive"),
+    fails("conv2d", IMAGES, T(3, 2, 1, 1), groups=2, match="divide"),
+    fails("conv2d", IMAGES, T(3, 3, 1, 1), match="needs 3 channels"),
+    fails("conv2d", IMAGES, T(3, 4, 7, 1), match="exceeds"),
+    fails("conv2d", IMAGES, T(3, 4, 0, 1), match="non-empty"),
+    fails("conv2d", IMAGES, T(3, 4, 1, 1), T(2), match="bias"),
+    fails("conv2d", IMAGES, T(3, 4, 1, 1), stride=0, match="stride"),
+    fails("conv2d", IMAGES, T(3, 4, 1, 1), dilation=(1, 1, 1), match="dilation"),
+    fails("conv2d", IMAGES, T(3, 4, 1, 1), padding=-1, match="padding"),
+    fails("conv2d", IMAGES, T(3, 4, 1, 1), padding="same", stride=2, match="stride 1"),
+    fails("conv2d", IMAGES, T(3, 4, 1, 1), padding=10**8, error=MemoryError),
+    fails("conv2d", T(6, 5), T(3, 4, 1, 1), match="height, width"),
+    fails("conv2d", IMAGES, T(3, 4, 1, 1, dtype="float16"), error=TypeError),
+    case("pad", T(2, 3, 4), (1, 2, 0, 1), value=1).using(dtypes=EVERY),
+    case("pad", T(2, 3, 4), (-1, 2, 1, -3, 0, 1), value=0.1),
+    case("pad", T(3), ()),
+    *[
+        case("pad", T(2, 3, 4, 5), amounts, mode).using(variants=("strided", "empty first"))
+        for mode in ("reflect", "replicate", "circular")
+        for amounts in ((1, 4, 3, 0), (-1, 2, 2, -1))
+    ],
+    case("pad", T(2, 3), (7, 0), "replicate").using(variants=()),
+    fails("pad", T(2, 3), (3, 0), "reflect", match="cannot add 3"),
+    fails("pad", T(2, 3), (4, 0), "circular", match="cannot add 4"),
+    fails("pad", T(2, 0), (1, 1), "replicate", match="dimension of 0"),
+    fails("pad", T(2, 3), (1, 1), "reflect", 1.0, match="value"),
+    fails("pad", T(2, 3), (1, 1), "edge", match="'replicate'"),
+    fails("pad", T(2, 3), (1,), match="two amounts"),
+    fails("pad", T(2, 3), (-2, -2), match="crops"),
+]
+
+test_table = table_test(CASES)
+
+
+@settings(max_examples=40)
+@given(st.data())
+def test_any_geometry_matches(device, data):
+    def small(high, low=1):
+        return data.draw(st.integers(low, high))
+
+    rank, groups = small(2), small(3)
+    window, stride, dilation = ([small(3) for _ in range(rank)] for _ in range(3))
+    padding = [small(3, 0) for _ in range(rank)]
+    sizes = [(size - 1) * gap + small(5) for size, gap in zip(window, dilation, strict=True)]
+    depth = small(2)
+    x, weight = T(small(2), depth * groups, *sizes), T(small(2) * groups, depth, *window)
+    row = conv(f"conv{rank}d", x, weight, None, stride, padding, dilation, groups)
+    row.using(dtypes=WIDE_FLOATS, variants=()).check(device)
+
+
+def test_float64_keeps_its_range_and_digits():
+    x = lucid.tensor([[[1e300, 0.1]]], dtype=lucid.float64)
+    assert F.conv1d(x, x.new_ones(1, 1, 1)).equal(x)
+    assert F.conv2d(x[None], x.new_ones(1, 1, 1, 1))[0].equal(x)
+
+
+def test_the_weight_gradient_over_many_windows_is_accurate(device):
+    weight = lucid.ones(2, 1, 1, 1, requires_grad=True)
+    (F.conv2d(lucid.ones(4, 1, 500, 500), weight) * 0.1).sum().backward()
+    assert weight.grad.flatten().tolist() == pytest.approx([1e5, 1e5], rel=1e-5)
+
+
+def test_padding_by_nothing_copies(device):
+    x = lucid.zeros(2, 3)
+    for mode in ("constant", "reflect"):
+        F.pad(x, (0, 0), mode).add_(1)
+    assert not x.any()

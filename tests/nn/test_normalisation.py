@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+
+import lucid
+from lucid.nn import functional as F
+from tests.nn.cases import case, fails
+from tests.support.table import Data, T, table_test
+
+POSITIVE = T(3, low=0.5)
+
+
+def with_statistics(xp, x, mean, var, *args, **kwargs):
+    mean, var = mean.detach().clone(), var.detach().clone()
+    return xp.nn.functional.batch_norm(x, mean, var, *args, **kwargs), mean, var
+
+
+def batch_norm(x, *args, **kwargs):
+    row = case("batch_norm", x, T(3), POSITIVE, *args, **kwargs)
+    return row.using(call=with_statistics, variants=("strided",))
+
+
+CASES = [
+    case("layer_norm", T(2, 3, 5), (5,), T(5), T(5)),
+    case("layer_norm", T(2, 3, 5), (5,), T(5), eps=0.1),
+    case("layer_norm", T(2, 3, 5), (5,), None, T(5)),
+    case("layer_norm", T(5), (5,)),
+    case("layer_norm", T(0, 5), (5,), T(5), T(5)).using(variants=()),
+    case("layer_norm", T(2, 3, 5), (3, 5), T(3, 5), T(3, 5)),
+    case("layer_norm", T(2, 1100), (1100,), T(1100)).using(dtypes=("float32",), variants=()),
+    case("layer_norm", Data([[300.0, -400, 2], [7, 7, 7]]), (3,)).using(grad=0),
+    case("rms_norm", T(2, 3, 5), (5,), T(5)),
+    case("rms_norm", T(2, 3, 5), (3, 5), T(3, 5), 0.1),
+    case("rms_norm", Data([[300.0, -400, 2], [1e-3, 0, 1e-3], [0, 0, 0]]), (3,)).using(grad=0),
+    batch_norm(T(4, 3), T(3), T(3), True),
+    batch_norm(T(2, 3, 2, 4), T(3), T(3), True, 0.3, 0.1),
+    batch_norm(T(2, 3, 4), T(3), T(3)),
+    batch_norm(T(1, 3)),
+    batch_norm(T(0, 3), training=True).using(grad=0),
+    case("batch_norm", T(4, 3, 2), None, None, training=True),
+    case("normalize", T(3, 4)),
+    case("normalize", T(3, 4), 1, 0),
+    case("normalize", Data([[0.0, 0], [300, 400]]), eps=1e-3).using(grad=1),
+    fails("layer_norm", T(2, 3), (2,), match=r"ends in \(2,\)"),
+    fails("layer_norm", T(2, 3), (3,), T(1), match=r"weight .* \(3,\)"),
+    fails("layer_norm", T(2, 3), (3,), eps=-1, match="eps"),
+    fails("rms_norm", T(2, 3, dtype="int64"), (3,), error=TypeError),
+    fails("batch_norm", T(1, 3), None, None, training=True, match="more than one value"),
+    fails("batch_norm", T(4, 3), None, None, match="running_mean"),
+    fails("batch_norm", T(4, 3), T(2), T(2), match=r"shape \(3,\)"),
+    fails("batch_norm", T(4, 3), T(3), T(3), momentum=None, error=TypeError, match="momentum"),
+    fails("batch_norm", T(3), T(3), T(3), match="channels"),
+]
+
+test_table = table_test(CASES)
+
+
+def test_float64_keeps_its_digits():
+    x = lucid.tensor([1e9, 1e9 + 1, 1e9 + 2], dtype=lucid.float64)
+    assert F.layer_norm(x, 3, eps=0).tolist() == pytest.approx([-(1.5**0.5), 0, 1.5**0.5], 1e-14)
+    assert F.rms_norm(x * 1e100, 3)[2].item() == pytest.approx(1 + 1e-9, abs=1e-15)
+
+
+@pytest.mark.parametrize("length", [1000, 10**6])
+def test_statistics_far_from_zero_are_accurate(length, device):
+    data = np.random.default_rng(0).normal(100, 1, length).astype(np.float32)
+    exact = data.astype(np.float64)
+    scores, x = (exact - exact.mean()) / exact.std(), lucid.tensor(data)
+    np.testing.assert_allclose(F.layer_norm(x, length, eps=0), scores, atol=1e-4)
+    np.testing.assert_allclose(F.rms_norm(x, length), exact / np.sqrt(np.mean(exact**2)), 3e-6)
+    mean, var = lucid.zeros(1), lucid.zeros(1)
+    result = F.batch_norm(x[:, None], mean, var, training=True, momentum=1, eps=0)
+    np.testing.assert_allclose(result[:, 0], scores, atol=1e-5)
+    assert [mean.item(), var.item()] == pytest.approx([exact.mean(), exact.var(ddof=1)], 1e-6)
+
+
+def test_gradients_over_many_rows_are_accurate(device):
+    x = lucid.tensor([-1.0, 1.0]).repeat(10**6, 1)
+    weight, bias = lucid.ones(2, requires_grad=True), lucid.ones(2, requires_grad=True)
+    (F.layer_norm(x, 2, weight, bias, eps=0) * 0.1).sum().backward()
+    assert [weight.grad[1].item(), bias.grad[1].item()] == pytest.approx([1e5, 1e5], rel=1e-5)

@@ -1,0 +1,79 @@
+from math import inf, nan
+
+import numpy as np
+import pytest
+from hypothesis import given, settings, strategies as st
+
+import lucid
+from lucid.nn import functional as F
+from tests.nn.cases import case, fails
+from tests.support.table import Data, T, table_test
+
+IMAGES, SIGNALS = T(2, 3, 7, 6), T(2, 3, 7)
+TIES = Data(np.random.default_rng(0).integers(0, 2, (1, 6, 6)).astype(float))
+
+
+def pool(name, *args, **kwargs):
+    return case(name, *args, **kwargs).using(variants=("strided", "empty first"))
+
+
+CASES = [
+    pool("max_pool1d", SIGNALS, 2),
+    pool("max_pool1d", SIGNALS, 3, 2, 1, 2, True, True),
+    pool("max_pool2d", IMAGES, 2),
+    pool("max_pool2d", IMAGES, 2).using(dtypes=("int64", "uint8")),
+    pool("max_pool2d", IMAGES, (3, 2), 2, 1, ceil_mode=True, return_indices=True),
+    pool("max_pool2d", TIES, 3, 1, 1, return_indices=True),
+    pool("max_pool2d", Data([[[-inf, -inf, nan], [-inf, -inf, 1]]]), 2, 1, 1, return_indices=True),
+    pool("avg_pool1d", SIGNALS, 3, 2, 1),
+    pool("avg_pool2d", IMAGES, 2),
+    pool("avg_pool2d", IMAGES, 3, 2, 1, True, False),
+    pool("avg_pool2d", IMAGES, (2, 3), padding=1, divisor_override=5),
+    pool("avg_pool2d", Data([[[inf, 1], [2, 3]]]), 2, 1, 1),
+    pool("adaptive_avg_pool1d", SIGNALS, 3),
+    pool("adaptive_avg_pool2d", IMAGES, 1),
+    pool("adaptive_avg_pool2d", IMAGES, (None, 4)),
+    pool("adaptive_avg_pool2d", IMAGES, (9, 0)).using(grad=0),
+    pool("adaptive_max_pool1d", SIGNALS, 10),
+    pool("adaptive_max_pool2d", IMAGES, (3, 4), True),
+    pool("adaptive_max_pool2d", TIES, 4, True),
+    fails("max_pool2d", IMAGES, 8, match="does not fit"),
+    fails("max_pool2d", IMAGES, 0, match="kernel_size"),
+    fails("max_pool2d", IMAGES, 2, 0, match="stride"),
+    fails("max_pool2d", IMAGES, 2, padding=2, match="half"),
+    fails("max_pool1d", T(1, 2), 2, 1, 1, 3, match="nothing but padding"),
+    fails("max_pool1d", T(7), 2, match="channels"),
+    fails("avg_pool2d", IMAGES, 2, divisor_override=0, match="zero"),
+    fails("adaptive_avg_pool2d", T(1, 0, 3), 1, match="empty"),
+    fails("adaptive_avg_pool2d", IMAGES, (1, 2, 3), match="2 entries"),
+    fails("adaptive_max_pool2d", IMAGES, -1, match="output_size"),
+]
+
+test_table = table_test(CASES)
+
+
+@settings(max_examples=40)
+@given(size=st.integers(1, 4), stride=st.integers(1, 4), extra=st.integers(0, 5), data=st.data())
+def test_any_windows_match(device, size, stride, extra, data):
+    padding, dilation = data.draw(st.integers(0, size // 2)), data.draw(st.integers(1, 2))
+    ceil_mode, count_padding = data.draw(st.booleans()), data.draw(st.booleans())
+    x = T(1, 2, (size - 1) * dilation + 1 + extra)
+    for row in (
+        pool("max_pool1d", x, size, stride, padding, dilation, ceil_mode, True),
+        pool("avg_pool1d", x, size, stride, padding, ceil_mode, count_padding),
+        pool("adaptive_avg_pool1d", x, size + stride),
+    ):
+        row.using(dtypes=("float32",), variants=(), grad=1).check(device)
+
+
+@pytest.mark.parametrize("dtype", [lucid.float32, lucid.float16])
+def test_a_large_average_is_accurate(dtype, device):
+    image = lucid.full((1, 1000, 1000), 100.1, dtype=dtype)
+    assert F.adaptive_avg_pool2d(image, 1).item() == pytest.approx(image[0, 0, 0].item(), 3e-6)
+
+
+@pytest.mark.parametrize("function", [F.max_pool2d, F.avg_pool2d])
+def test_a_window_of_one_copies(function, device):
+    x = lucid.zeros(1, 2, 2)
+    function(x, 1).add_(1)
+    assert not x.any()
