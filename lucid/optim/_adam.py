@@ -70,8 +70,10 @@ class _AdamRule(Rule):
         correction1 = -mx.expm1(step * numbers["log_beta1"])
         root2 = mx.sqrt(-mx.expm1(step * numbers["log_beta2"]))
         # The corrections are folded into the scalars, which saves passes over the parameter.
-        step_size = numbers["lr"] * root2 / correction1
-        return param - step_size * mean / (mx.sqrt(square) + numbers["eps"] * root2)
+        # `contiguous` keeps them out of a fused kernel, which would redo them for each element.
+        step_size = mx.contiguous(numbers["lr"] * root2 / correction1)
+        eps = mx.contiguous(numbers["eps"] * root2)
+        return param - step_size * mean / (mx.sqrt(square) + eps)
 
 
 class Adam(KernelOptimizer):

@@ -113,11 +113,7 @@ class KernelOptimizer(Optimizer):
         if saved and (missing := [name for name in names if name not in saved]):
             raise InvalidArgument(f"the saved state of a {describe(param)} lacks {missing}")
         kept = {
-            name: tensor(
-                saved[name],
-                dtypes.float32 if name == "step" else widened(param.dtype),
-                param.device,
-            )
+            name: tensor(saved[name], _state_dtype(name, param), param.device)
             for name in names
             if name in saved
         }
@@ -169,15 +165,20 @@ def move_average(state: Arrays, name: str, sample: mx.array, weight: mx.array) -
     return state[name]
 
 
+def _state_dtype(name: str, param: Tensor) -> dtypes.dtype:
+    return dtypes.float32 if name == "step" else widened(param.dtype)
+
+
 def _check_state(kept: dict[str, Tensor], param: Tensor) -> None:
     for name, value in kept.items():
         shape = () if name == "step" else param.shape
         if not isinstance(value, Tensor) or value.shape != shape:
             raise InvalidArgument(f"{name!r} must have shape {shape}, got {describe(value)}")
-        if value.device is not param.device:
+        if value.device is not param.device or value.dtype is not _state_dtype(name, param):
             raise InvalidArgument(
-                f"a parameter is on '{param.device}' but its {name!r} is on '{value.device}'; "
-                "after moving a model, call optimizer.load_state_dict(optimizer.state_dict())"
+                f"a parameter is {param.dtype} on '{param.device}', but its {name!r} is "
+                f"{value.dtype} on '{value.device}'; after moving or casting a model, call "
+                "optimizer.load_state_dict(optimizer.state_dict())"
             )
 
 

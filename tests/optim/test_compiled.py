@@ -7,8 +7,6 @@ from lucid import optim
 from lucid.optim import lr_scheduler
 from lucid.testing import assert_close
 
-pytestmark = pytest.mark.usefixtures("unfused")
-
 
 class SignDescent(optim.Optimizer):
     def __init__(self, params, lr):
@@ -63,7 +61,7 @@ OPTIMIZERS = {
 
 @pytest.mark.parametrize("schedule_inside", [False, True])
 @pytest.mark.parametrize("name", [*OPTIMIZERS, "custom"])
-def test_a_schedule_reaches_the_compiled_step(device, name, schedule_inside):
+def test_a_schedule_reaches_the_compiled_step(device, unfused, name, schedule_inside):
     new_optimizer = OPTIMIZERS.get(name, lambda params: SignDescent(params, 0.1))
     plain, compiled = (Run(new_optimizer, flag, schedule_inside) for flag in (False, True))
     for run in (plain, compiled):
@@ -83,7 +81,7 @@ def test_a_schedule_reaches_the_compiled_step(device, name, schedule_inside):
         lambda optimizer: optimizer.load_state_dict(optimizer.state_dict()),
     ],
 )
-def test_changes_between_calls_are_seen(change):
+def test_changes_between_calls_are_seen(unfused, change):
     plain, compiled = (Run(OPTIMIZERS["SGD"], flag) for flag in (False, True))
     for run in (plain, compiled):
         run.train(3)
@@ -92,7 +90,15 @@ def test_changes_between_calls_are_seen(change):
     assert_close(compiled.result(), plain.result())
 
 
-def test_a_call_that_fails_moves_neither_optimizer_nor_schedule():
+def test_fused_kernels_give_the_same():
+    plain, compiled = (Run(OPTIMIZERS["AdamW"], flag) for flag in (False, True))
+    for run in (plain, compiled):
+        run._step(lucid.tensor([0, 1]))  # with the state in place, one trace is enough
+        run.train(4)
+    assert_close(compiled.result(), plain.result())
+
+
+def test_a_call_that_fails_moves_neither_optimizer_nor_schedule(unfused):
     plain, compiled = (Run(OPTIMIZERS["AdamW"], flag) for flag in (False, True))
     for run in (plain, compiled):
         run.train(3)

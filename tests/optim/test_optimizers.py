@@ -239,13 +239,14 @@ def test_a_failed_step_changes_nothing():
     assert params[0].tolist() == draw(0)[0].tolist()
 
 
-def test_state_follows_a_moved_parameter_when_reloaded():
+@pytest.mark.parametrize("target", ["metal", lucid.float64])
+def test_state_follows_a_moved_or_cast_parameter_when_reloaded(target):
     param = leaf()
     optimizer = optim.SGD([param], lr=1, momentum=0.5)
     param.grad = lucid.ones(2)
     optimizer.step()
-    param.data = param.data.to("metal")
-    param.grad = lucid.ones(2, device="metal")
+    param.data = param.data.to(target)
+    param.grad = lucid.ones_like(param)
     with pytest.raises(lucid.InvalidArgument, match="load_state_dict"):
         optimizer.step()
     optimizer.load_state_dict(optimizer.state_dict())
