@@ -1,0 +1,1 @@
+"""Lucid beside its peers. `python -m benchmarks --help` lists the options."""

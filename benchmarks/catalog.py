@@ -1,0 +1,99 @@
+"""Every row of the results, and what it must achieve on the CPU."""
+
+from dataclasses import dataclass, field
+
+PEERS = {"mlx": "Raw MLX", "torch": "PyTorch", "numpy": "NumPy", "metatensor": "metatensor"}
+LINEAR = 15  # the most that ten times the size may cost, as a multiple, and count as linear
+FLAT = 1.25
+
+
+@dataclass(frozen=True)
+class Case:
+    """A row. Its work is the functions `<name>_<library>` of `module`."""
+
+    module: str
+    name: str
+    title: str
+    ratios: dict[str, float] = field(default_factory=dict)  # the most, as a multiple of a peer
+    megabytes: float | None = None  # the most that the process may grow by
+    time_scaling: float | None = None  # the most that ten times the size may multiply time by
+    memory_scaling: float | None = None
+    tolerance: float = 0  # relative to the largest element; 0 asks for the same bits
+    is_permutation: bool = False  # the result is random, so only this invariant is checked
+    compiled: bool = False
+    matmul_bound: bool = False
+    once: bool = False  # too long to repeat, so the first call is the one that is timed
+    scalable: bool = True
+
+
+def _topic(name):
+    return lambda *arguments, **options: Case(f"benchmarks.cases.{name}", *arguments, **options)
+
+
+_arithmetic, _selection, _training, _labeled, _memory = map(
+    _topic, ("arithmetic", "selection", "training", "labeled", "memory")
+)
+_STEP = {"tolerance": 1e-4, "matmul_bound": True}
+_LINEAR = {"time_scaling": LINEAR, "memory_scaling": LINEAR}
+
+CASES = [
+    _arithmetic("add_chain", "Chain of 2,000 adds on 8 floats", {"mlx": 1.25}),
+    _selection("gather_elements", "Gather 1M indices from a 1-D tensor", {"mlx": 0.25, "torch": 2}),
+    _selection(
+        "gather_columns", "Gather 32 of 64 columns, 200,000 rows", {"mlx": 0.25, "torch": 2}
+    ),
+    _selection("gather_rows", "Gather 200,000 rows of 64", {"mlx": 1.1}),
+    _selection("boolean_mask", "Boolean mask on 4M floats", {"torch": 1}),
+    _selection("split", "`tensor_split` into 1,000", {"torch": 2}),
+    _selection("split_and_use", "`tensor_split` into 1,000, using every piece"),
+    _selection("randperm", "`randperm` of 1M", {"mlx": 1.1}, is_permutation=True),
+    _training(
+        "shuffled_epoch", "Shuffled epoch, 60,000 x 784, batch 256", {"mlx": 1.15, "torch": 0.25}
+    ),
+    _arithmetic(
+        "compiled_chain",
+        "Compiled elementwise chain, 4M floats",
+        {"mlx": 1.15, "torch": 0.25},
+        tolerance=1e-5,
+        compiled=True,
+    ),
+    # The tolerance is for raw MLX, whose running float32 sum drifts.
+    _arithmetic(
+        "reductions", "Accurate sum, mean and std of 10M floats", {"mlx": 1.5}, tolerance=1e-2
+    ),
+    _training("mlp_step", "MLP step", {"mlx": 1.25}, **_STEP),
+    _training("mlp_step_compiled", "MLP step, compiled", {"mlx": 1.15}, compiled=True, **_STEP),
+    _training("transformer_step", "Transformer step", {"mlx": 1.25}, **_STEP),
+    _training(
+        "transformer_step_compiled",
+        "Transformer step, compiled",
+        {"mlx": 1.15},
+        compiled=True,
+        **_STEP,
+    ),
+    _arithmetic("start_up", "`import lucid`", {"torch": 0.2}, scalable=False),
+    _labeled(
+        "slice_one_block",
+        "Labelled slice, half of 1M x 32",
+        {"metatensor": 0.5},
+        time_scaling=LINEAR,
+    ),
+    _labeled(
+        "slice_many_blocks",
+        "Labelled slice, 1,000 blocks of 200",
+        {"metatensor": 0.5},
+        time_scaling=LINEAR,
+    ),
+    _memory("million_adds", "A million `x = x + 1`", megabytes=100, once=True),
+    _memory("running_total", "Running total of 600 fresh 4 MB batches", megabytes=300, once=True),
+    _memory(
+        "unread_loss",
+        "500 training steps, loss never read",
+        memory_scaling=FLAT,
+        tolerance=1e-3,
+        once=True,
+    ),
+    _memory("row_writes", "`x[i] = v` on 1,000 rows", **_LINEAR),
+    _memory("row_updates", "`x[i] += v` on 1,000 rows", **_LINEAR),
+    _memory("element_writes", "`x[i][j] = v` on 1,000 rows", **_LINEAR),
+]

@@ -1,0 +1,162 @@
+"""Running one case: a process for each library, timed in alternating rounds."""
+
+import importlib
+import importlib.util
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.catalog import PEERS, Case
+from benchmarks.equality import agree
+
+OPENBLAS = "libopenblas.so.0"
+ROUNDS, BUDGET_SECONDS = {1: 7, 10: 2}, 3  # by default, rounds end at whichever comes first
+_ROOT = Path(__file__).parents[1]
+_ON_MLX = ("lucid", "mlx")
+
+
+@dataclass
+class Settings:
+    """What holds for a whole run."""
+
+    scratch: Path
+    device: str = "cpu"
+    on_gpu: bool = False
+    rounds: int | None = None
+    timeout: float = 90
+
+
+@dataclass
+class Figures:
+    """What one library measured. With a `fault`, the rest means nothing."""
+
+    seconds: float = 0  # the fastest call
+    cold_seconds: float | None = None  # the first call, if the kernel cache was empty
+    peak: float = 0  # the process's megabytes during the first call
+    growth: float = 0  # how many of those the call added
+    fault: str | None = None
+
+
+@dataclass
+class Row:
+    """One case at one size."""
+
+    case: Case
+    scale: int
+    openblas: bool
+    figures: dict[str, Figures]
+
+    @property
+    def title(self):
+        return self.case.title + (", with OpenBLAS" if self.openblas else "")
+
+    def sound(self, library):
+        """Return a library's figures, if it ran and its results were right."""
+        figures = self.figures.get(library)
+        return figures if figures and not figures.fault else None
+
+    def ratio(self, peer):
+        """Return Lucid's time as a multiple of a peer's, if both are known."""
+        ours, theirs = self.sound("lucid"), self.sound(peer)
+        return ours.seconds / theirs.seconds if ours and theirs else None
+
+
+class Worker:
+    """A running `benchmarks.worker`. After a fault it is stopped, and its requests give None."""
+
+    def __init__(self, case, library, scale, openblas, settings):
+        # MLX keeps its compiled CPU kernels under TMPDIR. Later runs of the case share them.
+        cache = settings.scratch / f"{case.name}-{library}"
+        self.is_cold = not cache.exists()
+        cache.mkdir(exist_ok=True)
+        environment = {**os.environ, "TMPDIR": str(cache), "LUCID_DEVICE": settings.device}
+        if openblas and library in _ON_MLX:
+            environment["LD_PRELOAD"] = OPENBLAS
+        self.figures, self._timeout = Figures(), settings.timeout
+        self._name, self._log = f"{case.name}_{library}", tempfile.TemporaryFile("w+")  # noqa: SIM115
+        self._connection, far_end = multiprocessing.Pipe()
+        with far_end:
+            self._process = subprocess.Popen(
+                [sys.executable, "-m", "benchmarks.worker", str(far_end.fileno())],
+                cwd=_ROOT,
+                env=environment,
+                pass_fds=[far_end.fileno()],
+                stdout=self._log,
+                stderr=self._log,
+            )
+        self._connection.send((case, library, scale, settings.on_gpu))
+
+    def answer(self, ask=True):
+        """Ask for the worker's next step, and wait for its outcome."""
+        if self.figures.fault:
+            return None
+        try:
+            if ask:
+                self._connection.send(None)
+            if self._connection.poll(self._timeout):
+                return self._connection.recv()
+            self.figures.fault = "timed out"
+        except (EOFError, OSError):
+            self.figures.fault = "failed"
+        self._process.kill()
+        self._log.seek(0)
+        print(f"{self._name} {self.figures.fault}\n{self._log.read()}", file=sys.stderr)
+        return None
+
+    def close(self):
+        self._process.kill()
+        self._process.wait()
+        self._connection.close()
+        self._log.close()
+
+
+def measure(case, scale, openblas, settings):
+    """Run a case in Lucid and in each installed peer that has it."""
+    with ExitStack() as stack:
+        workers = {}
+        for library in _libraries(case):
+            workers[library] = Worker(case, library, scale, openblas, settings)
+            stack.callback(workers[library].close)
+        for worker in workers.values():  # nothing is timed until all have built their data
+            worker.answer(ask=False)
+        _make_first_calls(case, workers)
+        if not case.once:
+            _alternate(list(workers.values()), scale, settings.rounds)
+    return Row(case, scale, openblas, {name: worker.figures for name, worker in workers.items()})
+
+
+def _libraries(case):
+    module = importlib.import_module(case.module)
+    peers = [peer for peer in PEERS if hasattr(module, f"{case.name}_{peer}")]
+    return ["lucid", *filter(importlib.util.find_spec, peers)]
+
+
+def _make_first_calls(case, workers):
+    ours = None
+    for library, worker in workers.items():
+        if (outcome := worker.answer()) is None:
+            continue
+        figures = worker.figures
+        figures.seconds, figures.peak, figures.growth, summary = outcome
+        if case.compiled and worker.is_cold and library in _ON_MLX:
+            figures.cold_seconds = figures.seconds
+        if library == "lucid":
+            ours = summary
+        elif ours is not None and not agree(case, ours, summary):
+            figures.fault = "results differ"
+
+
+def _alternate(workers, scale, rounds):
+    end = time.monotonic() + BUDGET_SECONDS
+    for _ in range(rounds or ROUNDS[scale]):
+        for worker in workers:
+            if (seconds := worker.answer()) is not None:
+                worker.figures.seconds = min(worker.figures.seconds, seconds)
+        if rounds is None and time.monotonic() > end:
+            return
