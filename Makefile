@@ -4,7 +4,7 @@ PYTHON ?= $(firstword $(foreach name,python3 python3.13 python3.12 python3.11,$(
 EXTRA ?= test
 BIN := .venv/bin
 
-.PHONY: example test lint
+.PHONY: example test lint docs reference benchmark
 
 example: .venv/installed-test
 	$(BIN)/python examples/quickstart.py
@@ -16,6 +16,15 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build
+
+reference: .venv/installed-test
+	$(BIN)/python docs/make_reference.py
+
+benchmark: .venv/installed-dev
+	$(BIN)/python -m benchmarks $(BENCHMARK_FLAGS)
 
 $(BIN)/python:
 	$(if $(PYTHON),,$(error Lucid needs Python 3.11 or later; install one, or set PYTHON))

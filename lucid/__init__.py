@@ -7,6 +7,8 @@ from lucid import (
     _C as _C,
     array_api as array_api,
     autograd as autograd,
+    backends as backends,
+    cuda as cuda,
     distributed as distributed,
     fft as fft,
     func as func,
@@ -208,6 +210,11 @@ from lucid._ops.join import (
     row_stack as row_stack,
     stack as stack,
     vstack as vstack,
+)
+from lucid._ops.legacy import (
+    BoolTensor as BoolTensor,
+    FloatTensor as FloatTensor,
+    LongTensor as LongTensor,
 )
 from lucid._ops.logic import (
     bitwise_and as bitwise_and,
@@ -464,6 +471,8 @@ short, int, long = int16, int32, int64
 half, float, double, cfloat = float16, float32, float64, complex64
 e, inf, nan, pi = _math.e, _math.inf, _math.nan, _math.pi
 newaxis = None
+Size = tuple
+vmap = func.vmap
 
 # `from lucid import *` must not replace `sum`, `slice`, `eval` and the like.
 __all__ = [name for name in dir() if not name.startswith("_") and not hasattr(_builtins, name)]

@@ -37,7 +37,6 @@ from lucid._ops import (
     exponential,
     extrema,
     gather as gather_ops,
-    importing,
     indexing,
     interchange,
     logic,
@@ -58,6 +57,7 @@ from lucid._ops import (
     scattering,
     searching,
     shape as shape_ops,
+    shape_in_place,
     signs,
     sorting,
     special,
@@ -65,6 +65,7 @@ from lucid._ops import (
     trigonometry,
 )
 from lucid._ops.elementwise import Operand
+from lucid._ops.legacy import from_data_or_sizes
 
 _equal, _unequal = operator(comparison.eq), operator(comparison.ne)
 
@@ -72,8 +73,8 @@ _equal, _unequal = operator(comparison.eq), operator(comparison.ne)
 class Tensor(TensorBase):
     """An n-dimensional array on a device, computed when its values are needed.
 
-    `Tensor(data)` is `lucid.tensor(data)`. Each method is the function of the same name with this
-    tensor as its first argument.
+    `Tensor(data)` is `lucid.tensor(data)`, and `Tensor(2, 3)` is `lucid.zeros(2, 3)`. Each method is
+    the function of the same name with this tensor as its first argument.
     """
 
     __slots__ = ("__dict__",)
@@ -81,13 +82,12 @@ class Tensor(TensorBase):
 
     def __init__(
         self,
-        data: Any = (),
-        *,
+        *data: Any,
         dtype: DTypeLike | None = None,
         device: DeviceLike | None = None,
         requires_grad: builtins.bool = False,
     ) -> None:
-        self._storage = importing.tensor(data, dtype, device)._storage
+        self._storage = from_data_or_sizes(data, dtype, device)._storage
         self._view = self._edge = self._grad = None
         self.requires_grad = requires_grad
 
@@ -166,6 +166,18 @@ class Tensor(TensorBase):
     @imag.setter
     def imag(self, value: Operand) -> None:
         shape_ops.imag(self)[...] = value
+
+    @property
+    def is_cpu(self) -> builtins.bool:
+        """Whether this tensor is on `"cpu"`."""
+        return self.device == "cpu"
+
+    @property
+    def is_mps(self) -> builtins.bool:
+        """Whether this tensor is on `"metal"`."""
+        return self.device == "metal"
+
+    is_cuda = is_sparse = False
 
     @property
     def itemsize(self) -> builtins.int:
@@ -353,6 +365,7 @@ class Tensor(TensorBase):
     copy_ = assignment.copy_
     fill_ = assignment.fill_
     zero_ = assignment.zero_
+    fill_diagonal_ = assignment.fill_diagonal_
     masked_fill = assignment.masked_fill
     masked_fill_ = in_place(assignment.masked_fill)
 
@@ -421,6 +434,7 @@ class Tensor(TensorBase):
     inner = contraction.inner
 
     to = conversion.to
+    type = conversion.type
     type_as = conversion.type_as
     cpu = conversion.cpu
     clone = conversion.clone
@@ -641,7 +655,10 @@ class Tensor(TensorBase):
 
     size = shape_ops.size
     dim = shape_ops.dim
+    ndimension = shape_ops.ndimension
+    stride = shape_ops.stride
     numel = shape_ops.numel
+    nelement = shape_ops.nelement
     element_size = shape_ops.element_size
     is_contiguous = shape_ops.is_contiguous
     contiguous = shape_ops.contiguous
@@ -666,6 +683,11 @@ class Tensor(TensorBase):
     broadcast_to = shape_ops.broadcast_to
     diagonal = shape_ops.diagonal
     unfold = shape_ops.unfold
+
+    squeeze_ = shape_in_place.squeeze_
+    unsqueeze_ = shape_in_place.unsqueeze_
+    transpose_ = shape_in_place.transpose_
+    t_ = shape_in_place.t_
 
     abs = signs.abs
     abs_ = in_place(signs.abs)

@@ -15,8 +15,8 @@ from lucid._core.promotion import can_cast
 from lucid._core.tensor import Tensor
 from lucid._core.views import rebind, write
 
-_NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
-_SHARED_KEYWORDS = frozenset({*_NUMPY_KEYWORDS, "out"})
+_OTHER_KEYWORDS = {"axis": "dim", "keepdims": "keepdim", "split_size": "split_size_or_sections"}
+_SHARED_KEYWORDS = frozenset({*_OTHER_KEYWORDS, "out"})
 
 
 def op(function: Function) -> Function:
@@ -29,7 +29,8 @@ def op(function: Function) -> Function:
                 return _call_with_shared_keywords(function, args, kwargs)
             return function(*args, **kwargs)
         except (LucidError, AttributeError, TypeError) as error:
-            if (clearer := _non_tensor_error(function, args, kwargs)) is not None:
+            about_a_type = isinstance(error, AttributeError | TypeError)
+            if about_a_type and (clearer := _non_tensor_error(function, args, kwargs)):
                 clearer.op = entry.__name__
                 raise clearer from None
             if isinstance(error, LucidError):
@@ -76,7 +77,7 @@ def _call_with_shared_keywords(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
     parameters, kwargs = _signature(function).parameters, dict(kwargs)
-    for alias, name in _NUMPY_KEYWORDS.items():
+    for alias, name in _OTHER_KEYWORDS.items():
         if alias in kwargs and alias not in parameters and name not in kwargs:
             kwargs[name] = kwargs.pop(alias)
     out = None if "out" in parameters else kwargs.pop("out", None)

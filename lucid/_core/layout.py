@@ -12,6 +12,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from lucid._core.limits import Shape
 
@@ -93,6 +94,15 @@ class Layout(NamedTuple):
                 return stride == 0 or _repeats_a_position(dims)
             span += stride * (size - 1)
         return False
+
+    def intersects(self, other: Layout) -> bool:
+        """Tell whether two layouts of one base have an element in common."""
+        origin = np.zeros(1, np.uint8)  # only its address is used
+        first, second = (
+            as_strided(as_strided(origin, (2,), (each.offset,))[1:], each.shape, each.strides)
+            for each in (self, other)
+        )
+        return bool(np.shares_memory(first, second))
 
 
 def _repeats_a_position(dims: list[tuple[int, int]]) -> bool:

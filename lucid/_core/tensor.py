@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from lucid._core import devices, dtypes
 from lucid._core.layout import Layout
 from lucid._core.limits import Shape
-from lucid._core.tape import Edge
+from lucid._core.tape import Edge, Leaf
 from lucid._core.values import Storage, Value
 
 __all__ = ["Part", "Tensor", "TensorBase", "View", "base_of", "new_tensor", "wrap"]
@@ -34,12 +34,13 @@ class View:
 class TensorBase:
     """A storage cell, optionally seen through a view, with a place on the autograd tape."""
 
-    __slots__ = ("__weakref__", "_edge", "_grad", "_storage", "_view")
+    __slots__ = ("__weakref__", "_edge", "_grad", "_leaf", "_storage", "_view")
 
     _storage: Storage
     _view: View | None
     _edge: Edge | None
     _grad: Tensor | None
+    _leaf: Leaf  # unset until the tensor first requires grad; it keeps the hooks while frozen
 
     def __init_subclass__(cls) -> None:
         global _result_type

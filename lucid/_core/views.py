@@ -86,6 +86,12 @@ def make_alias(input: Tensor) -> Tensor:
     return new_tensor(input._storage, View(base, view.layout, view.shift, view.part, True), None)
 
 
+def second_name(tensor: Tensor) -> Tensor:
+    """Return a tensor with the same values and history, which `rebind` of this one leaves alone."""
+    tensor = local(tensor)
+    return new_tensor(tensor._storage, tensor._view, edge_of(tensor))
+
+
 def rebind(target: Tensor, source: Tensor) -> None:
     """Make `target` another name for `source`. Earlier views keep the old storage."""
     target, source = local(target), local(source)
@@ -102,7 +108,8 @@ def make_leaf(tensor: Tensor, requires_grad: bool) -> None:
     if requires_grad:
         leaf = Leaf((), (spec_of(tensor),))
         leaf.keepers = {0: weakref.ref(tensor)}
-        tensor._edge = (leaf, 0)
+        leaf.hooks = tensor._leaf.hooks if hasattr(tensor, "_leaf") else None
+        tensor._leaf, tensor._edge = leaf, (leaf, 0)
     if tensor._view is not None:  # the new, hidden base tells later writes that this is a leaf
         tensor._view.base._edge = tensor._view.base_edge = tensor._edge
 

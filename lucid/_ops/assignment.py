@@ -13,6 +13,7 @@ from lucid._core.tensor import Tensor
 from lucid._core.views import write
 from lucid._ops.elementwise import Operand, as_operand
 from lucid._ops.indexing import choose, mask_positions
+from lucid._ops.shape import diagonal
 
 
 @op
@@ -31,6 +32,15 @@ def fill_(input: Tensor, value: Operand) -> Tensor:
 def zero_(input: Tensor) -> Tensor:
     """Set every element to zero."""
     return fill_(input, 0)
+
+
+@op
+def fill_diagonal_(input: Tensor, fill_value: Operand) -> Tensor:
+    """Set the main diagonal of a matrix to a number."""
+    if input.ndim != 2:
+        raise InvalidArgument(f"expected a matrix, got shape {input.shape}")
+    fill_(diagonal(input), fill_value)
+    return input
 
 
 @op

@@ -159,9 +159,10 @@ def set_data(input: Tensor, data: Tensor) -> None:
         raise AutogradError("data: only a leaf can change its shape, dtype or device")
     rebind(input, make_alias(data))
     make_leaf(input, edge is not None)
-    if edge is not None and input._edge is not None:
-        input._edge[0].hooks = edge[0].hooks
-        input._edge = edge if unchanged else input._edge
+    if edge is not None and unchanged:  # graphs that were recorded earlier still lead here
+        input._edge = edge
+        if isinstance(edge[0], Leaf):
+            input._leaf = edge[0]
 
 
 def _differentiate(

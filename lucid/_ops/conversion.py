@@ -41,10 +41,16 @@ def to(
             isinstance(target, str) and target not in dtypes.BY_NAME
         ):
             device = target
-        elif target is not None:
+        elif target is not None and not isinstance(target, bool):  # a bool is `non_blocking`
             dtype = target
     result = cast_and_move(input, as_dtype(dtype, input.dtype), as_device(device, input.device))
     return clone(input) if copy and result is input else result
+
+
+@op
+def type(input: Tensor, dtype: DTypeLike) -> Tensor:
+    """Return this tensor in another dtype."""
+    return to(input, dtype=dtype)
 
 
 @op

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import overload
+from typing import Any, overload
 
 from lucid._core.args import (
     Dims,
@@ -41,10 +41,23 @@ def dim(input: Tensor) -> int:
     return input.ndim
 
 
+ndimension = dim
+
+
+@op
+def stride(input: Tensor, dim: int | None = None) -> Any:
+    """Return how many elements of the base one step along each dimension, or along one, skips."""
+    strides = layout_of(input).strides
+    return strides if dim is None else strides[existing_dim(input, dim)]
+
+
 @op
 def numel(input: Tensor) -> int:
     """Return the number of elements."""
     return math.prod(input.shape)
+
+
+nelement = numel
 
 
 @op

@@ -29,7 +29,7 @@ def compile(fn: Function | None = None, state: Any = ()) -> Any:
 
     Args:
         fn: Takes and returns tensors, which may be in nested lists, tuples and dicts. It cannot
-            read their values.
+            read their values. A module gives a module that shares its parameters and mode.
         state: Whatever `fn` changes besides its arguments: tensors (with their `.grad`), lists
             and dicts of them, modules and optimisers.
     """
@@ -39,13 +39,15 @@ def compile(fn: Function | None = None, state: Any = ()) -> Any:
         raise InvalidType(f"compile: expected a function, got {describe(fn)}")
     if isinstance(state, Iterator):
         state = list(state)
+    if hasattr(fn, "_tensors"):
+        return _compiled_module(fn, state)
     cache: dict[object, deque[Replay]] = {}
 
     @functools.wraps(fn, updated=())
     def compiled(*args: Any, **kwargs: Any) -> Any:
         if context.trace is not None:
             return fn(*args, **kwargs)
-        call = Call(args, kwargs, state)
+        call = Call(fn, args, kwargs, state)
         variants = cache.pop(call.key, None) or deque(maxlen=_MAX_VARIANTS)
         cache[call.key] = variants  # now the most recently used
         if len(cache) > _MAX_SHAPES:
@@ -53,8 +55,18 @@ def compile(fn: Function | None = None, state: Any = ()) -> Any:
         for replay in tuple(variants):
             if (bindings := replay.bind(call)) is not None:
                 return replay.run(call, bindings)
-        replay = Replay(fn, call)
+        replay = Replay(call)
         variants.appendleft(replay)
         return replay.run(call, replay.bind(call))
 
     return cast(Function, compiled)
+
+
+def _compiled_module(module: Any, state: Any) -> Any:
+    """Return the same module, attributes and all, under a class whose `__call__` is compiled."""
+    kind = type(module)
+    twin: Any = object.__new__(
+        type(kind.__name__, (kind,), {"__call__": compile(kind.__call__, state)})
+    )
+    object.__setattr__(twin, "__dict__", vars(module))
+    return twin

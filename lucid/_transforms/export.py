@@ -181,11 +181,11 @@ class _Exported:
             for check in self._checks:
                 own = [next(remaining) for _ in range(check["values"])]
                 found = [admit(a, FROM_MLX[a.dtype], CPU, 0, None) for a in own]
-                error = partial(_check_error, check)
+                fault = partial(_check_error, check)
                 if check["range"] is None:
-                    raise_if_faulty(found, error)
+                    raise_if_faulty(found, fault)
                 else:
-                    require_range(wrap(found[0]), check["range"][0], check["range"][1], error)
+                    require_range(wrap(found[0]), check["range"][0], check["range"][1], fault)
         return result
 
 

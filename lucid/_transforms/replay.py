@@ -5,19 +5,20 @@ from __future__ import annotations
 import copy
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import combinations
 from typing import Any, NamedTuple
 
 from lucid._core.args import describe
 from lucid._core.context import GradMode, context
 from lucid._core.devices import get_default_device
 from lucid._core.dtypes import get_default_dtype
-from lucid._core.errors import InvalidType, TraceError
+from lucid._core.errors import InvalidType, TraceError, warn
 from lucid._core.tensor import Tensor
-from lucid._core.views import make_alias, write
+from lucid._core.views import layout_of, make_alias, write
 from lucid._ops.autograd import set_data
 from lucid._ops.pending import tensors_in
-from lucid._transforms import reachable
 from lucid._transforms.graph import Bindings, Graph, performed
+from lucid._transforms.reachable import Path, Survey, assign, follow
 from lucid._transforms.trace import Input, Trace, signature_of
 from lucid._transforms.trees import Builder, Flattener, Form, refill
 
@@ -25,8 +26,10 @@ from lucid._transforms.trees import Builder, Flattener, Form, refill
 class Call:
     """The arguments and the state of one call, taken apart."""
 
-    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any], state: Any) -> None:
-        self.args, self.kwargs = args, kwargs
+    def __init__(
+        self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], state: Any
+    ) -> None:
+        self.fn, self.args, self.kwargs = fn, args, kwargs
         self.arguments, self.state = Flattener(), Flattener()
         self.form = self.arguments.form((args, kwargs))
         forms = [self.state.form(state)]
@@ -34,6 +37,7 @@ class Call:
         for holder in self.state.holders:  # grows as holders turn out to hold others
             forms.append(self.state.form(tuple(holder._tensors())))
         self.tensors = self.arguments.tensors + self.state.tensors
+        self.roots = fn, self.arguments.objects, self.state.objects
         signatures = [signature_of(tensor) for tensor in self.tensors]
         modes = context.grad_enabled, get_default_device(), get_default_dtype()
         self.key = self.form, *forms, *signatures, *modes
@@ -43,8 +47,7 @@ class _Captured(NamedTuple):
     """An outside tensor that is not an argument, with the paths that led to it."""
 
     input: Input
-    paths: list[reachable.Path]
-    fixed: Tensor | None  # the tensor itself, if nothing led to it
+    paths: list[Path]
 
 
 class _Write(NamedTuple):
@@ -57,16 +60,15 @@ class _Write(NamedTuple):
 class Replay:
     """Traces a function for one call, and then serves every call like it."""
 
-    def __init__(self, fn: Callable[..., Any], call: Call) -> None:
-        self._fn = fn
+    def __init__(self, call: Call) -> None:
         trace = self._trace = Trace("lucid.compile")
-        listed = {id(each) for each in (*call.state.containers, *call.state.holders)}
-        paths = reachable.paths_to_tensors(fn, listed)
+        listed = {id(each) for each in call.state.containers}
+        survey = Survey(call.roots, listed)
         before = [copy.copy(container) for container in call.state.containers]
         try:
             with trace.recording():
-                self._record(call, paths)
-            _forbid_rebinding(fn, paths)
+                self._record(call, survey)
+            _forbid_rebinding(call.roots, survey, Survey(call.roots, listed))
         finally:
             for container, contents in zip(call.state.containers, before, strict=True):
                 if not _same_contents(container, contents):
@@ -77,11 +79,14 @@ class Replay:
         """Return the tensor for each input, or None if this trace does not fit the call."""
         if any(getter() != expected for getter, expected in self._trace.guards):
             return None
+        if not all(test(follow(call.roots, path)) for path, test in self._conditions):
+            return None
         bindings = dict(zip(self._given, call.tensors, strict=True))
-        for input, paths, fixed in self._captured:
-            found = [reachable.follow(self._fn, path) for path in paths]
-            candidate: Any = found[0] if found else fixed
-            tensor = bindings.setdefault(input, candidate)
+        if not self._is_faithful:
+            return bindings
+        for input, paths in self._captured:
+            found = [follow(call.roots, path) for path in paths]
+            tensor = bindings.setdefault(input, found[0])
             if not _fits(tensor, input) or any(each is not tensor for each in found):
                 return None
         for input in self._grad_readers:
@@ -95,7 +100,7 @@ class Replay:
     def run(self, call: Call, bindings: Bindings | None) -> Any:
         """Do what the function would do. Nothing changes unless every check passes."""
         if bindings is None or not self._is_faithful or self._writes_an_alias(bindings):
-            return self._fn(*call.args, **call.kwargs)
+            return call.fn(*call.args, **call.kwargs)
         with performed(self._trace.effects) as supplied:
             bindings |= supplied
             results = self._graph(bindings)
@@ -111,7 +116,7 @@ class Replay:
             builder.refill(builder.containers[number], contents)
         return result
 
-    def _record(self, call: Call, paths: list[tuple[reachable.Path, Tensor]]) -> None:
+    def _record(self, call: Call, survey: Survey) -> None:
         trace = self._trace
         # An argument has a stand-in of its own, apart from the same tensor reached by a name.
         arguments = [trace.stand_in_for(tensor) for tensor in call.arguments.tensors]
@@ -122,7 +127,7 @@ class Replay:
         containers = builder.containers + call.state.containers
         before = [copy.copy(container) for container in containers]
 
-        returned = self._fn(*args, **kwargs)
+        returned = call.fn(*args, **kwargs)
 
         outgoing = Flattener()
         outgoing.adopt(containers)
@@ -141,8 +146,8 @@ class Replay:
             if holder not in call.state.holders and any(map(_is_traced, tensors_in(holder))):
                 raise InvalidType(f"compile: cannot return {describe(holder)}; return its tensors")
         self._record_results(outgoing.tensors)
-        self._record_sources(paths)
-        self._is_faithful = self._can_stand_for_the_function(outgoing.tensors)
+        watches_all = self._record_sources(survey)
+        self._is_faithful = watches_all and self._can_stand_for_the_function(outgoing.tensors)
 
     def _record_results(self, outgoing: Sequence[Tensor]) -> None:
         trace = self._trace
@@ -160,15 +165,16 @@ class Replay:
                 results.append(input.stand_in if recorded else make_alias(input.stand_in))
         self._graph = Graph(trace, results, trace.checks)
 
-    def _record_sources(self, paths: list[tuple[reachable.Path, Tensor]]) -> None:
+    def _record_sources(self, survey: Survey) -> bool:
+        """Note where each outside tensor is found, and tell whether that is known for all."""
         inputs = self._trace.inputs
         self._grad_readers = [input for input in inputs if input.grad_was_read]
         grads = {input.grad for input in self._grad_readers}
         writable = {*self._given, *[input.grad for input in self._given]}
-        routes: dict[int, list[reachable.Path]] = {}
-        for path, named in paths:
+        routes: dict[int, list[Path]] = {}
+        for path, named in survey.tensors:
             routes.setdefault(id(named), []).append(path)
-        self._captured = []
+        self._captured, unwatched = [], []
         for input in inputs:
             tensor = input.outside
             if tensor is None:
@@ -176,9 +182,17 @@ class Replay:
             if (input.was_written() or input.grad_was_set) and input not in writable:
                 raise _unlisted_error(f"{describe(tensor)} or its gradient")
             if input not in grads and self._trace.is_named(tensor, input):
-                found = routes.get(id(tensor), [])
-                if found or input not in writable:
-                    self._captured.append(_Captured(input, found, None if found else tensor))
+                if id(tensor) in routes:
+                    self._captured.append(_Captured(input, routes[id(tensor)]))
+                elif input not in writable:
+                    unwatched.append(tensor)
+        self._conditions = survey.conditions([x for each in self._captured for x in each.paths])
+        if unwatched:
+            warn(
+                f"compile: the function uses a {describe(unwatched[0])} by a route that cannot be "
+                "watched for changes, so it runs uncompiled; pass it as an argument or in state="
+            )
+        return not unwatched
 
     def _can_stand_for_the_function(self, outgoing: Sequence[Tensor]) -> bool:
         """Tell whether a replay would leave everything as the function does. Else that runs."""
@@ -187,6 +201,12 @@ class Replay:
         for tensor in outgoing:  # a result that is a view of an input
             if id(tensor._storage) in storages and self._trace.input_of(tensor) is None:
                 return False
+        sharing: dict[int, list[Tensor]] = {}
+        for tensor in outgoing:
+            sharing.setdefault(id(tensor._storage), []).append(tensor)
+        pairs = (pair for group in sharing.values() for pair in combinations(group, 2))
+        if any(layout_of(one).intersects(layout_of(other)) for one, other in pairs):
+            return False  # two results that see each other's writes
         for input in inputs:
             if input.stand_in._edge is not input.edge and not input.was_written():
                 return False  # `requires_grad` was switched
@@ -196,11 +216,15 @@ class Replay:
         return True
 
     def _writes_an_alias(self, bindings: Bindings) -> bool:
-        """Stand-ins are independent, so they miss a write that another input would see."""
+        """Stand-ins are independent and contiguous. Only a write can show the difference."""
         if not self._writes:
             return False
         sharers = Counter([tensor._storage for tensor in bindings.values()])
-        return any(sharers[bindings[each.input]._storage] > 1 for each in self._writes)
+        written = [bindings[each.input] for each in self._writes]
+        return any(
+            sharers[x._storage] > 1 or (x._view and not x._view.layout.is_contiguous())
+            for x in written
+        )
 
 
 def _fits(tensor: object, input: Input) -> bool:
@@ -219,12 +243,15 @@ def _same_contents(first: Any, second: Any) -> bool:
     return parts(first) == parts(second)
 
 
-def _forbid_rebinding(fn: object, paths: list[tuple[reachable.Path, Tensor]]) -> None:
-    rebound = [(path, old) for path, old in paths if reachable.follow(fn, path) is not old]
-    for path, old in rebound:
-        reachable.assign(fn, path, old)
-    if rebound:
-        raise _unlisted_error(f"a variable or attribute that held {describe(rebound[0][1])}")
+def _forbid_rebinding(root: object, before: Survey, after: Survey) -> None:
+    """Raise if the function put a tensor where a replay would not, and take that back."""
+    earlier: dict[Path, Tensor | None]
+    earlier = {path: None for path, tensor in after.tensors if _is_traced(tensor)}
+    earlier |= {path: old for path, old in before.tensors if follow(root, path) is not old}
+    for path, old in earlier.items():
+        assign(root, path, old)
+    if earlier:
+        raise _unlisted_error("which tensor a variable, attribute or container holds")
 
 
 def _unlisted_error(what: str) -> TraceError:

@@ -46,6 +46,7 @@ class Flattener:
         self.tensors: list[Tensor] = []
         self.containers: list[list[Any] | dict[Any, Any]] = []
         self.holders: list[Any] = []  # objects that keep tensors of their own, such as modules
+        self.objects: list[Any] = []  # all that is frozen and might lead to a tensor
         self._numbers: dict[int, Form] = {}
 
     def form(self, node: Any) -> Form:
@@ -74,6 +75,8 @@ class Flattener:
             raise InvalidType("a NumPy array would be frozen at its first values; use lucid.tensor")
         if hasattr(node, "_tensors"):
             self.holders.append(node)
+        if kind is not float:
+            self.objects.append(node)
         return "frozen", Frozen(node)
 
     def contents(self, container: list[Any] | dict[Any, Any]) -> Form:

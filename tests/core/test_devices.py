@@ -95,3 +95,7 @@ def test_float64_crosses_to_metal_and_back_with_a_cast(device):
     x = lucid.ones(2, dtype=lucid.float64, device="cpu", requires_grad=True)
     (x.to("metal", lucid.float32) * 3).to("cpu", lucid.float64).sum().backward()
     assert (x.grad.tolist(), x.grad.dtype) == ([3, 3], lucid.float64)
+
+
+def test_pytorchs_way_to_choose_a_device():
+    assert (lucid.cuda.is_available(), lucid.backends.mps.is_available()) == (False, True)

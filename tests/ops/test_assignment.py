@@ -19,6 +19,7 @@ CASES = [
     ),
     Case("fill_", T(2, 3), 2).using(call=on_a_copy("fill_")),
     Case("fill_", T(2, 3), T()).using(call=on_a_copy("fill_")),
+    Case("fill_diagonal_", T(2, 3), 1).using(call=on_a_copy("fill_diagonal_")),
     Case("zero_", T(2, 3)).using(call=on_a_copy("zero_")),
     Case("masked_fill", T(2, 3), mask(3), 1),
     Case("masked_fill", T(2, 3), mask(2, 3), T()),

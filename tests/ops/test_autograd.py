@@ -154,3 +154,9 @@ def test_assigning_data_keeps_the_leaf(x):
     assert (x.is_leaf, x.grad.tolist(), x.grad.dtype) == (True, [2, 2, 2], lucid.float16)
     with pytest.raises(ValueError, match="grad"):
         x.grad = lucid.ones(2)
+
+
+def test_hooks_survive_freezing(x):
+    x.register_hook(lambda grad: grad * 3)
+    x.requires_grad_(False).requires_grad_(True).sum().backward()
+    assert x.grad.tolist() == [3, 3]

@@ -20,6 +20,7 @@ CASES = [
     Case("to", T(2, 3), dtype=DType("int32")),
     Case("to", T(2, 3), T(1, dtype="complex64")).using(dtypes=("float32", "int64")),
     Case("type_as", T(2, 3), T(1, dtype="float32")).using(dtypes=REALS, tolerance=1000),
+    Case("type", T(2, 3), DType("bool")),
     Case("cpu", T(2, 3)),
     Case("clone", T(2, 3)),
     Case("item", T(1, 1)),

@@ -6,6 +6,7 @@ from tests.support.table import Case, Fails, T, table_test
 CASES = [
     Case("size", T(2, 3), -1),
     Case("size", T(2, 3)),
+    Case("stride", T(2, 3)).using(variants=("strided",)),
     Case("dim", T(2, 3)),
     Case("numel", T(2, 3)),
     Case("element_size", T(2)),

@@ -196,6 +196,93 @@ def test_an_outside_tensor_is_never_stale(device):
     assert f(x).tolist() == [7, 4]
 
 
+SCALE = None
+
+
+class Scaler:
+    __slots__ = ("history", "own")
+    shared = None
+
+    def scaled(self, x):
+        for factor in (self.own, self.shared, self.history[-1], SCALE):
+            x = x if factor is None else x * factor
+        return x * 1
+
+    as_method = lucid.compile(scaled)
+
+
+@pytest.mark.parametrize("first", [lambda: None, lambda: lucid.ones(())])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda patch, scaler, x: setattr(scaler, "own", x),
+        lambda patch, scaler, x: patch.setattr(Scaler, "shared", x),
+        lambda patch, scaler, x: patch.setitem(globals(), "SCALE", x),
+        lambda patch, scaler, x: scaler.history.append(lucid.ones(()) if x is None else x),
+    ],
+)
+def test_every_route_to_an_outside_tensor_is_watched(monkeypatch, first, change):
+    scaler = Scaler()
+    scaler.own, scaler.history = None, collections.deque([lucid.ones(())])
+    functions = [
+        scaler.as_method,
+        lucid.compile(scaler.scaled),
+        lucid.compile(lambda x: scaler.scaled(x)),
+    ]
+    for value, expected in ((first(), 1), (lucid.full((), 2.0), 2)):
+        change(monkeypatch, scaler, value)
+        assert [f(lucid.ones(())).item() for f in functions] == [expected] * 3
+
+
+def test_a_route_that_cannot_be_watched_runs_uncompiled():
+    store = threading.local()
+    store.scale, f = lucid.ones(()), lucid.compile(lambda x: x * store.scale)
+    with pytest.warns(lucid.LucidWarning, match="runs uncompiled"):
+        f(lucid.ones(()))
+    store.scale = store.scale + 1
+    assert f(lucid.ones(())).item() == 2
+
+
+def test_a_rebound_generator_is_followed():
+    f = lucid.compile(lambda: lucid.rand(2, generator=generator))
+    for seed in (1, 7):
+        generator = lucid.Generator().manual_seed(seed)
+        assert f().equal(lucid.rand(2, generator=lucid.Generator().manual_seed(seed)))
+
+
+def test_keeping_a_tensor_in_an_unlisted_place_raises():
+    holder = Sample(None, "")
+    with pytest.raises(lucid.TraceError, match="variable, attribute or container"):
+        lucid.compile(lambda x: setattr(holder, "x", x * 2))(lucid.ones(1))
+    assert holder.x is None
+
+
+def test_a_copy_of_a_strided_argument_stays_a_copy(device):
+    x = lucid.zeros(2, 3)
+    assert lucid.compile(lambda a: a.contiguous().add_(1).sum())(x.T).item() == 6
+    assert x.sum().item() == 0
+
+
+def test_results_that_overlap_still_alias_and_others_still_compile(device):
+    whole, first = lucid.compile(lambda x: ((y := x * 2), y[0]))(lucid.ones(2))
+    whole += 1
+    assert first.item() == 3
+    halves, runs = counted(lambda x: (x * 2).chunk(2, dim=1))
+    halves(lucid.ones(2, 2)), halves(lucid.ones(2, 2))
+    assert len(runs) == 1
+
+
+def test_a_compiled_module_is_that_module(device):
+    model = lucid.nn.BatchNorm1d(1)
+    compiled, x = lucid.compile(model), lucid.tensor([[1.0], [3.0]])
+    compiled(x), compiled(x)
+    assert (model.num_batches_tracked.item(), next(compiled.parameters()) is model.weight) == (
+        2,
+        True,
+    )
+    assert compiled.eval()(x).allclose(model(x)) and not model.training
+
+
 def test_an_argument_that_is_also_named_outside(device):
     x = lucid.ones(1)
     f = lucid.compile(lambda argument: argument + 10 * x)
@@ -288,8 +375,8 @@ def test_constants_can_be_read_while_tracing(device):
 
 def test_a_tensor_that_escapes_its_trace_says_so(device):
     escaped = []
-    lucid.compile(lambda x: escaped.append(x * 2))(lucid.ones(1))
-    for use in (lambda: escaped[0] + 1, escaped[0].item, lucid.compile(lambda: escaped[0] + 1)):
+    lucid.func.vmap(lambda x: escaped.append(x * 2) or x)(lucid.ones(1))
+    for use in (lambda: escaped[0] + 1, escaped[0].item):
         with pytest.raises(lucid.TraceError, match="made while a function was traced"):
             use()
 

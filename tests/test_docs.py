@@ -1,0 +1,42 @@
+import doctest
+import re
+import runpy
+
+import pytest
+
+from tests.support.peers import peer
+from tests.support.processes import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PEERS = "einops|matplotlib|metatensor|pandas|safetensors|scipy|sklearn|torch"
+
+
+def examples_in(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S)
+
+
+@pytest.mark.parametrize("page", filter(examples_in, PAGES), ids=lambda page: page.name)
+def test_every_example_runs(page, tmp_path, monkeypatch, unfused):
+    monkeypatch.chdir(tmp_path)
+    names, report = {"__name__": "__main__"}, []
+    for name in re.findall(rf"^(?:>>> )?(?:import|from) ({PEERS})", page.read_text(), re.M):
+        peer(name)
+    for example in examples_in(page):
+        if ">>> " not in example:
+            exec(compile(example, page.name, "exec"), names)
+            continue
+        test = doctest.DocTestParser().get_doctest(example, names, page.name, page.name, 0)
+        runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS)
+        runner.run(test, out=report.append, clear_globs=False)
+        names = test.globs
+    assert not report, "".join(report)
+
+
+def test_the_reference_is_current():
+    for name, text in runpy.run_path(ROOT / "docs" / "make_reference.py")["pages"]().items():
+        assert (ROOT / "docs" / "reference" / name).read_text() == text, "run `make reference`"
+
+
+def test_the_readme_links_lead_somewhere():
+    targets = re.findall(r"\]\((?!http)([^)#]+)", (ROOT / "README.md").read_text())
+    assert [target for target in targets if not (ROOT / target).exists()] == []
