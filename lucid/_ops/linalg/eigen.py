@@ -55,7 +55,7 @@ def eigvalsh(A: Tensor, UPLO: str = "L") -> Tensor:
 
 @op
 def eig(A: Tensor) -> EigenResult:
-    """Decompose float32 matrices. The results are complex64, and in no particular order."""
+    """Decompose float32 or complex64 matrices. The results are complex64, in no set order."""
     results = _decompose(A, None, vectors=True)
     return EigenResult(*attach(results, [A], _eig_backward, results))
 
@@ -103,8 +103,6 @@ def _decompose(A: Tensor, upper: bool | None, vectors: bool) -> list[Tensor]:
             "float64 input needs complex128 results, which MLX lacks; cast with .float(), "
             "or use eigh for a symmetric matrix"
         )
-    if upper is None and A.dtype.is_complex:  # MLX's complex eigenvectors come out wrong
-        raise InvalidType(f"expected float32, got {A.dtype}; use eigh for a Hermitian matrix")
 
     def kernel(a: mx.array) -> list[mx.array]:
         a = a if upper is None else kernels.hermitian(a, upper)

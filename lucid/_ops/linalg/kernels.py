@@ -171,9 +171,21 @@ def eigen(a: mx.array, is_hermitian: bool, vectors: bool) -> list[mx.array]:
     safe = _or_identity(a, finite)
     if vectors:
         results = list(mx.linalg.eigh(safe) if is_hermitian else mx.linalg.eig(safe))
+        if _is_complex(a) and not is_hermitian:
+            results[1] = _right_eigenvectors(safe, *results)
     else:
         results = [mx.linalg.eigvalsh(safe) if is_hermitian else mx.linalg.eigvals(safe)]
     return [_or_nan(result, finite) for result in results]
+
+
+def _right_eigenvectors(a: mx.array, values: mx.array, vectors: mx.array) -> mx.array:
+    """Undo the conjugation that MLX 0.32 leaves on a complex matrix's vectors, if it is there."""
+    conjugates = mx.conj(vectors)
+    plain, conjugated = (
+        mx.abs(a @ each - each * values[..., None, :]).max((-2, -1), keepdims=True)
+        for each in (vectors, conjugates)
+    )
+    return mx.where(plain < conjugated, vectors, conjugates)
 
 
 def _eliminate(a: mx.array) -> tuple[mx.array, mx.array]:
