@@ -471,7 +471,7 @@ short, int, long = int16, int32, int64
 half, float, double, cfloat = float16, float32, float64, complex64
 e, inf, nan, pi = _math.e, _math.inf, _math.nan, _math.pi
 newaxis = None
-Size = tuple
+Size = tuple  # type: ignore[type-arg]
 vmap = func.vmap
 
 # `from lucid import *` must not replace `sum`, `slice`, `eval` and the like.

@@ -73,8 +73,8 @@ _equal, _unequal = operator(comparison.eq), operator(comparison.ne)
 class Tensor(TensorBase):
     """An n-dimensional array on a device, computed when its values are needed.
 
-    `Tensor(data)` is `lucid.tensor(data)`, and `Tensor(2, 3)` is `lucid.zeros(2, 3)`. Each method is
-    the function of the same name with this tensor as its first argument.
+    `Tensor(data)` is `lucid.tensor(data)`, and `Tensor(2, 3)` is `lucid.zeros(2, 3)`. Each method
+    is the function of the same name with this tensor as its first argument.
     """
 
     __slots__ = ("__dict__",)

@@ -9,12 +9,11 @@ from typing import Any
 import mlx.core as mx
 
 from lucid._core.casting import move
-from lucid._core.checks import bounded, checked_index
-from lucid._core.devices import CPU
-from lucid._core.dispatch import apply_many, known_bounds
-from lucid._core.dtypes import Kind, int4
+from lucid._core.checks import checked_index
+from lucid._core.dispatch import read, run
+from lucid._core.dtypes import int4
 from lucid._core.errors import InvalidArgument
-from lucid._core.tensor import Tensor
+from lucid._core.tensor import Tensor, wrap
 from lucid._ops.gather import take_slices
 from lucid.utils.data._arguments import Indices, as_positions
 from lucid.utils.data._datasets import Subset, TensorDataset
@@ -27,9 +26,6 @@ class Table:
         self._is_bare = isinstance(source, Tensor)
         self._columns = columns = [source] if isinstance(source, Tensor) else list(source)
         self._device, self._size = columns[0].device, min(map(len, columns))
-        self._integer_columns = [
-            i for i, each in enumerate(columns) if each.dtype._kind is Kind.INTEGER
-        ]
         # A trip through the dispatcher costs about as much as gathering a batch, so one is shared
         # wherever the tensors need no individual treatment.
         self._in_one_kernel = all(
@@ -56,22 +52,30 @@ class Table:
         """Translate indices of the data set into rows that every tensor is sure to have."""
         rows = as_positions(indices)
         for subset in self._subsets:
-            rows = take_slices(subset, 0, checked_index(rows, len(subset), 0, CPU))
+            rows = _take(subset, rows)
         return checked_index(rows, self._size, 0, self._device)
 
     def batch(self, rows: Tensor, span: slice = slice(None)) -> Tensor | list[Tensor]:
         """Return what `default_collate` would make of `rows[span]`."""
-        for column in self._columns:  # `.data` can be replaced, and the rows were checked before
+        if self._in_one_kernel:
+            batch = self._gather_together(rows, span)
+        else:
+            batch = [_take(each, move(rows[span], each.device)) for each in self._columns]
+        return batch[0] if self._is_bare else batch
+
+    def _gather_together(self, rows: Tensor, span: slice) -> list[Tensor]:
+        columns = [read(column) for column in self._columns]
+        for column in columns:  # `.data` can be replaced, and the rows were checked before
             if column.shape[:1] < (self._size,):
                 raise InvalidArgument("a tensor of the data set became shorter during the epoch")
-        if self._in_one_kernel:
-            batch = list(apply_many(partial(_gather_all, span), rows, *self._columns))
-            for position in self._integer_columns:  # so that labels need no check later
-                if bounds := known_bounds(self._columns[position]):
-                    bounded(batch[position], *bounds)
-        else:
-            batch = [take_slices(each, 0, move(rows[span], each.device)) for each in self._columns]
-        return batch[0] if self._is_bare else batch
+        results = run(partial(_gather_all, span), [read(rows), *columns], self._device, None, None)
+        for result, column in zip(results, columns, strict=True):
+            result.bounds = column.bounds  # so that labels need no check later
+        return [wrap(result) for result in results]
+
+
+def _take(source: Tensor, rows: Tensor) -> Tensor:
+    return take_slices(source, 0, checked_index(rows, len(source), 0, source.device))
 
 
 def _gather_all(span: slice, rows: mx.array, *columns: mx.array) -> list[mx.array]:
