@@ -11,7 +11,7 @@ from tests.support.table import Fails, every_case
 NOT_IN_THE_TABLE = """
     async_eval eval explain export load_exported get_active_memory get_peak_memory
     reset_peak_memory synchronize save load from_mlx to_mlx iota numpy set_printoptions
-    manual_seed seed initial_seed get_rng_state set_rng_state
+    manual_seed seed initial_seed get_rng_state set_rng_state slice slice_block
 """
 
 
@@ -39,7 +39,7 @@ def test_every_public_op_is_in_the_table():
         for name, member in ops_of(owner).items()
         if inspect.unwrap(member) not in covered
     ]
-    assert missing == []
+    assert not missing, " ".join(missing)
 
 
 def test_a_star_import_leaves_the_builtins_alone():

@@ -64,7 +64,7 @@ class Survey:
         """Return what must still hold for the `used` paths to be the ones a function would take."""
         tests: dict[Path, Test] = {path: partial(_is, actor) for path, actor in self._actors}
         tests |= {path: _is_no_tensor for path in self._vacant if path[-1][1] in self._names}
-        for path in {path[:end] for path in used for end in range(1, len(path))}:
+        for path in {whole[:end] for whole in used for end in range(1, len(whole))}:
             container = follow(self._root, path)
             is_namespace = path[-1][1] in ("__dict__", "__globals__")
             if isinstance(container, list | dict | deque) and not is_namespace:
@@ -86,7 +86,7 @@ class Survey:
             for position, base in enumerate(node.__mro__):
                 start = (True, "__mro__"), (False, position), (True, "__dict__")
                 yield from ((*start, (False, name)) for name in vars(base) if _is_own(base))
-        elif not isinstance(node, ModuleType):
+        elif not isinstance(node, ModuleType) and not kind.__module__.startswith(__package__):
             if kind.__dictoffset__:
                 yield ((True, "__dict__"),)
             if _is_own(kind):
@@ -131,6 +131,12 @@ def assign(root: object, path: Path, value: object) -> None:
         setattr(holder, name, value)
     elif isinstance(holder, list | dict | deque):
         holder[name] = value
+
+
+def spelled(path: Path) -> str:
+    """Return the names along a path, for a message."""
+    names = [name for _, name in path if isinstance(name, str) and not name.startswith("__")]
+    return ".".join(name for name in names if name != "cell_contents") or "a closure variable"
 
 
 def _is_own(definition: type | FunctionType) -> bool:

@@ -18,7 +18,7 @@ from lucid._core.views import layout_of, make_alias, write
 from lucid._ops.autograd import set_data
 from lucid._ops.pending import tensors_in
 from lucid._transforms.graph import Bindings, Graph, performed
-from lucid._transforms.reachable import Path, Survey, assign, follow
+from lucid._transforms.reachable import Path, Survey, assign, follow, spelled
 from lucid._transforms.trace import Input, Trace, signature_of
 from lucid._transforms.trees import Builder, Flattener, Form, refill
 
@@ -251,7 +251,7 @@ def _forbid_rebinding(root: object, before: Survey, after: Survey) -> None:
     for path, old in earlier.items():
         assign(root, path, old)
     if earlier:
-        raise _unlisted_error("which tensor a variable, attribute or container holds")
+        raise _unlisted_error(f"which tensor is held in {spelled(next(iter(earlier)))}")
 
 
 def _unlisted_error(what: str) -> TraceError:

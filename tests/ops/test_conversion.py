@@ -22,6 +22,7 @@ CASES = [
     Case("type_as", T(2, 3), T(1, dtype="float32")).using(dtypes=REALS, tolerance=1000),
     Case("type", T(2, 3), DType("bool")),
     Case("cpu", T(2, 3)),
+    Case("double", T(2, 3)).using(call=lambda xp, x: x.cpu().double(), dtypes=("int64", "float32")),
     Case("clone", T(2, 3)),
     Case("item", T(1, 1)),
     Case("tolist", T(2, 3)),

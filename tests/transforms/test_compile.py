@@ -252,7 +252,7 @@ def test_a_rebound_generator_is_followed():
 
 def test_keeping_a_tensor_in_an_unlisted_place_raises():
     holder = Sample(None, "")
-    with pytest.raises(lucid.TraceError, match="variable, attribute or container"):
+    with pytest.raises(lucid.TraceError, match="held in x,"):
         lucid.compile(lambda x: setattr(holder, "x", x * 2))(lucid.ones(1))
     assert holder.x is None
 
