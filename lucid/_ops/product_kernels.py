@@ -20,8 +20,12 @@ def matrix_product(left: mx.array, right: mx.array) -> mx.array:
     if left.ndim == 1:
         return matrix_product(left[None], right).squeeze(-2)
     dtype, (rows, length), columns = left.dtype, left.shape[-2:], right.shape[-1]
+    if not (left.size and right.size):
+        # For an empty result, which a gradient has too, MLX frees a strided operand's copy while
+        # another thread is still making it.
+        return (left[..., None] * right[..., None, :, :]).sum(-2).astype(dtype)
     if mx.issubdtype(dtype, mx.inexact):
-        if length <= (SHORT if rows == columns == 1 else LONG) or not (left.size and right.size):
+        if length <= (SHORT if rows == columns == 1 else LONG):
             return left @ right
         wide = mx.float32 if dtype.size == 2 else dtype
         return _product_in_blocks(left.astype(wide), right.astype(wide)).astype(dtype)

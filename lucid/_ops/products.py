@@ -55,7 +55,8 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     plain = dtype._differentiable and (
         length <= SHORT or (length <= LONG and len(right) > 1 and right[-1] > 1)
     )
-    return apply(mx.matmul if plain else matrix_product, input, other)
+    empty = 0 in left or 0 in right
+    return apply(mx.matmul if plain and not empty else matrix_product, input, other)
 
 
 @op

@@ -104,3 +104,19 @@ def test_a_layer_runs_one_product_forward_and_two_backward(device):
     mx.export_to_dot(graph, *[read(each).array for each in results])
     primitives = re.findall(r'label ="(\w+)', graph.getvalue())
     assert sorted(primitives) == ["Matmul"] * 3 + ["Transpose"] * 2
+
+
+@pytest.mark.parametrize("dtype", [lucid.float32, lucid.int64, lucid.bool], ids=repr)
+@pytest.mark.parametrize(("rows", "length", "columns"), [(0, 3, 2), (2, 0, 3), (3, 2, 0)])
+def test_an_empty_operand_never_reaches_mlx_matmul(rows, length, columns, dtype, device):
+    """With a strided operand, MLX races on freed memory there, which crashes only now and then."""
+    tracked = dtype.is_floating_point
+    a = lucid.ones(rows, length, dtype=dtype, requires_grad=tracked)
+    b = lucid.ones(length, columns, dtype=dtype, requires_grad=tracked)
+    results = [a @ b]
+    if tracked:
+        results += lucid.autograd.grad(results[0].sum(), (a, b))
+    graph = io.StringIO()
+    mx.export_to_dot(graph, *[read(each).array for each in results])
+    assert "Matmul" not in graph.getvalue()
+    assert not any(each.any() for each in results)

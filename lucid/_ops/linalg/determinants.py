@@ -13,6 +13,7 @@ from lucid._core.tensor import Tensor
 from lucid._ops.linalg import kernels
 from lucid._ops.linalg.matrices import Grads, check_factorisable, diagonal_of, factorise, or_zeros
 from lucid._ops.linalg.systems import inverted
+from lucid._ops.product_kernels import matrix_product
 
 _LARGEST_LOG = 700  # of a normal float64, with a margin
 
@@ -88,9 +89,9 @@ def _det_gradient(A: Tensor) -> Tensor:
 
     def kernel(a: mx.array) -> list[mx.array]:
         u, s, vh = kernels.svd(kernels.precise(a))
-        phase = mx.conj(_sign_and_pivots(u @ vh)[0])[..., None, None]
+        phase = mx.conj(_sign_and_pivots(matrix_product(u, vh))[0])[..., None, None]
         without_one, without_two = _products_of_others(kernels.precise(s))
-        gradient = phase * (u * without_one[..., None, :].astype(s.dtype)) @ vh
+        gradient = matrix_product(phase * u * without_one[..., None, :].astype(s.dtype), vh)
         without_two = phase * without_two.astype(s.dtype)
         return [each.astype(a.dtype) for each in (gradient, u, vh, without_two)]
 

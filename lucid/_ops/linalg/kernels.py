@@ -69,7 +69,7 @@ def triangle(a: mx.array, upper: bool, unit: bool = False) -> mx.array:
 def solve_triangular(a: mx.array, b: mx.array, upper: bool) -> mx.array:
     """Solve `a @ x = b`, where `a` is zero outside its triangle."""
     if not a.size or not b.size:
-        return a @ b
+        return matrix_product(a, b)
     usable = is_finite(a) & (diagonal(a) != 0).all(-1)
     a = _or_identity(a, usable)
     if _is_complex(a):

@@ -22,6 +22,7 @@ from lucid._ops.linalg.matrices import (
     or_zeros,
     require_sound,
 )
+from lucid._ops.product_kernels import matrix_product
 from lucid._ops.products import check_same_dtype
 
 _SINGULAR = "is singular (pivot {} is zero); linalg.lstsq and linalg.pinv accept such a matrix"
@@ -142,7 +143,7 @@ def substituted(
 
 def _solve_by_lu(a: mx.array, b: mx.array) -> list[mx.array]:
     if not a.size or not b.size:
-        return [a @ b, fault_codes(a)]
+        return [matrix_product(a, b), fault_codes(a)]
     order, lower, upper = kernels.lu(a)
     shape = (*mx.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *b.shape[-2:])
     rows = mx.broadcast_to(order[..., None], shape)
