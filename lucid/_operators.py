@@ -12,6 +12,7 @@ from lucid._core.casting import cast
 from lucid._core.entry import in_place, op
 from lucid._core.tensor import Tensor
 from lucid._ops.elementwise import as_operand
+from lucid._ops.importing import tensor
 
 Operator = Callable[[Tensor, Any], Tensor]
 
@@ -27,6 +28,18 @@ def operator(function: Callable[..., Tensor]) -> Operator:
         if isinstance(other, np.ndarray | np.generic):
             return function(self, as_operand(other, (self,)))
         return NotImplemented
+
+    return method
+
+
+def equality(function: Callable[..., Tensor]) -> Operator:
+    """Return `==` or `!=`. A list is compared by element, where Python would just say False."""
+    compare = operator(function)
+
+    def method(self: Tensor, other: Any) -> Tensor:
+        if isinstance(other, list | tuple):
+            other = tensor(other, self.dtype if self.dtype._differentiable else None, self.device)
+        return compare(self, other)
 
     return method
 

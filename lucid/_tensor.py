@@ -20,7 +20,7 @@ from lucid._core.entry import in_place
 from lucid._core.errors import InvalidType, MissingAttribute
 from lucid._core.tensor import TensorBase
 from lucid._core.tracing import grad_of
-from lucid._operators import augmented, caster, operator, reflected
+from lucid._operators import augmented, caster, equality, operator, reflected
 from lucid._ops import (
     arithmetic,
     assignment,
@@ -67,7 +67,7 @@ from lucid._ops import (
 from lucid._ops.elementwise import Operand
 from lucid._ops.legacy import from_data_or_sizes
 
-_equal, _unequal = operator(comparison.eq), operator(comparison.ne)
+_equal, _unequal = equality(comparison.eq), equality(comparison.ne)
 
 
 class Tensor(TensorBase):

@@ -25,7 +25,8 @@ def ops_of(owner):
 
 
 def test_every_public_op_is_in_the_table():
-    names = {case.op for case in every_case() if not isinstance(case, Fails)}
+    names = {"index_put_"}  # the in-place form of every case of `index_put`
+    names |= {case.op for case in every_case() if not isinstance(case, Fails)}
     covered = set()
     for name in names | set(NOT_IN_THE_TABLE.split()):
         for owner in (lucid, lucid.Tensor):

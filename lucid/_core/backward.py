@@ -8,6 +8,7 @@ from lucid._core.context import GradMode, context
 from lucid._core.derivatives import Patch, accumulate, conform, pull_back
 from lucid._core.dispatch import edge_of, read
 from lucid._core.errors import AutogradError
+from lucid._core.streams import lock
 from lucid._core.tape import Edge, Node, ancestry, spec_of
 from lucid._core.tensor import Tensor, wrap
 from lucid._core.tracing import assign_grad, grad_of
@@ -49,7 +50,7 @@ def backpropagate(
 
 def deposit(tensor: Tensor, grad: Tensor, create_graph: bool) -> None:
     """Add a gradient to `tensor.grad`."""
-    with GradMode(create_graph):
+    with lock, GradMode(create_graph):  # threads may share a leaf
         earlier = grad_of(tensor)
         total = accumulate(earlier, conform(grad, spec_of(tensor)))
         if earlier is None or create_graph:

@@ -12,15 +12,18 @@ import numpy.typing as npt
 
 from lucid._core import dtypes
 from lucid._core.checks import require_range
+from lucid._core.context import context
 from lucid._core.devices import CPU, device
 from lucid._core.dispatch import admit, apply, known_bounds, read, rearrange, run
 from lucid._core.dtypes import Kind
 from lucid._core.errors import InvalidArgument, InvalidType, LucidError
-from lucid._core.limits import check_allocation
+from lucid._core.limits import Shape, check_allocation
 from lucid._core.promotion import Number
 from lucid._core.streams import lock
 from lucid._core.tensor import Tensor, wrap
 from lucid._core.values import Bounds, Value
+
+_SMALL = 2**14  # elements
 
 
 def convert(array: mx.array, dtype: mx.Dtype) -> mx.array:
@@ -78,6 +81,26 @@ def constant(number: Number, dtype: dtypes.dtype) -> Tensor:
     """Return a number as a 0-d CPU tensor, which mixes with tensors on either device."""
     negative_zero = not number and math.copysign(1, number.real) < 0  # equal to 0.0 as a key
     return wrap(_constant_value(number, dtype, negative_zero))
+
+
+def constant_beside(number: float, other: Tensor) -> Tensor:
+    """Return a number as the second operand of an elementwise op on `other`. Never write to it.
+
+    Beside a small tensor it is broadcast already and shared between calls, which saves one MLX
+    node in two.
+    """
+    value = other._storage.value
+    is_small = other._view is None and math.prod(value.shape) <= _SMALL
+    if is_small and number and context.trace is None:
+        return _broadcast_constant(number, value.shape, value.dtype, value.device.type)
+    return constant(number, other.dtype)
+
+
+@lru_cache(maxsize=512)
+def _broadcast_constant(number: float, shape: Shape, dtype: dtypes.dtype, name: str) -> Tensor:
+    return rearrange(
+        lambda array: mx.broadcast_to(array, shape), constant(number, dtype), device=device(name)
+    )
 
 
 @lru_cache(maxsize=512, typed=True)

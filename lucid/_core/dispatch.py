@@ -25,9 +25,9 @@ from lucid._core.limits import ALWAYS_FITS, check_allocation
 from lucid._core.promotion import storage_only_error
 from lucid._core.streams import lock, streams
 from lucid._core.tape import Edge, Kernel, KernelNode, Rule, ViewNode, spec_of
-from lucid._core.tensor import Part, Tensor, View, base_of, wrap
+from lucid._core.tensor import Part, Tensor, View, base_of, new_tensor, wrap
 from lucid._core.tracing import escaped_error, local
-from lucid._core.values import Bounds, Value
+from lucid._core.values import Bounds, Storage, Value
 
 ArrayKernel = Callable[..., mx.array]
 
@@ -52,11 +52,16 @@ def apply(
         bounds: A closed range that every element of an integer result is sure to lie in.
         device: The device of the result, for a kernel without inputs or for a move.
     """
-    with lock:
-        values = [read(tensor) for tensor in tensors]
-        (result,) = run(kernel, values, device or _common_device(values), None, bounds)
-        node = _record(kernel, vjp, linear, tensors, values, (result,))
-    return wrap(result, None if node is None else (node, 0))
+    values, constant_inputs = [], context.trace is None
+    for tensor in tensors:  # the hot path: plain tensors without history need no further calls
+        if constant_inputs and tensor._view is None and tensor._edge is None:
+            values.append(tensor._storage.value)
+        else:
+            constant_inputs = False
+            values.append(read(tensor))
+    results = run(kernel, values, device or _common_device(values), None, bounds)
+    node = None if constant_inputs else _record(kernel, vjp, linear, tensors, values, results)
+    return new_tensor(Storage(results[0]), None, None if node is None else (node, 0))
 
 
 def apply_many(
@@ -70,10 +75,9 @@ def apply_many(
 
     `vjp(grads, results, *arrays)` gets a gradient for each floating result, and all the results.
     """
-    with lock:
-        values = [read(tensor) for tensor in tensors]
-        results = run(kernel, values, device or _common_device(values), None, None)
-        node = _record(kernel, vjp, linear, tensors, values, results)
+    values = [read(tensor) for tensor in tensors]
+    results = run(kernel, values, device or _common_device(values), None, None)
+    node = _record(kernel, vjp, linear, tensors, values, results)
     return tuple(
         wrap(result, (node, index) if node and result.dtype._differentiable else None)
         for index, result in enumerate(results)
@@ -93,11 +97,10 @@ def rearrange(
     int4, and passes on what is known of the range of an index.
     """
     tensors = (*sources, *by)
-    with lock:
-        values = [read(tensor) for tensor in tensors]
-        bounds = _union([value.bounds for value in values[: len(sources)] if 0 not in value.shape])
-        (result,) = run(kernel, values, device or _common_device(values), values[0].dtype, bounds)
-        node = _record(kernel, vjp, True, tensors, values, (result,))
+    values = [read(tensor) for tensor in tensors]
+    bounds = _union([value.bounds for value in values[: len(sources)] if 0 not in value.shape])
+    (result,) = run(kernel, values, device or _common_device(values), values[0].dtype, bounds)
+    node = _record(kernel, vjp, True, tensors, values, (result,))
     return wrap(result, None if node is None else (node, 0))
 
 
@@ -263,19 +266,13 @@ def _record(
     values: Sequence[Value],
     results: Sequence[Value],
 ) -> KernelNode | None:
-    for tensor in tensors:
-        if tensor._edge is not None or tensor._view is not None:
-            break
-    else:
-        if context.trace is None:
-            return None
-    if not context.grad_enabled or not any(result.dtype._differentiable for result in results):
+    if not context.grad_enabled:
         return None
     edges = [
         edge_of(tensor) if value.dtype._differentiable else None
         for tensor, value in zip(tensors, values, strict=True)
     ]
-    if not any(edges):
+    if not any(edges) or not any(result.dtype._differentiable for result in results):
         return None
     outputs = [spec_of(result) for result in results]
     if linear:

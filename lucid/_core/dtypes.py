@@ -104,7 +104,7 @@ def as_dtype(spec: DTypeLike | None, default: dtype | None = None) -> dtype:
         name = np.dtype(spec).name
     if isinstance(name, str) and name in BY_NAME:
         return BY_NAME[name]
-    if name == "complex128":
+    if isinstance(name, str) and name == "complex128":
         raise InvalidType("MLX has no complex128; use complex64 (dtype=lucid.complex64)")
     raise InvalidType(f"{spec!r} is not a supported dtype; use one of {', '.join(BY_NAME)}")
 

@@ -12,6 +12,7 @@ from lucid._core.context import Function
 from lucid._core.dispatch import mixed_devices_error
 from lucid._core.errors import InvalidArgument, InvalidType, LucidError
 from lucid._core.promotion import can_cast
+from lucid._core.streams import lock
 from lucid._core.tensor import Tensor
 from lucid._core.views import rebind, write
 
@@ -28,6 +29,10 @@ def op(function: Function) -> Function:
             if kwargs and not _SHARED_KEYWORDS.isdisjoint(kwargs):
                 return _call_with_shared_keywords(function, args, kwargs)
             return function(*args, **kwargs)
+        except OverflowError as error:
+            too_large = InvalidArgument(f"a number is too large: {error}")
+            too_large.op = entry.__name__
+            raise too_large from error
         except (LucidError, AttributeError, TypeError) as error:
             about_a_type = isinstance(error, AttributeError | TypeError)
             if about_a_type and (clearer := _non_tensor_error(function, args, kwargs)):
@@ -45,7 +50,8 @@ def in_place(function: Function) -> Function:
 
     @functools.wraps(function)
     def method(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        return store(input, function(input, *args, **kwargs))
+        with lock:  # or two threads could both start from the same old value
+            return store(input, function(input, *args, **kwargs))
 
     method.__name__ = method.__qualname__ = f"{function.__name__}_"
     method.__doc__ = f"Like `{function.__name__}`, but write the result into this tensor."

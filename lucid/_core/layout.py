@@ -7,7 +7,7 @@ MLX does in memory.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -32,6 +32,15 @@ class Layout(NamedTuple):
             strides if step == 1 else (*strides[:dim], strides[dim] * step, *strides[dim + 1 :]),
             offset + start * strides[dim],
         )
+
+    def pieces(self, dim: int, spans: Iterable[tuple[int, int]]) -> list[Layout]:
+        """Do `narrow` for each (start, length), with little work per piece."""
+        shape, strides, offset = self
+        step, before, after, new = strides[dim], shape[:dim], shape[dim + 1 :], tuple.__new__
+        return [
+            new(Layout, ((*before, length, *after), strides, offset + start * step))
+            for start, length in spans
+        ]
 
     def select(self, dim: int, position: int) -> Layout:
         """Keep one position of a dimension, and drop the dimension."""

@@ -17,6 +17,9 @@ from lucid._core.layout import Layout, contiguous, merge_runs
 from lucid._core.limits import MAX_DIMENSION, Shape
 from lucid._core.streams import scatter_stream
 
+_LARGE_BYTES = 2**16
+_SMALL_SHARE = 8
+
 
 class _Plan(NamedTuple):
     frame: Shape  # the shape that the base is sliced in
@@ -43,6 +46,8 @@ def read(layout: Layout, base: mx.array, shift: mx.array | None = None) -> mx.ar
         part = part.transpose([plan.order.index(dim) for dim in range(len(plan.order))])
     if plan.flipped:  # a copy, since negative strides abort PyTorch when they are exported
         part = mx.contiguous(mx.flip(part, plan.flipped))
+    elif base.nbytes > _LARGE_BYTES and part.size * _SMALL_SHARE < base.size:
+        part = mx.contiguous(part)  # a copy, or whatever keeps this part would keep all of `base`
     return part if plan.compact == layout.shape else mx.broadcast_to(part, layout.shape)
 
 

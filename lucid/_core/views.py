@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import mlx.core as mx
@@ -41,22 +41,32 @@ def make_view(
     `at` is a dimension of `input` and a checked 0-d index: the view is moved that many steps
     along that dimension, without the index being evaluated.
     """
+    return make_views(input, lambda layout: (transform(layout),), at)[0]
+
+
+def make_views(
+    input: Tensor,
+    transform: Callable[[Layout], Sequence[Layout]],
+    at: tuple[int, Tensor] | None = None,
+) -> list[Tensor]:
+    """Like `make_view`, for several views at once."""
     input = local(input)
-    parent, outer = input._view, layout_of(input)
-    layout, tracked = transform(outer), context.grad_enabled
-    if parent is None:
-        view = View(input, layout, at and _shift(outer, *at, None), None, tracked)
-    else:
-        shift = _shift(outer, *at, parent.shift) if at else parent.shift
-        view = View(parent.base, layout, shift, parent.part, tracked and parent.tracked)
-    result = new_tensor(input._storage, view, None)
-    if tracked and (edge := edge_of(input)) and input.dtype._differentiable:
+    parent, outer, storage = input._view, layout_of(input), input._storage
+    layouts, recording = transform(outer), context.grad_enabled
+    base, shift, part, tracked = input, None, None, recording
+    if parent is not None:
+        base, shift, part = parent.base, parent.shift, parent.part
+        tracked = recording and parent.tracked
+    if at:
+        shift = _shift(outer, *at, shift)
+    views = [new_tensor(storage, View(base, each, shift, part, tracked), None) for each in layouts]
+    if recording and (edge := edge_of(input)) and input.dtype._differentiable:
         # The gradient goes to `input` itself, which may have hooks, and not straight to the base.
-        own = contiguous(outer.shape)
-        relative = layout if parent is None else transform(own)
-        spec = (layout.shape, input.dtype, input.device)
-        result._edge = (ViewNode(edge, spec, relative, at and _shift(own, *at, None)), 0)
-    return result
+        own, dtype, device = contiguous(outer.shape), input.dtype, input.device
+        own_shift = at and _shift(own, *at, None)
+        for view, layout in zip(views, layouts if parent is None else transform(own), strict=True):
+            view._edge = (ViewNode(edge, (layout.shape, dtype, device), layout, own_shift), 0)
+    return views
 
 
 def _shift(layout: Layout, dim: int, index: Tensor, earlier: Tensor | None) -> Tensor:

@@ -68,6 +68,9 @@ def create(
     """Run a factory's kernel, which gives `shape` in the storage type of `dtype`."""
     check_options(options)
     check_allocation(shape, dtype.itemsize)
+    if 0 in shape:  # the kernel might still work through another, huge, dimension
+        empty: Options = {**options, "dtype": dtype}
+        return zeros(shape, **empty)
     known = bounds if dtype._kind is Kind.INTEGER else None
     result = apply(kernel, *inputs, bounds=known, device=as_device(options.get("device")))
     return requires_grad_(cast(result, dtype), options.get("requires_grad", False))
@@ -244,6 +247,8 @@ def iota(shape: Size, dim: int = 0, **options: Unpack[Options]) -> Tensor:
     dim = resolve_dim(dim, len(sizes))
     dtype, device = as_dtype(options.get("dtype")), options.get("device")
     check_options(options)
+    if 0 in sizes:
+        return zeros(sizes, **options)
     line = arange(sizes[dim] if sizes else 1, dtype=dtype, device=device)
     upright = tuple([size if each == dim else 1 for each, size in enumerate(sizes)])
     result = rearrange(lambda array: mx.broadcast_to(array.reshape(upright), sizes), line)

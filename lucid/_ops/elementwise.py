@@ -16,7 +16,7 @@ import numpy as np
 
 from lucid._core import dtypes
 from lucid._core.args import describe
-from lucid._core.casting import cast, constant
+from lucid._core.casting import cast, constant, constant_beside
 from lucid._core.devices import CPU
 from lucid._core.dispatch import ArrayKernel, apply, host
 from lucid._core.dtypes import Kind
@@ -82,7 +82,7 @@ def elementwise(
         dtype = first.dtype
         if dtype in FULL_FLOATS:
             if type(last) is float or type(last) is int:
-                return apply(kernel, first, constant(last, dtype), vjp=vjp, linear=linear)
+                return apply(kernel, first, constant_beside(last, first), vjp=vjp, linear=linear)
             if count == 1:
                 return apply(kernel, first, vjp=vjp, linear=linear)
             if isinstance(last, Tensor) and last.dtype is dtype:

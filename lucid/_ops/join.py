@@ -104,7 +104,11 @@ def _each_at_least(ndim: int, tensors: Sequence[Tensor]) -> Tensor | tuple[Tenso
     if len(tensors) != 1:
         return tuple([_at_least(ndim, each) for each in tensors])
     (only,) = tensors
-    return _at_least(ndim, only) if isinstance(only, Tensor) else _each_at_least(ndim, tuple(only))
+    return (
+        _at_least(ndim, only)
+        if isinstance(only, Tensor)
+        else _each_at_least(ndim, as_tensors(only))
+    )
 
 
 def _at_least(ndim: int, input: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from lucid._core.entry import op
 from lucid._core.errors import InvalidArgument, InvalidIndex
 from lucid._core.limits import MAX_DIMENSION, check_allocation
 from lucid._core.tensor import Tensor
-from lucid._core.views import make_view
+from lucid._core.views import make_view, make_views
 
 Cuts = int | Sequence[int] | Tensor
 
@@ -37,7 +37,8 @@ def tensor_split(input: Tensor, indices_or_sections: Cuts, dim: int = 0) -> list
         return _pieces(input, dim, [(span.start, len(span)) for span in spans])
     (sections,) = as_ints(indices_or_sections, "indices_or_sections")
     smaller, larger_count = divmod(size, _piece_count(sections, "the number of sections"))
-    return _consecutive(input, dim, [smaller + (i < larger_count) for i in range(sections)])
+    sizes = [smaller + 1] * larger_count + [smaller] * (sections - larger_count)
+    return _consecutive(input, dim, sizes)
 
 
 @op
@@ -92,7 +93,8 @@ def unbind(input: Tensor, dim: int = 0) -> list[Tensor]:
     """Return a view of each position along a dimension, without that dimension."""
     dim = existing_dim(input, dim)
     check_allocation((input.shape[dim],), _VIEW_BYTES)
-    return [_select(input, dim, position) for position in range(input.shape[dim])]
+    positions = range(input.shape[dim])
+    return make_views(input, lambda layout: [layout.select(dim, each) for each in positions])
 
 
 @op
@@ -105,7 +107,7 @@ def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
     first += size if first < 0 else 0
     if not 0 <= length <= size - first:
         raise InvalidArgument(f"length {length} is out of range; expected 0 to {size - first}")
-    return _narrow(input, dim, first, length)
+    return make_view(input, lambda layout: layout.narrow(dim, first, length))
 
 
 @op
@@ -116,7 +118,8 @@ def select(input: Tensor, dim: int, index: int | Tensor) -> Tensor:
     if isinstance(index, Tensor) and not index.shape and not is_evaluated(index):
         position = checked_index(index, size, dim, input.device)
         return make_view(input, lambda layout: layout.select(dim, 0), at=(dim, position))
-    return _select(input, dim, resolve_position(as_int(index, "index"), size, dim))
+    fixed = resolve_position(as_int(index, "index"), size, dim)
+    return make_view(input, lambda layout: layout.select(dim, fixed))
 
 
 def resolve_position(position: int, size: int, dim: int) -> int:
@@ -153,12 +156,5 @@ def _consecutive(input: Tensor, dim: int, sizes: Sequence[int]) -> list[Tensor]:
 
 
 def _pieces(input: Tensor, dim: int, spans: Iterable[tuple[int, int]]) -> list[Tensor]:
-    return [_narrow(input, dim, start, length) for start, length in spans]
-
-
-def _narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
-    return make_view(input, lambda layout: layout.narrow(dim, start, length))
-
-
-def _select(input: Tensor, dim: int, position: int) -> Tensor:
-    return make_view(input, lambda layout: layout.select(dim, position))
+    listed = list(spans)
+    return make_views(input, lambda layout: layout.pieces(dim, listed))

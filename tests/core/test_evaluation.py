@@ -147,3 +147,12 @@ def test_async_eval_schedules_work_that_reads_and_synchronize_wait_for(device):
     lucid.synchronize(device)
     assert lucid.get_peak_memory() >= lucid.get_active_memory() >= x.nbytes
     assert x.sum().item() == 2 * MB
+
+
+@pytest.mark.parametrize("keep", [lucid.tensor, lucid.Tensor.numpy, lambda x: lucid.stack([x])])
+def test_a_small_part_does_not_keep_its_large_base(peak_growth, keep):
+    kept = []
+    for _ in range(30):
+        kept.append(keep(lucid.from_numpy(BATCH)[:4]))
+        assert kept[-1].tolist()
+    assert peak_growth() < 20 * MB

@@ -25,11 +25,14 @@ def test_threads_share_lazy_graphs_and_backward(device):
     assert lucid.stack(grads).tolist() == pytest.approx([30 * 999_000 * n for n in range(4)])
 
 
-def test_threads_that_write_different_rows_lose_no_update(device):
-    x, interval = lucid.zeros(4, 2), sys.getswitchinterval()
+def test_threads_lose_no_update(device):
+    x, total, leaf = lucid.zeros(4, 2), lucid.zeros(()), lucid.zeros((), requires_grad=True)
+    interval = sys.getswitchinterval()
 
     def fill(row):
         for _ in range(40):
+            total.add_(1)
+            leaf.sum().backward()
             x[row] += 1
             x[[row], 0] = x[row, 1]
 
@@ -39,7 +42,7 @@ def test_threads_that_write_different_rows_lose_no_update(device):
             list(pool.map(fill, range(4)))
     finally:
         sys.setswitchinterval(interval)
-    assert x.tolist() == [[40, 40]] * 4
+    assert (x.tolist(), total.item(), leaf.grad.item()) == ([[40, 40]] * 4, 160, 160)
 
 
 def test_a_compiled_function_serves_several_threads(device, unfused):

@@ -90,6 +90,7 @@ def test_python_protocols(device):
     assert 3 in x and 5 not in x
     assert {x: 1}[x] == 1
     assert (x == "text") is False
+    assert (x[0] == [1.5, 3]).tolist() == (x[0] != (0, 2)).tolist() == [True, False]
     for wrong in (lambda: bool(x), lambda: len(x[0, 0]), lambda: "abc"[x[0, 0]]):
         with pytest.raises(lucid.LucidError):
             wrong()

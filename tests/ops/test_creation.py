@@ -44,6 +44,7 @@ CASES = [
     made("linspace", 0, 10, 4, dtype=DType("int64")),
     made("linspace", 1j, 2, 3),
     made("eye", 3),
+    Fails("arange", 1.0, 10**400, match="too large"),
     made("eye", 2, 4, dtype=DType("int64")),
     made("eye", 0, dtype=DType("complex64")),
     Fails("zeros", -1, match="^zeros: .*size -1"),
@@ -103,3 +104,8 @@ def test_float64_factories_hide_no_float32():
     assert lucid.linspace(0.1, 0.7, 2, **double).tolist() == [0.1, 0.7]
     assert lucid.arange(0.1, 0.2, 1, **double).tolist() == [0.1]
     assert lucid.full((1,), 0.7, **double).tolist() == [0.7]
+
+
+def test_an_empty_result_costs_nothing_however_long_its_other_dimension(device):
+    for result in (lucid.iota((2**31 - 1, 0)), lucid.eye(2**31 - 1, 0)):
+        assert (result.shape, "Arange" in lucid.explain(result).ops) == ((2**31 - 1, 0), False)

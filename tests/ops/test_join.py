@@ -20,6 +20,7 @@ CASES = [
     Fails("cat", [T(2, 3), T(2, 4)], match=r"\(2, 3\) and \(2, 4\)"),
     Fails("cat", [T(2), [1.0]], error=TypeError, match="entry 1"),
     Fails("cat", T(2, 2), error=TypeError),
+    Fails("atleast_1d", "a", error=TypeError),
     Fails("stack", [T(2), T(3)]),
 ]
 
