@@ -37,7 +37,7 @@ class Figures:
     """What one library measured. With a `fault`, the rest means nothing."""
 
     seconds: float = 0  # the fastest call
-    cold_seconds: float | None = None  # the first call, if the kernel cache was empty
+    cold_seconds: float | None = None  # the first two calls, if the kernel cache was empty
     peak: float = 0  # the process's megabytes during the first call
     growth: float = 0  # how many of those the call added
     fault: str | None = None
@@ -144,8 +144,10 @@ def _make_first_calls(case, workers):
             continue
         figures = worker.figures
         figures.seconds, figures.peak, figures.growth, summary = outcome
-        if case.compiled and worker.is_cold and library in _ON_MLX:
-            figures.cold_seconds = figures.seconds
+        if case.compiled and library in _ON_MLX:
+            second = worker.answer()  # a step compiles again once its optimiser has state
+            if second and worker.is_cold:
+                figures.cold_seconds = figures.seconds + second[0]
         if library == "lucid":
             ours = summary
         elif ours is not None and not agree(case, ours, summary):
@@ -156,7 +158,7 @@ def _alternate(workers, scale, rounds):
     end = time.monotonic() + BUDGET_SECONDS
     for _ in range(rounds or ROUNDS[scale]):
         for worker in workers:
-            if (seconds := worker.answer()) is not None:
-                worker.figures.seconds = min(worker.figures.seconds, seconds)
+            if times := worker.answer():
+                worker.figures.seconds = min(worker.figures.seconds, *times)
         if rounds is None and time.monotonic() > end:
             return

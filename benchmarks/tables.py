@@ -31,7 +31,7 @@ def render(rows, judged):
         ),
         _section(
             "Cold compile",
-            "The first call, with an empty cache of CPU kernels. The other times leave it out.",
+            "The first two calls, with an empty cache of CPU kernels. Other times leave this out.",
             ["Work", "Lucid", PEERS["mlx"]],
             [
                 [row.title, *[_cell(row, library, _cold) for library in ("lucid", "mlx")]]

@@ -43,7 +43,7 @@ def _round(work):
     while (start := time.perf_counter()) < end or not times:
         work()
         times.append(time.perf_counter() - start)
-    return min(times)
+    return times
 
 
 def _peak_megabytes():
