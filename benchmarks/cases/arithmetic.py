@@ -1,5 +1,6 @@
 """The cost of an op, of a fused chain, of accurate reductions, and of starting up."""
 
+import os
 import subprocess
 import sys
 
@@ -48,4 +49,6 @@ def reductions(library, scale):
 def start_up(library, scale):
     """A new interpreter that imports the library and exits."""
     command = [sys.executable, "-c", f"import {'mlx.core' if library == 'mlx' else library}"]
-    return lambda: [subprocess.run(command, check=True).returncode]
+    # An installed package has its bytecode cached, so a checkout must be allowed to cache its own.
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
+    return lambda: [subprocess.run(command, env=environment, check=True).returncode]
