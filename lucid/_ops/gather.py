@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any, Literal
 
 import mlx.core as mx
@@ -10,17 +9,17 @@ import mlx.core as mx
 from lucid._core import dtypes
 from lucid._core.args import broadcast_shapes, existing_dim, resolve_dim
 from lucid._core.checks import as_index, checked_index, index_error
+from lucid._core.context import context
 from lucid._core.devices import CPU
-from lucid._core.dispatch import apply, rearrange
+from lucid._core.dispatch import apply, edge_of, rearrange
 from lucid._core.entry import op
 from lucid._core.errors import GatherWarning, InvalidArgument, InvalidIndex, warn
 from lucid._core.tensor import Tensor
+from lucid._ops import gather_kernels
 from lucid._ops.importing import tensor
 from lucid._ops.shape import reshape
 
 Mode = Literal["raise", "clip", "wrap"]
-
-_NARROW_ROW = 2  # up to this many elements per index, the CPU's element-wise gather is faster
 
 
 @op
@@ -107,17 +106,16 @@ def index_tensor(index: Any) -> Tensor:
 
 def take_slices(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """Do `gather` with an index that `checked_index` has passed."""
-    before, after = input.shape[:dim], input.shape[dim + 1 :]
-    shape = (*before, *index.shape, *after)
-    by_element = input.device is CPU and math.prod(after) <= _NARROW_ROW and index.ndim <= 1
+    shape = (*input.shape[:dim], *index.shape, *input.shape[dim + 1 :])
+    is_cpu = input.device is CPU
+    runs_once = context.trace is None and edge_of(input) is None  # no transform will replay it
 
     def kernel(array: mx.array, positions: mx.array) -> mx.array:
         if 0 in shape:
             return mx.zeros(shape, array.dtype)
-        if not by_element:
-            return mx.take(array, positions, dim)
-        upright = positions.reshape((1,) * dim + (-1,) + (1,) * len(after))
-        return mx.take_along_axis(array, upright, dim).reshape(shape)
+        if is_cpu:
+            return gather_kernels.take(array, positions, dim, as_words=runs_once)
+        return mx.take(array, positions, dim)
 
     return rearrange(kernel, input, by=[index])
 
