@@ -34,7 +34,7 @@ def metal_is_usable() -> bool:
 
 
 class _Streams(dict[str, mx.Stream]):
-    """Each device's stream, opened on first use."""
+    """Each device's stream, and "cpu-helper" for half of a large job. Opened on first use."""
 
     forked = False
 
@@ -44,7 +44,7 @@ class _Streams(dict[str, mx.Stream]):
 
 
 def _hardware(name: str) -> mx.Device:
-    if name == "cpu" or metal_is_emulated():
+    if name.startswith("cpu") or metal_is_emulated():
         return mx.Device(mx.cpu)
     if not has_gpu():
         raise DeviceUnavailable(

@@ -72,7 +72,7 @@ def _faults_in(kernel, arrays, scratch_file):
         results = kernel(*inputs)
         return [results] if isinstance(results, mx.array) else list(results)
 
-    events, inputs = [], [mx.array(0), *arrays]
+    events, inputs = [], [mx.array(0), *[mx.zeros(a.shape, a.dtype) for a in arrays]]
     try:
         mx.export_function(events.append, traced, *inputs)
     except (ValueError, RuntimeError) as error:
