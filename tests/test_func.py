@@ -144,6 +144,7 @@ def test_an_empty_batch(device):
         (lambda F, x: F.vmap(lucid.add, (0,))(x, x), ValueError, "in_dims"),
         (lambda F, x: F.vmap(lucid.sin, 1)(x), IndexError, "dim 1"),
         (lambda F, x: F.vmap(lambda a: a.item())(x), lucid.TraceError, "vmap is tracing"),
+        (lambda F, x: F.vmap(lambda a, b: a.add_(1) + b)(x, x), lucid.TraceError, "shared"),
         (lambda F, x: F.vmap(lambda a: x.add_(a))(x), lucid.TraceError, "every sample"),
     ],
 )

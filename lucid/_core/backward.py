@@ -24,7 +24,10 @@ def backpropagate(
     """Return the gradients at the `wanted` edges, or else at every edge that has a keeper."""
     totals: dict[Edge, Tensor] = {}
     found: dict[Edge, Tensor] = {}
-    nodes = _nodes_to_visit([node for (node, _), _ in seeds], wanted)
+    roots = [node for (node, _), _ in seeds]
+    if context.trace is not None:
+        context.trace.note_backward(roots, wanted)
+    nodes = _nodes_to_visit(roots, wanted)
     with GradMode(create_graph):
         for edge, seed in seeds:
             totals[edge] = accumulate(totals.get(edge), seed)

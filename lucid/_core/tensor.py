@@ -34,12 +34,13 @@ class View:
 class TensorBase:
     """A storage cell, optionally seen through a view, with a place on the autograd tape."""
 
-    __slots__ = ("__weakref__", "_edge", "_grad", "_leaf", "_storage", "_view")
+    __slots__ = ("__weakref__", "_edge", "_grad", "_heir", "_leaf", "_storage", "_view")
 
     _storage: Storage
     _view: View | None
     _edge: Edge | None
     _grad: Tensor | None
+    _heir: Tensor  # unset until a base turns into a view, as by `t_`; the base of its views since
     _leaf: Leaf  # unset until the tensor first requires grad; it keeps the hooks while frozen
 
     def __init_subclass__(cls) -> None:
@@ -97,5 +98,9 @@ def wrap(value: Value, edge: Edge | None = None) -> Tensor:
 def base_of(tensor: Tensor, view: View) -> Tensor:
     """Return the base of a view. If that was given other data, the view gets a new one."""
     if view.base._storage is not tensor._storage or view.base._view is not None:
-        view.base, view.base_edge = new_tensor(tensor._storage, None, None), None
+        heir = getattr(view.base, "_heir", None)
+        if heir is not None and heir._storage is tensor._storage:
+            view.base = heir
+        else:
+            view.base, view.base_edge = new_tensor(tensor._storage, None, None), None
     return view.base

@@ -96,10 +96,13 @@ def make_alias(input: Tensor) -> Tensor:
     return new_tensor(input._storage, View(base, view.layout, view.shift, view.part, True), None)
 
 
-def second_name(tensor: Tensor) -> Tensor:
-    """Return a tensor with the same values and history, which `rebind` of this one leaves alone."""
+def retire(tensor: Tensor) -> Tensor:
+    """Return a successor with the same values, history and views, before `rebind` of `tensor`."""
     tensor = local(tensor)
-    return new_tensor(tensor._storage, tensor._view, edge_of(tensor))
+    heir = new_tensor(tensor._storage, tensor._view, edge_of(tensor))
+    if tensor._view is None:
+        tensor._heir = heir
+    return heir
 
 
 def rebind(target: Tensor, source: Tensor) -> None:

@@ -9,7 +9,7 @@ from lucid._core import dtypes
 from lucid._core.args import as_tensors, describe
 from lucid._core.backward import backpropagate, deposit
 from lucid._core.casting import cast, constant, move
-from lucid._core.context import GradMode
+from lucid._core.context import GradMode, context
 from lucid._core.dispatch import edge_of, rearrange
 from lucid._core.entry import op
 from lucid._core.errors import AutogradError, InvalidArgument, InvalidType
@@ -94,7 +94,11 @@ def backward(
         create_graph: Record this pass, so that the gradients can be differentiated in turn.
         inputs: Fill in `.grad` for these tensors only.
     """
-    accumulate_gradients(input, gradient, retain_graph, create_graph, inputs)
+    grad_enabled = context.grad_enabled
+    try:
+        accumulate_gradients(input, gradient, retain_graph, create_graph, inputs)
+    finally:  # Ctrl-C can strike inside the exit of a context manager
+        context.grad_enabled = grad_enabled
 
 
 def accumulate_gradients(

@@ -94,7 +94,8 @@ def _contract(left: _Term, right: _Term, needed: Collection[Label]) -> _Term:
     """Multiply two terms, and sum over the labels that are not needed afterwards."""
     ours, theirs = left.sizes(), right.sizes()
     summed = [x for x in ours if x not in needed and ours[x] == theirs.get(x)]
-    left, right = (_summed_to(term, {*needed, *summed}) for term in (left, right))
+    # As in PyTorch, small integers widen in a plain sum, but not on the way into a matrix product.
+    left, right = (_summed_to(term, {*needed, *summed}, bool(summed)) for term in (left, right))
     sizes = _label_sizes([left, right])
     batch = [x for x in left.labels if x in right.labels and x not in summed]
     rows = [x for x in left.labels if x not in right.labels]
@@ -108,12 +109,15 @@ def _contract(left: _Term, right: _Term, needed: Collection[Label]) -> _Term:
     return _Term(product.reshape([sizes[label] for label in labels]), labels)
 
 
-def _summed_to(term: _Term, kept: Collection[Label]) -> _Term:
+def _summed_to(term: _Term, kept: Collection[Label], keep_dtype: bool) -> _Term:
     tensor, labels = term
     dims = [dim for dim, label in enumerate(labels) if label not in kept]
     if not dims:
         return term
-    return _Term(tensor.sum(dims, dtype=tensor.dtype), [x for x in labels if x in kept])
+    return _Term(
+        tensor.sum(dims, dtype=tensor.dtype if keep_dtype else None),
+        [x for x in labels if x in kept],
+    )
 
 
 def _still_needed(terms: list[_Term], pair: tuple[int, int], output: list[Label]) -> set[Label]:

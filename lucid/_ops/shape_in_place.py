@@ -10,7 +10,7 @@ from lucid._core.dispatch import edge_of
 from lucid._core.entry import op
 from lucid._core.errors import AutogradError
 from lucid._core.tensor import Tensor
-from lucid._core.views import rebind, second_name
+from lucid._core.views import rebind, retire
 from lucid._ops.autograd import set_data
 from lucid._ops.shape import squeeze, t, transpose, unsqueeze
 
@@ -40,7 +40,7 @@ def t_(input: Tensor) -> Tensor:
 
 
 def _become(input: Tensor, view: Callable[[Tensor], Tensor]) -> Tensor:
-    result = view(second_name(input))
+    result = view(retire(input))
     if edge_of(input) is not None and not context.grad_enabled:
         set_data(input, result)
     elif edge_of(input) is not None and input.is_leaf:

@@ -55,7 +55,11 @@ def compile(fn: Function | None = None, state: Any = ()) -> Any:
         for replay in tuple(variants):
             if (bindings := replay.bind(call)) is not None:
                 return replay.run(call, bindings)
-        replay = Replay(call)
+        grad_enabled = context.grad_enabled
+        try:
+            replay = Replay(call)
+        finally:  # Ctrl-C can strike inside the exit of a context manager
+            context.trace, context.scope, context.grad_enabled = None, 0, grad_enabled
         variants.appendleft(replay)
         return replay.run(call, replay.bind(call))
 

@@ -152,6 +152,8 @@ class _Exported:
     def __call__(self, *args: Any) -> Any:
         if context.trace is not None:
             raise TraceError("an exported function cannot be traced; call it outside")
+        if streams.forked:  # MLX would put it on a stream whose thread is gone
+            raise LucidError("an exported function cannot run in a forked process; use 'spawn'")
         tensors = list(_matched(self._arguments, args, "arguments"))
         if context.grad_enabled and any(map(edge_of, tensors)):
             raise AutogradError("an exported function has no gradient; detach() its arguments")

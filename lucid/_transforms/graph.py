@@ -130,6 +130,8 @@ class Graph:
             grads = [found[edge] for edge in wanted if edge in found]
             graph = Graph(trace, grads, trace.checks[first_check:], batch)
         captured = {each: each.outside for each in trace.inputs if each.outside is not None}
+        if any(each.was_written() or each.grad_was_set for each in captured):
+            raise TraceError(f"under {trace.name}, a backward pass cannot change outside tensors")
         trace.forget_outside()
         reached = [edge in found for edge in wanted]
         return _Derivative(graph, seeds, reached, trace.effects[first_effect:], captured)

@@ -69,6 +69,9 @@ class Survey:
             is_namespace = path[-1][1] in ("__dict__", "__globals__")
             if isinstance(container, list | dict | deque) and not is_namespace:
                 tests[path] = partial(_has_length, len(container))
+        for path in used:  # an attribute of a class can be hidden by one of the instance
+            if path[-5:-3] == ((True, "__class__"), (True, "__mro__")):
+                tests[*path[:-5], (True, "__dict__"), path[-1]] = _is_no_tensor
         return list(tests.items())
 
     def _steps_from(self, node: Any) -> Iterator[Path]:

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import copy
-from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import combinations
 from typing import Any, NamedTuple
 
 from lucid._core.args import describe
 from lucid._core.context import GradMode, context
 from lucid._core.devices import get_default_device
 from lucid._core.dtypes import get_default_dtype
-from lucid._core.errors import InvalidType, TraceError, warn
+from lucid._core.errors import AutogradError, InvalidType, TraceError, warn
 from lucid._core.tensor import Tensor
-from lucid._core.views import layout_of, make_alias, write
+from lucid._core.views import make_alias, write
 from lucid._ops.autograd import set_data
 from lucid._ops.pending import tensors_in
+from lucid._transforms.fidelity import are_independent, differentiates_outside, leaves_only_values
 from lucid._transforms.graph import Bindings, Graph, performed
-from lucid._transforms.reachable import Path, Survey, assign, follow, spelled
+from lucid._transforms.reachable import Path, Survey, Test, assign, follow, spelled
 from lucid._transforms.trace import Input, Trace, signature_of
 from lucid._transforms.trees import Builder, Flattener, Form, refill
 
@@ -62,6 +61,8 @@ class Replay:
 
     def __init__(self, call: Call) -> None:
         trace = self._trace = Trace("lucid.compile")
+        self._is_faithful = False
+        self._conditions: list[tuple[Path, Test]] = []
         listed = {id(each) for each in call.state.containers}
         survey = Survey(call.roots, listed)
         before = [copy.copy(container) for container in call.state.containers]
@@ -69,6 +70,9 @@ class Replay:
             with trace.recording():
                 self._record(call, survey)
             _forbid_rebinding(call.roots, survey, Survey(call.roots, listed))
+        except AutogradError:
+            if not differentiates_outside(trace):  # else the real history may have what was missed
+                raise
         finally:
             for container, contents in zip(call.state.containers, before, strict=True):
                 if not _same_contents(container, contents):
@@ -99,15 +103,23 @@ class Replay:
 
     def run(self, call: Call, bindings: Bindings | None) -> Any:
         """Do what the function would do. Nothing changes unless every check passes."""
-        if bindings is None or not self._is_faithful or self._writes_an_alias(bindings):
+        if not (
+            bindings is not None
+            and self._is_faithful
+            and are_independent(bindings, self._written, self._differentiated)
+        ):
             return call.fn(*call.args, **call.kwargs)
         with performed(self._trace.effects) as supplied:
             bindings |= supplied
             results = self._graph(bindings)
         tensors = [bindings[at] if isinstance(at, Input) else results[at] for at in self._places]
         for input, position, replaces_data, recorded in self._writes:
-            with GradMode(recorded):
-                (set_data if replaces_data else write)(bindings[input], results[position])
+            target = bindings[input]
+            if recorded or replaces_data or target._view is not None:
+                with GradMode(recorded):
+                    (set_data if replaces_data else write)(target, results[position])
+            else:  # the hot path of a training step; the trace has made the checks of `write`
+                target._storage.value = results[position]._storage.value
         builder = Builder(tensors, call.arguments.containers + call.state.containers)
         result = builder.build(self._result)
         for input, form in self._grads:
@@ -147,7 +159,14 @@ class Replay:
                 raise InvalidType(f"compile: cannot return {describe(holder)}; return its tensors")
         self._record_results(outgoing.tensors)
         watches_all = self._record_sources(survey)
-        self._is_faithful = watches_all and self._can_stand_for_the_function(outgoing.tensors)
+        self._written = [each.input for each in self._writes]
+        self._differentiated = list(trace.differentiated)
+        self._is_faithful = (
+            watches_all
+            and all(getattr(owner, name) is value for owner, name, value in builder.fields)
+            and leaves_only_values(trace, outgoing.tensors)
+            and not differentiates_outside(trace)
+        )
 
     def _record_results(self, outgoing: Sequence[Tensor]) -> None:
         trace = self._trace
@@ -194,38 +213,6 @@ class Replay:
             )
         return not unwatched
 
-    def _can_stand_for_the_function(self, outgoing: Sequence[Tensor]) -> bool:
-        """Tell whether a replay would leave everything as the function does. Else that runs."""
-        inputs = [input for input in self._trace.inputs if input.outside is not None]
-        storages = {id(input.storage) for input in inputs}
-        for tensor in outgoing:  # a result that is a view of an input
-            if id(tensor._storage) in storages and self._trace.input_of(tensor) is None:
-                return False
-        sharing: dict[int, list[Tensor]] = {}
-        for tensor in outgoing:
-            sharing.setdefault(id(tensor._storage), []).append(tensor)
-        pairs = (pair for group in sharing.values() for pair in combinations(group, 2))
-        if any(layout_of(one).intersects(layout_of(other)) for one, other in pairs):
-            return False  # two results that see each other's writes
-        for input in inputs:
-            if input.stand_in._edge is not input.edge and not input.was_written():
-                return False  # `requires_grad` was switched
-            goes_on = not input.signature.is_leaf or input.signature.has_hooks
-            if goes_on and (input.grad_was_set or (input.grad and input.grad.was_written())):
-                return False  # a backward pass that continues outside
-        return True
-
-    def _writes_an_alias(self, bindings: Bindings) -> bool:
-        """Stand-ins are independent and contiguous. Only a write can show the difference."""
-        if not self._writes:
-            return False
-        sharers = Counter([tensor._storage for tensor in bindings.values()])
-        written = [bindings[each.input] for each in self._writes]
-        return any(
-            sharers[x._storage] > 1 or (x._view and not x._view.layout.is_contiguous())
-            for x in written
-        )
-
 
 def _fits(tensor: object, input: Input) -> bool:
     return isinstance(tensor, Tensor) and signature_of(tensor) == input.signature
@@ -256,6 +243,6 @@ def _forbid_rebinding(root: object, before: Survey, after: Survey) -> None:
 
 def _unlisted_error(what: str) -> TraceError:
     return TraceError(
-        f"compile: the function changes {what}, which is neither an argument nor listed; pass "
-        "state=[...] with the tensor and update it in place, or with a list or dict that holds it"
+        f"compile: the function changes {what}, which a replay would not do; list the tensor in "
+        "state=[...] and update it in place, or list a dict or list that holds it"
     )

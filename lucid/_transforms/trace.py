@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import sys
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ from lucid._core.devices import device
 from lucid._core.dispatch import edge_of, known_bounds
 from lucid._core.errors import LucidError, user_frame
 from lucid._core.streams import lock, on_cpu
-from lucid._core.tape import Edge, Kernel, Leaf, Node, Spec, spec_of
+from lucid._core.tape import Edge, Kernel, Leaf, Node, Spec, ancestry, spec_of
 from lucid._core.tensor import Tensor, wrap
 from lucid._core.tracing import Undo, grad_of
 from lucid._core.values import Bounds, Value
@@ -111,6 +111,7 @@ class Trace:
         self.effects: list[Effect] = []
         self.guards: list[tuple[Callable[[], object], object]] = []
         self.inputs: list[Input] = []
+        self.differentiated: set[Input] = set()
         self.uses_cpu = False
         self._by_id: dict[int, Input] = {}  # of outside tensors and of their stand-ins
         self._undo: list[Undo] = []
@@ -142,7 +143,7 @@ class Trace:
             stand_in = wrap(value)
             if signature.requires_grad:
                 node = (Leaf if signature.is_leaf else Node)((), (signature.spec,))
-                node.keepers = {0: weakref.ref(stand_in)}
+                node.keepers = {0: weakref.ref(stand_in)} if signature.is_leaf else None
                 stand_in._edge = (node, 0)
         input = self._by_id[id(stand_in)] = Input(signature, stand_in, value, stand_in._edge)
         self.inputs.append(input)
@@ -208,6 +209,13 @@ class Trace:
     ) -> None:
         """Add a step."""
         self.steps.append(Step(kernel, inputs, results, device))
+
+    def note_backward(self, roots: Sequence[Node], wanted: Collection[Edge] | None) -> None:
+        """Note the inputs whose gradients a backward pass is after, and those that it meets."""
+        inputs = {x.edge: x for x in self.inputs if x.edge and x.outside is not None}
+        if wanted is None or any(edge in inputs for edge in wanted):
+            met = ancestry([*roots, *[node for node, _ in wanted or ()]])
+            self.differentiated.update(input for edge, input in inputs.items() if edge[0] in met)
 
     def defer(
         self, values: Sequence[Value], allowed: Bounds | None, error: Callable[..., LucidError]

@@ -98,6 +98,7 @@ class Builder:
     def __init__(self, tensors: Sequence[Any], containers: Sequence[Any] = ()) -> None:
         self.tensors = tensors
         self.containers = list(containers)
+        self.fields: list[tuple[Any, str, Any]] = []  # of the dataclasses built: owner, name, value
 
     def build(self, form: Any) -> Any:
         """Return the tree of a form."""
@@ -114,7 +115,8 @@ class Builder:
             case "dataclass", kind, fields:
                 instance = object.__new__(kind)
                 for name, each in fields:
-                    object.__setattr__(instance, name, self.build(each))
+                    self.fields.append((instance, name, self.build(each)))
+                    object.__setattr__(*self.fields[-1])
                 return instance
             case "frozen", frozen:
                 return frozen.value

@@ -16,6 +16,7 @@ from lucid._core.tensor import Tensor
 from lucid._core.tracing import Undo, on_every_call
 from lucid._core.views import write
 from lucid._ops.shape import movedim
+from lucid._transforms.fidelity import are_independent, differentiates_outside
 from lucid._transforms.graph import Batch, Graph
 from lucid._transforms.trace import Input, Trace
 from lucid._transforms.trees import flatten, unflatten
@@ -73,6 +74,13 @@ def vmap(
             )
         bindings = {each: each.outside for each in trace.inputs if each.outside is not None}
         trace.forget_outside()
+        if differentiates_outside(trace) or not are_independent(
+            bindings, written, trace.differentiated
+        ):
+            raise TraceError(
+                "vmap: the function writes to an argument that is shared or not contiguous, or "
+                "differentiates by an outside tensor; pass a clone(), or use lucid.func.grad"
+            )
         computed = graph(bindings)
         for input, value in zip(written, computed[len(results) :], strict=True):
             with GradMode(input.stand_in._edge is not input.edge):

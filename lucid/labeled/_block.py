@@ -12,11 +12,12 @@ from lucid._core import devices, dtypes
 from lucid._core.errors import InvalidArgument, InvalidType, MissingAttribute
 from lucid._core.limits import Shape
 from lucid._core.tensor import Tensor
+from lucid._files.access import located
 from lucid._ops.importing import as_tensor, from_numpy
 from lucid._ops.pending import eval
 from lucid.labeled._arguments import as_list, expect, operation
 from lucid.labeled._differences import identical, passes, require_same_blocks, require_same_labels
-from lucid.labeled._format import BlockRecord, LabelsRecord, located, read_block
+from lucid.labeled._format import BlockRecord, LabelsRecord, read_block
 from lucid.labeled._labels import Labels
 from lucid.labeled._stored import Stored
 

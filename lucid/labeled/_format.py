@@ -10,9 +10,7 @@ import io
 import json
 import os
 import re
-import struct
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any, NamedTuple
@@ -20,29 +18,18 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from lucid._core.errors import InvalidArgument, InvalidType, LucidError, warn
-from lucid._files.atomic import atomic_write
+from lucid._core.errors import InvalidArgument, InvalidType, warn
+from lucid._files.access import File, size_of, writing
+from lucid._files.archive import open_archive, reading_entry, writing_entry
 from lucid._files.npy import MAGIC, read_npy, write_npy
 from lucid.labeled._arguments import describe
 from lucid.labeled._rows import Rows
 
-File = str | os.PathLike[str] | IO[bytes]
 Buffer = bytes | bytearray | memoryview | npt.NDArray[np.uint8]
 
-_DATE = (2000, 1, 1, 0, 0, 0)  # fixed, so that equal data gives equal bytes
-_MAX_EXPANSION = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
 _MAX_NESTING = 32
-_DIRECTORY_RECORD = b"PK\x01\x02"
 _GRADIENT_ENTRY = re.compile(r"(.*)gradients/([^/]+)/values\.npy", re.DOTALL)
 _DATA_ENTRY = re.compile(r"(blocks|gradients|components)/.*\.npy")
-_ZIP_FAULTS = (
-    zipfile.BadZipFile,
-    zlib.error,
-    struct.error,
-    EOFError,
-    NotImplementedError,
-    ValueError,
-)
 _LOADERS = {"Labels": "load_labels", "a TensorBlock": "load_block", "a TensorMap": "load"}
 
 
@@ -68,27 +55,6 @@ class MapRecord(NamedTuple):
 Record = LabelsRecord | BlockRecord | MapRecord
 
 
-@contextmanager
-def located(place: str) -> Iterator[None]:
-    """Put `place` in front of the message of any error about the data."""
-    try:
-        yield
-    except LucidError as error:
-        error.args = (f"{place}: {error.args[0]}",)
-        raise
-
-
-@contextmanager
-def reading(file: File) -> Iterator[IO[bytes]]:
-    """Yield a seekable stream of a path or a binary file. Errors inside name the path."""
-    if isinstance(file, str | os.PathLike):
-        with open(file, "rb") as stream, located(repr(os.fspath(file))):
-            yield stream if stream.seekable() else io.BytesIO(stream.read())
-    else:
-        _check_binary_file(file, "read")
-        yield io.BytesIO(file.read())
-
-
 def as_stream(buffer: Buffer) -> IO[bytes]:
     """Return bytes in memory as a file."""
     try:
@@ -100,7 +66,7 @@ def as_stream(buffer: Buffer) -> IO[bytes]:
 def read_labels(stream: IO[bytes]) -> LabelsRecord:
     """Read a file of labels."""
     if _starts_with_npy(stream):
-        return _as_labels(read_npy(stream, _size(stream)))
+        return _as_labels(read_npy(stream, size_of(stream)))
     raise _wrong_kind(_Archive(stream).kind, "Labels")
 
 
@@ -123,15 +89,10 @@ def read_map(stream: IO[bytes]) -> MapRecord:
 
 def write(file: File, record: Record) -> None:
     """Write to a binary file, or atomically to a path."""
-    if not isinstance(file, str | os.PathLike):
-        _check_binary_file(file, "write")
-        file.write(to_bytes(record))
-        return
-    path = os.fspath(file)
-    if not path.endswith(".mts"):
-        path += ".mts"
-        warn(f"the file name lacks the extension .mts, so the data goes to {path!r}")
-    with atomic_write(path) as stream:
+    if isinstance(file, str | os.PathLike) and not os.fspath(file).endswith(".mts"):
+        file = f"{os.fspath(file)}.mts"
+        warn(f"the file name lacks the extension .mts, so the data goes to {file!r}")
+    with writing(file) as stream:
         _write_record(stream, record)
 
 
@@ -143,20 +104,15 @@ def to_bytes(record: Record) -> bytes:
 
 
 class _Archive:
-    """A zip file whose directory has been checked against the file's real size."""
+    """The entries of a block or a map, each of which must be read once."""
 
     def __init__(self, stream: IO[bytes]) -> None:
-        size, start = _size(stream), stream.read(16)
+        start = stream.read(16)
         if not start.startswith(b"PK"):
             found = f"it starts with {start!r}" if start else "it is empty"
             raise InvalidArgument(f"this is not an .mts file, which is zip or NPY data: {found}")
-        with _zip_faults_explained():
-            self._zip = zipfile.ZipFile(stream)
-        entries = self._zip.infolist()
-        self._unread = {entry.filename: entry for entry in entries}
-        if len(self._unread) < len(entries):
-            raise InvalidArgument("the archive has two entries of the same name")
-        _check_directory(entries, size)
+        self._zip = open_archive(stream)
+        self._unread = {entry.filename: entry for entry in self._zip.infolist()}
         self._gradient_names: dict[str, list[str]] = {}
         for match in filter(None, map(_GRADIENT_ENTRY.fullmatch, self._unread)):
             self._gradient_names.setdefault(match[1], []).append(match[2])
@@ -214,47 +170,13 @@ class _Archive:
         entry = self._unread.pop(name, None)
         if entry is None:
             raise InvalidArgument(f"the archive is incomplete: {name!r} is missing")
-        with located(name), _zip_faults_explained(), self._zip.open(entry) as stream:
+        with reading_entry(self._zip, entry) as stream:
             yield stream, entry.file_size
-
-
-def _check_directory(entries: list[zipfile.ZipInfo], size: int) -> None:
-    room = size  # entries must not share bytes, or a small file could expand without limit
-    for entry in entries:
-        name = entry.filename
-        if entry.flag_bits & 1:
-            raise InvalidArgument(f"{name!r} is encrypted; an .mts file has no password")
-        if entry.compress_type not in _MAX_EXPANSION:
-            raise InvalidArgument(
-                f"{name!r} uses zip compression method {entry.compress_type}; "
-                "an .mts file is uncompressed or uses deflate"
-            )
-        room -= entry.compress_size
-        if room < 0 or entry.file_size > entry.compress_size * _MAX_EXPANSION[entry.compress_type]:
-            claimed = max(entry.file_size, entry.compress_size)
-            raise InvalidArgument(f"{name!r} claims {claimed:,} bytes, more than the archive holds")
-        if _DIRECTORY_RECORD in entry.comment:  # after a damaged length, which zipfile accepts
-            raise InvalidArgument(f"the archive is damaged: {name!r} hides the entries after it")
-        if not 0 <= entry.header_offset < size:
-            raise InvalidArgument(f"the archive is damaged: it places {name!r} outside the file")
-
-
-@contextmanager
-def _zip_faults_explained() -> Iterator[None]:
-    try:
-        yield
-    except LucidError:
-        raise
-    except _ZIP_FAULTS as error:
-        cause = str(error).replace("File is not a zip file", "its directory is missing")
-        raise InvalidArgument(
-            f"the archive is truncated or damaged ({cause or 'it ends early'})"
-        ) from error
 
 
 def _archive_of(stream: IO[bytes], wanted: str) -> _Archive:
     if _starts_with_npy(stream):
-        _as_labels(read_npy(stream, _size(stream)))  # a plain array gets a message of its own
+        _as_labels(read_npy(stream, size_of(stream)))  # a plain array gets a message of its own
         raise _wrong_kind("Labels", wanted)
     archive = _Archive(stream)
     if archive.kind != wanted:
@@ -270,20 +192,6 @@ def _starts_with_npy(stream: IO[bytes]) -> bool:
     start = stream.read(len(MAGIC))
     stream.seek(0)
     return start == MAGIC
-
-
-def _size(stream: IO[bytes]) -> int:
-    size = stream.seek(0, os.SEEK_END)
-    stream.seek(0)
-    return size
-
-
-def _check_binary_file(file: object, method: str) -> None:
-    if not hasattr(file, method) or isinstance(file, io.TextIOBase):
-        raise InvalidType(
-            f"file must be a path or a file opened in binary mode, got {describe(file)}; "
-            "for bytes in memory, use the _buffer form"
-        )
 
 
 def _as_labels(array: npt.NDArray[Any]) -> LabelsRecord:
@@ -306,10 +214,11 @@ def _write_record(stream: IO[bytes], record: Record) -> None:
         return
     with zipfile.ZipFile(stream, "w") as archive:
         for name, array in _arrays(record):
-            with archive.open(zipfile.ZipInfo(name, _DATE), "w", force_zip64=True) as entry:
+            with writing_entry(archive, name) as entry:
                 write_npy(entry, array)
         if isinstance(record, MapRecord) and record.info:
-            archive.writestr(zipfile.ZipInfo("info.json", _DATE), json.dumps(record.info))
+            with writing_entry(archive, "info.json") as entry:
+                entry.write(json.dumps(record.info).encode())
 
 
 def _arrays(record: BlockRecord | MapRecord) -> Iterator[tuple[str, npt.NDArray[Any]]]:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from lucid._core.errors import InvalidType
+from lucid._files.access import File
 from lucid.labeled._arguments import describe, operation
 from lucid.labeled._block import TensorBlock
-from lucid.labeled._format import Buffer, File
+from lucid.labeled._format import Buffer
 from lucid.labeled._labels import Labels
 from lucid.labeled._map import TensorMap
 from lucid.labeled._stored import Stored

@@ -13,6 +13,7 @@ from lucid._core.args import as_int, as_number
 from lucid._core.errors import InvalidArgument, InvalidType, LucidError
 from lucid._core.promotion import Number
 from lucid._core.tensor import Tensor
+from lucid._files.access import located
 from lucid._ops.pending import eval
 from lucid.labeled import _calculus, _moving
 from lucid.labeled._arguments import Names, as_list, as_names, expect, operation
@@ -27,7 +28,7 @@ from lucid.labeled._differences import (
     require_same_layout,
     require_same_names,
 )
-from lucid.labeled._format import MapRecord, located, read_map
+from lucid.labeled._format import MapRecord, read_map
 from lucid.labeled._labels import Labels, LabelsEntry, checked_position
 from lucid.labeled._rows import Positions
 from lucid.labeled._stored import Stored

@@ -5,9 +5,10 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import IO, Self
 
+from lucid._files.access import File, reading
 from lucid.labeled import _format
 from lucid.labeled._arguments import operation
-from lucid.labeled._format import Buffer, File, Record
+from lucid.labeled._format import Buffer, Record
 
 
 class Stored(ABC):
@@ -19,7 +20,7 @@ class Stored(ABC):
     @operation
     def load(cls, file: File, use_numpy: bool = False) -> Self:
         """Read from a path or a binary file. Values arrive on the CPU, in the file's dtype."""
-        with _format.reading(file) as stream:
+        with reading(file) as stream:
             return cls._read(stream)
 
     @classmethod

@@ -31,3 +31,14 @@ def test_a_leaf_changes_shape_only_under_no_grad(device):
         x.unsqueeze_(0)
     x.sum().backward()
     assert x.grad.tolist() == [[1, 1]]
+
+
+def test_earlier_views_keep_their_place_in_the_history(device):
+    x = lucid.ones(2, 2, requires_grad=True)
+    y = x * 1
+    row = y[0]
+    y.t_()
+    row *= 2
+    y *= 3
+    (y.sum() + row.sum()).backward()
+    assert x.grad.tolist() == [[12, 12], [3, 3]]

@@ -8,7 +8,10 @@ from tests.support.table import TOLERANCE, Data, Fails, T, every_case, flat
 
 pytestmark = pytest.mark.usefixtures("unfused")
 
-READS_VALUES = set()
+READS_VALUES = """
+    __getitem__ __setitem__ allclose argwhere bincount equal item tolist masked_select nonzero
+    unique unique_consecutive where repeat_interleave
+""".split()  # noqa: SIM905
 # These are about a tensor's history or identity.
 NOT_REPLAYED = {"backward", "retain_grad", "register_hook", "detach_", "requires_grad_", "tensor"}
 CASES = [

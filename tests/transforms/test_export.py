@@ -114,3 +114,18 @@ def test_it_refuses_to_drop_a_gradient(device, tmp_path):
     lucid.export(lucid.sin, lucid.ones(1), tmp_path / "sine")
     with pytest.raises(lucid.AutogradError, match="detach"):
         lucid.load_exported(tmp_path / "sine")(lucid.ones(1, requires_grad=True))
+
+
+def test_a_forked_child_gets_an_error_and_not_a_hang(tmp_path):
+    program = f"""
+        import os
+        lucid.export(lucid.sin, lucid.ones(1), {str(tmp_path / "sine")!r})
+        if os.fork() == 0:
+            try:
+                lucid.load_exported({str(tmp_path / "sine")!r})(lucid.ones(1))
+            except lucid.LucidError as error:
+                print(error, flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert "spawn" in run_python(program)

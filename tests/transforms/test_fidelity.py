@@ -1,0 +1,101 @@
+"""Functions that could tell a stand-in from the real tensor still give their uncompiled results."""
+
+import dataclasses
+
+import pytest
+
+import lucid
+from lucid.autograd import grad
+
+pytestmark = pytest.mark.usefixtures("unfused")
+
+
+@dataclasses.dataclass
+class Hidden:
+    h: object
+
+
+def leaf_by_two_names(wrap, w):
+    wrap(lambda a: (a * w).sum().backward(), state=[w])(w)
+    return w.grad
+
+
+def input_computed_from_another(wrap, w):
+    return wrap(lambda u, x: grad((u * x).sum(), x)[0])(w * w, w)
+
+
+def dependence_that_lies_outside(wrap, w):
+    return wrap(lambda u, x: grad(u.sum(), x)[0])(w * w, w)
+
+
+def outside_hook(wrap, w):
+    w.register_hook(lambda g: g * 10)
+    return wrap(lambda a: grad((a * a).sum(), a)[0])(w)
+
+
+def hook_for_a_later_pass(wrap, w):
+    total = lucid.zeros(3)
+
+    def f(a):
+        hidden = a * 2
+        hidden.register_hook(total.add_)
+        return hidden.sum()
+
+    wrap(f, state=[total])(w).backward()
+    return total
+
+
+def retain_grad_of_an_argument(wrap, w):
+    argument = w * 2
+    wrap(lambda a: a.retain_grad() or (a * a).sum())(argument).backward()
+    return argument.grad
+
+
+def field_of_a_dataclass(wrap, w):
+    hidden, step = Hidden(w.detach()), wrap(lambda p: setattr(p, "h", p.h + 1))
+    step(hidden), step(hidden)
+    return hidden.h
+
+
+def shape_changed_in_place(wrap, w):
+    x = lucid.zeros(2, 3)
+    row = x[0]
+    wrap(lambda a: a.t_() * 1)(x)
+    row += 1
+    return x
+
+
+def class_attribute_hidden_later(wrap, w):
+    class Scaler:
+        scale = w.detach()
+
+        def scaled(self, a):
+            return a * self.scale
+
+    scaler = Scaler()
+    f = wrap(scaler.scaled)
+    f(w)
+    scaler.scale = scaler.scale + 1
+    return f(w)
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        leaf_by_two_names,
+        input_computed_from_another,
+        dependence_that_lies_outside,
+        outside_hook,
+        hook_for_a_later_pass,
+        retain_grad_of_an_argument,
+        field_of_a_dataclass,
+        shape_changed_in_place,
+        class_attribute_hidden_later,
+    ],
+)
+def test_compiled_equals_uncompiled(program):
+    compiled, plain = (
+        program(wrap, lucid.tensor([1.0, 2.0, 3.0], requires_grad=True)).tolist()
+        for wrap in (lucid.compile, lambda f, state=(): f)
+    )
+    assert compiled == plain
