@@ -20,6 +20,7 @@ class Case:
     memory_scaling: float | None = None
     tolerance: float = 0  # relative to the largest element; 0 asks for the same bits
     is_permutation: bool = False  # the result is random, so only this invariant is checked
+    long_sum: bool = False  # raw MLX's running sum may drift past the tolerance, which is shown
     compiled: bool = False
     matmul_bound: bool = False
     once: bool = False  # too long to repeat, so the first call is the one that is timed
@@ -33,7 +34,7 @@ def _topic(name):
 _arithmetic, _selection, _training, _labeled, _memory = map(
     _topic, ("arithmetic", "selection", "training", "labeled", "memory")
 )
-_STEP = {"tolerance": 1e-4, "matmul_bound": True}
+_STEP = {"tolerance": 1e-4, "matmul_bound": True, "long_sum": True}
 _LINEAR = {"time_scaling": LINEAR, "memory_scaling": LINEAR}
 
 CASES = [
@@ -57,9 +58,12 @@ CASES = [
         tolerance=1e-5,
         compiled=True,
     ),
-    # The tolerance is for raw MLX, whose running float32 sum drifts.
     _arithmetic(
-        "reductions", "Accurate sum, mean and std of 10M floats", {"mlx": 1.5}, tolerance=1e-2
+        "reductions",
+        "Accurate sum, mean and std of 10M floats",
+        {"mlx": 1.5},
+        tolerance=1e-4,
+        long_sum=True,
     ),
     _training("mlp_step", "MLP step", {"mlx": 1.25}, **_STEP),
     _training("mlp_step_compiled", "MLP step, compiled", {"mlx": 1.15}, compiled=True, **_STEP),

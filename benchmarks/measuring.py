@@ -40,6 +40,7 @@ class Figures:
     cold_seconds: float | None = None  # the first two calls, if the kernel cache was empty
     peak: float = 0  # the process's megabytes during the first call
     growth: float = 0  # how many of those the call added
+    drifted: bool = False
     fault: str | None = None
 
 
@@ -151,7 +152,8 @@ def _make_first_calls(case, workers):
         if library == "lucid":
             ours = summary
         elif ours is not None and not agree(case, ours, summary):
-            figures.fault = "results differ"
+            figures.drifted = case.long_sum and library == "mlx"
+            figures.fault = None if figures.drifted else "results differ"
 
 
 def _alternate(workers, scale, rounds):

@@ -109,7 +109,8 @@ def _cell(row, library, describe):
 
 
 def _ratio(row, peer):
-    return _cell(row, peer, lambda _: _number(row.ratio(peer)))
+    ratio = _number(row.ratio(peer))
+    return _cell(row, peer, lambda figures: ratio + " (its result is off)" * figures.drifted)
 
 
 def _time(figures):

@@ -38,7 +38,6 @@ def compiled_chain(library, scale):
 
 @for_libraries("lucid", "mlx", "torch", "numpy")
 def reductions(library, scale):
-    """The data is centred near 0, where even a running float32 sum stays close to the truth."""
     _, convert, evaluated = load(library)
     data = convert(seeded().standard_normal(10_000_000 * scale, dtype="float32"))
     unbiased = {"ddof": 1} if library in ("mlx", "numpy") else {}
