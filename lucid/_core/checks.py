@@ -15,7 +15,7 @@ from lucid._core.dtypes import Kind
 from lucid._core.errors import InvalidIndex, InvalidType, LucidError
 from lucid._core.evaluation import evaluate, to_host
 from lucid._core.tensor import Tensor, wrap
-from lucid._core.values import Value
+from lucid._core.values import Bounds, Value
 
 
 def require(
@@ -54,8 +54,7 @@ def require_range(
 
     Nothing is evaluated if the range that is known of the tensor settles it.
     """
-    known = known_bounds(tensor)
-    if 0 in tensor.shape or (known and low <= known[0] and known[1] <= high):
+    if 0 in tensor.shape or within(known_bounds(tensor), low, high):
         return tensor
     value = read(tensor)
     if context.trace is not None and value.depth:
@@ -69,6 +68,11 @@ def require_range(
     if value.dtype._kind is Kind.INTEGER:
         value.bounds = (smallest, largest)
     return wrap(value)
+
+
+def within(known: Bounds | None, low: int, high: int) -> bool:
+    """Tell whether a known range proves that every element lies in `low..high`."""
+    return known is not None and low <= known[0] and known[1] <= high
 
 
 def as_index(index: Tensor, device: device) -> Tensor:

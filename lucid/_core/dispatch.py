@@ -100,6 +100,8 @@ def rearrange(
     values = [read(tensor) for tensor in tensors]
     bounds = _union([value.bounds for value in values[: len(sources)] if 0 not in value.shape])
     (result,) = run(kernel, values, device or _common_device(values), values[0].dtype, bounds)
+    if context.trace is not None:
+        context.trace.selections[result] = values[: len(sources)]
     node = _record(kernel, vjp, True, tensors, values, (result,))
     return wrap(result, None if node is None else (node, 0))
 
@@ -193,7 +195,10 @@ def read(tensor: Tensor) -> Value:
         return value
     inputs = [value] if view.shift is None else [value, read(view.shift)]
     kernel = partial(_read_view, view.layout, view.part)
-    return run(kernel, inputs, value.device, tensor.dtype, value.bounds)[0]
+    (result,) = run(kernel, inputs, value.device, tensor.dtype, value.bounds)
+    if context.trace is not None:
+        context.trace.selections[result] = [value]
+    return result
 
 
 def host(tensor: Tensor) -> npt.NDArray[Any]:

@@ -10,15 +10,16 @@ from typing import NamedTuple
 import mlx.core as mx
 
 from lucid._core.backward import backpropagate
-from lucid._core.checks import raise_if_faulty, require_range
+from lucid._core.checks import raise_if_faulty, require_range, within
 from lucid._core.context import GradMode
 from lucid._core.derivatives import attach, freed_error
-from lucid._core.dispatch import edge_of, read, rearrange, run_program
+from lucid._core.dispatch import edge_of, known_bounds, read, rearrange, run_program
 from lucid._core.errors import TraceError
 from lucid._core.streams import lock
 from lucid._core.tape import ancestry, spec_of
 from lucid._core.tensor import Tensor, wrap
 from lucid._core.tracing import Undo, escaped_error, on_every_call
+from lucid._core.values import Value
 from lucid._transforms.batching import batched
 from lucid._transforms.program import assemble
 from lucid._transforms.trace import Check, Effect, Input, Signature, Trace
@@ -52,7 +53,7 @@ class Graph:
         if not all(value in by_value for value in values):
             raise escaped_error()
         self.inputs = [by_value[value] for value in values]
-        self._passed_through = [by_value.get(value) for value in self.outputs]
+        self._vouchers = [_vouchers(check, trace, by_value) for check in checks]
         self._length, self._device = len(self.program.instructions), self.program.device
         if batch is None:
             self._kernel = self.program.fused(trace.uses_cpu)
@@ -69,16 +70,15 @@ class Graph:
         values = [read(bindings[input]) for input in self.inputs]
         values = run_program(self._kernel, values, self._device, self._length, self.outputs)
         count = len(self.edges)
-        # A checked input may have a known range, which saves evaluating anything.
-        found = iter(zip(values[count:], self._passed_through[count:], strict=True))
-        for check in self.checks:
+        found = iter(values[count:])
+        for check, vouchers in zip(self.checks, self._vouchers, strict=True):
             own = [next(found) for _ in check.values]
             if check.allowed is None:
-                raise_if_faulty([value for value, _ in own], check.error)
-            else:
-                ((value, input),) = own
-                checked = wrap(value) if input is None else bindings[input]
-                require_range(checked, *check.allowed, check.error)
+                raise_if_faulty(own, check.error)
+            elif vouchers is None or not all(
+                within(known_bounds(bindings[input]), *check.allowed) for input in vouchers
+            ):
+                require_range(wrap(own[0]), *check.allowed, check.error)
         results = [wrap(value) for value in values[:count]]
         if self.batch is not None:
             pairs = zip(results, self._has_batch, strict=False)
@@ -164,6 +164,25 @@ def performed(effects: Sequence[Effect]) -> Iterator[Bindings]:
         while undo:
             undo.pop()()
         raise
+
+
+def _vouchers(check: Check, trace: Trace, inputs: dict[Value, Input]) -> list[Input] | None:
+    """Return inputs such that, if their known ranges pass a range check, nothing need be read."""
+    if check.allowed is None:
+        return None
+    vouchers, seen, stack = [], set(), list(check.values)
+    while stack:
+        value = stack.pop()
+        if value in seen or within(value.bounds, *check.allowed):
+            continue
+        seen.add(value)
+        if value in inputs:
+            vouchers.append(inputs[value])
+        elif value in trace.selections:
+            stack += trace.selections[value]
+        else:
+            return None
+    return vouchers
 
 
 def _repeated(tensor: Tensor, size: int) -> Tensor:

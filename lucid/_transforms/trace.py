@@ -107,6 +107,7 @@ class Trace:
         self.single_use = single_use  # so what is known of the inputs' ranges holds
         self.scope = next(_scopes)
         self.steps: list[Step] = []
+        self.selections: dict[Value, Sequence[Value]] = {}  # where a result's elements come from
         self.checks: list[Check] = []
         self.effects: list[Effect] = []
         self.guards: list[tuple[Callable[[], object], object]] = []

@@ -13,6 +13,7 @@ def einsum(*args):
 CASES = [
     Case("einsum", "ij,jk->ik", T(2, 3), T(3, 4)),
     Case("einsum", "ij->", T(2, 3)),
+    Case("einsum", "ij,k->ik", T(2, 3), T(2)),
     Case("einsum", "i,j", T(2), T(3, dtype="float32")),
     einsum("b h i d, b h j d -> b h i j", T(2, 2, 3, 4), T(2, 2, 5, 4)),
     einsum("ii", T(3, 3)),

@@ -345,9 +345,15 @@ def test_a_failed_check_raises_and_leaves_all_state_untouched(device, use, bad, 
 
 
 def test_a_call_is_lazy_even_with_an_index_argument_of_known_range(evaluations):
-    f = lucid.compile(lambda x, i: lucid.eval(x) or x[i][lucid.randperm(2)] * 2)
+    labels = lucid.tensor([0, 1, 2, 1])
+
+    @lucid.compile
+    def f(x, i):
+        lucid.eval(x)
+        return lucid.nn.functional.cross_entropy(x[i[1:]][lucid.randperm(2)], labels[i[1:]])
+
     for _ in range(2):
-        f(lucid.ones(4), lucid.randperm(4)[:2])
+        f(lucid.ones(4, 3), lucid.randperm(4)[:3])
     assert not evaluations
 
 

@@ -8,7 +8,7 @@ import mlx.core as mx
 
 from lucid._core.args import as_int
 from lucid._core.casting import cast
-from lucid._core.checks import as_index, require_range
+from lucid._core.checks import as_index, require_range, within
 from lucid._core.context import context
 from lucid._core.dispatch import apply, known_bounds
 from lucid._core.dtypes import holds
@@ -123,9 +123,8 @@ def _label_loss(
 
 def _valid_labels(labels: Tensor, classes: int, ignored: int) -> Tensor:
     """Return labels that are safe to index with: class 0 stands in for the ignored ones."""
-    known = known_bounds(labels)
-    if not (known and known[0] >= 0 and known[1] < classes):
-        labels = apply(lambda array: mx.where(array == ignored, 0, array), labels)
+    if not within(known_bounds(labels), 0, classes - 1):
+        labels = labels.masked_fill(labels == ignored, 0)
     return require_range(
         labels,
         0,
