@@ -12,7 +12,7 @@ from lucid._core import dtypes
 from lucid._core.args import Size, as_int, as_real, as_shape, broadcast_shapes, describe
 from lucid._core.casting import cast, constant, make_complex, snapshot
 from lucid._core.checks import require
-from lucid._core.devices import DeviceLike
+from lucid._core.devices import DeviceLike, as_device
 from lucid._core.dtypes import DTypeLike, Kind, as_dtype
 from lucid._core.entry import op, store
 from lucid._core.errors import InvalidArgument, InvalidType
@@ -23,7 +23,7 @@ from lucid._core.streams import lock
 from lucid._core.tensor import Tensor
 from lucid._core.values import Bounds
 from lucid._core.views import make_leaf
-from lucid._ops import random_bits as bits
+from lucid._ops import key_sorting, random_bits as bits
 from lucid._ops.creation import Options, create, like, size_argument
 from lucid._ops.shape import expand
 
@@ -79,10 +79,11 @@ def randperm(
     largest = dtypes.integer_range(chosen)[1]
     if count - 1 > largest:
         raise InvalidArgument(f"n = {count} is too large for {chosen}; at most {largest + 1} fits")
-    check_allocation((count,), 20)  # the keys, the sort's positions and the result
+    check_allocation((count,), 40)  # the keys, the sort's copies of them and the result
+    argsort = key_sorting.argsort_for(as_device(device), count)
 
     def kernel(key: mx.array) -> mx.array:  # narrower keys tie often enough to bias the order
-        return mx.argsort(bits.words64(key, (count,))).astype(chosen._mlx)
+        return argsort(bits.words64(key, (count,))).astype(chosen._mlx)
 
     result = _draw(kernel, (count,), chosen, generator, {"device": device}, bounds=(0, count - 1))
     make_leaf(result, requires_grad)
