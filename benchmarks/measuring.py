@@ -16,7 +16,7 @@ from benchmarks.catalog import PEERS, Case
 from benchmarks.equality import agree
 
 OPENBLAS = "libopenblas.so.0"
-ROUNDS, BUDGET_SECONDS = {1: 7, 10: 2}, 3  # by default, rounds end at whichever comes first
+ROUNDS, BUDGET_SECONDS = {1: 7, 10: 2}, 2  # by default, rounds end at whichever comes first
 _ROOT = Path(__file__).parents[1]
 _ON_MLX = ("lucid", "mlx")
 
