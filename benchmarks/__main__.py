@@ -7,6 +7,7 @@ import re
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -22,7 +23,8 @@ _RESULTS = re.compile(f"^{START}$.*?^{END}$", re.DOTALL | re.MULTILINE)
 def main(arguments=None):
     """Run the cases and print the tables. Return 1 if any failed, timed out or disagreed."""
     options, rows = _parse(arguments), []
-    with tempfile.TemporaryDirectory() as scratch:
+    # Ctrl-C ends the run early, and what has been measured is still reported.
+    with tempfile.TemporaryDirectory() as scratch, suppress(KeyboardInterrupt):
         on_gpu = machine.uses_gpu(options.device)
         settings = Settings(Path(scratch), options.device, on_gpu, options.rounds, options.timeout)
         for case, scale, openblas in _plan(options):
