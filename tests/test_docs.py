@@ -15,7 +15,7 @@ def examples_in(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", filter(examples_in, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(examples_in, PAGES)), ids=lambda page: page.name)
 def test_every_example_runs(page, tmp_path, monkeypatch, unfused):
     monkeypatch.chdir(tmp_path)
     names, report = {"__name__": "__main__"}, []

@@ -94,5 +94,6 @@ def test_lengths_that_metal_cannot_do_go_over_the_cpu_stream(device, monkeypatch
         monkeypatch.setattr(mx.fft, name, spying(getattr(mx.fft, name)))
     x = lucid.ones(n, requires_grad=True)
     lucid.fft.irfft(lucid.fft.rfft(x), n).sum().backward()
-    assert used == [streams[device.type if fits else "cpu"]] * 4
+    assert len(used) >= 4  # on Metal, the guard builds each kernel a second time
+    assert all(stream == streams[device.type if fits else "cpu"] for stream in used)
     np.testing.assert_allclose(x.grad.numpy(), 1, rtol=1e-5)

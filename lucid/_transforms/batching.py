@@ -55,8 +55,8 @@ def _over_batch(
 def _has_sound_rules(kernel: Kernel, pairs: Sequence[tuple[mx.array, bool]]) -> bool:
     """Tell whether MLX batches this kernel correctly.
 
-    Its bitwise ops read out of bounds unless both operands have the batch, and `!=` is wrong
-    unless the first one has.
+    Its bitwise ops read out of bounds unless both operands have the batch, `!=` is wrong unless
+    the first one has, and a convolution in groups is wrong if the filters have.
     """
     events: list[dict[str, Any]] = []
     mx.export_function(
@@ -72,5 +72,7 @@ def _has_sound_rules(kernel: Kernel, pairs: Sequence[tuple[mx.array, bool]]) -> 
                 if event["name"].startswith(_BITWISE) and not all(flags):
                     return False
                 if event["name"] == "NotEqual" and not flags[0]:
+                    return False
+                if event["name"] == "Convolution" and flags[1] and event["arguments"][-2] > 1:
                     return False
     return True

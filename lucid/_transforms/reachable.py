@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sys
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
 from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
@@ -21,7 +21,7 @@ Path = tuple[tuple[bool, Any], ...]  # each step is an attribute (True) or an it
 Test = Callable[[Any], bool]
 
 # A function may well reach a whole data set, so the search keeps to what is nearest.
-_MAX_OBJECTS = 50_000
+_MAX_OBJECTS = 20_000
 _MAX_ITEMS = 2_000
 _FOREIGN = frozenset({"lucid", "mlx", "numpy", *sys.stdlib_module_names}) - {"__main__"}
 _WRAPPERS: dict[type, tuple[str, ...]] = {
@@ -36,12 +36,13 @@ _WRAPPERS: dict[type, tuple[str, ...]] = {
 class Survey:
     """What closures, globals, containers, attributes and classes lead to from a root, just now."""
 
-    def __init__(self, root: object, skip: Collection[int]) -> None:
+    def __init__(self, root: Sequence[object], skip: Collection[int]) -> None:
         self.tensors: list[tuple[Path, Tensor]] = []
         self._vacant: list[Path] = []  # None now, but perhaps a tensor later
         self._actors: list[tuple[Path, object]] = []  # generators, and outermost modules
         self._names = {"cell_contents"}  # all that the code within reach can spell
         self._root = root
+        self._packages = {_package(getattr(each, "__module__", None)) for each in root}
         queue: deque[tuple[Path, object, bool]] = deque([((), root, False)])
         seen = {id(root), *skip}
         while queue and len(seen) < _MAX_OBJECTS:
@@ -74,6 +75,13 @@ class Survey:
                 tests[*path[:-5], (True, "__dict__"), path[-1]] = _is_no_tensor
         return list(tests.items())
 
+    def _is_own(self, module: str | None) -> bool:
+        """Tell whether code is the user's: not installed, or in a package that a root is from."""
+        if _package(module) in _FOREIGN:
+            return False
+        file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
+        return "-packages" not in file or _package(module) in self._packages
+
     def _steps_from(self, node: Any) -> Iterator[Path]:
         kind = type(node)
         if kind is FunctionType:
@@ -88,11 +96,13 @@ class Survey:
         elif isinstance(node, type):
             for position, base in enumerate(node.__mro__):
                 start = (True, "__mro__"), (False, position), (True, "__dict__")
-                yield from ((*start, (False, name)) for name in vars(base) if _is_own(base))
+                yield from (
+                    (*start, (False, name)) for name in vars(base) if self._is_own(base.__module__)
+                )
         elif not isinstance(node, ModuleType) and not kind.__module__.startswith(__package__):
             if kind.__dictoffset__:
                 yield ((True, "__dict__"),)
-            if _is_own(kind):
+            if self._is_own(kind.__module__):
                 yield ((True, "__class__"),)
                 members = [each for base in kind.__mro__ for each in vars(base).values()]
                 yield from (
@@ -102,7 +112,7 @@ class Survey:
     def _steps_from_function(self, function: FunctionType) -> Iterator[Path]:
         for position in range(len(function.__closure__ or ())):
             yield (True, "__closure__"), (False, position), (True, "cell_contents")
-        if not _is_own(function):
+        if not self._is_own(function.__module__):
             return
         yield from (((True, name),) for name in ("__defaults__", "__kwdefaults__"))
         names = _names_in(function.__code__)
@@ -110,7 +120,7 @@ class Survey:
         for name in names & function.__globals__.keys():
             start, value = ((True, "__globals__"), (False, name)), function.__globals__[name]
             yield start
-            if isinstance(value, ModuleType) and value.__name__.partition(".")[0] not in _FOREIGN:
+            if isinstance(value, ModuleType) and self._is_own(value.__name__):
                 yield from ((*start, (True, inner)) for inner in names & vars(value).keys())
 
 
@@ -142,8 +152,8 @@ def spelled(path: Path) -> str:
     return ".".join(name for name in names if name != "cell_contents") or "a closure variable"
 
 
-def _is_own(definition: type | FunctionType) -> bool:
-    return (definition.__module__ or "").partition(".")[0] not in _FOREIGN
+def _package(module: object) -> str:
+    return str(module).partition(".")[0]
 
 
 def _names_in(code: CodeType) -> set[str]:

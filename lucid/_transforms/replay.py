@@ -36,7 +36,7 @@ class Call:
         for holder in self.state.holders:  # grows as holders turn out to hold others
             forms.append(self.state.form(tuple(holder._tensors())))
         self.tensors = self.arguments.tensors + self.state.tensors
-        self.roots = fn, self.arguments.objects, self.state.objects
+        self.roots = fn, *self.arguments.objects, *self.state.objects
         signatures = [signature_of(tensor) for tensor in self.tensors]
         modes = context.grad_enabled, get_default_device(), get_default_dtype()
         self.key = self.form, *forms, *signatures, *modes

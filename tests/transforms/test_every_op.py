@@ -1,5 +1,7 @@
 """Every case of the op tables gives under `compile` and `vmap` what it gives on its own."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -8,9 +10,11 @@ from tests.support.table import TOLERANCE, Data, Fails, T, every_case, flat
 
 pytestmark = pytest.mark.usefixtures("unfused")
 
-READS_VALUES = """
-    __getitem__ __setitem__ allclose argwhere bincount equal item tolist masked_select nonzero
-    unique unique_consecutive where repeat_interleave
+# With some arguments these look at values or write to a shared tensor, so a trace must raise.
+MAY_REFUSE = """
+    __getitem__ __setitem__ allclose argwhere bincount equal index_put item linalg.lstsq
+    masked_select narrow nn.functional.embedding nn.functional.one_hot nonzero repeat_interleave
+    tensor_split tensordot tolist unique unique_consecutive where
 """.split()  # noqa: SIM905
 # These are about a tensor's history or identity.
 NOT_REPLAYED = {"backward", "retain_grad", "register_hook", "detach_", "requires_grad_", "tensor"}
@@ -24,7 +28,7 @@ CASES = [
 ]
 
 
-def as_function(case, dtype):
+def as_function(case):
     """Return the case as a function of its tensors, with its gradients among the results."""
 
     def function(*tensors):
@@ -53,34 +57,41 @@ def assert_same(results, expected):
         np.testing.assert_allclose(got.numpy() * 1, want.numpy() * 1, limit, limit)
 
 
+def check(case, dtype):
+    function = as_function(case)
+    samples = [case.tensors(lucid, dtype, seed) for seed in range(3)]
+    try:
+        expected = function(*samples[0])
+    except lucid.LucidError:  # the op does not take this dtype
+        return False
+    assert_same(lucid.compile(function)(*samples[0]), expected)
+    count = len(samples[0])
+    patterns = {(0,) * count} | {
+        tuple(0 if i == k else None for i in range(count)) for k in range(count)
+    }
+    for dims in patterns if expected else ():
+        columns = [
+            column if dim == 0 else [column[0]] * 3
+            for column, dim in zip(zip(*samples, strict=True), dims, strict=True)
+        ]
+        batch = [lucid.stack(x) if dim == 0 else x[0] for x, dim in zip(columns, dims, strict=True)]
+        try:
+            one_by_one = [function(*sample) for sample in zip(*columns, strict=True)]
+        except (
+            ZeroDivisionError,
+            lucid.linalg.LinAlgError,
+        ):  # a later sample happens to be invalid
+            continue
+        stacked = [lucid.stack(results) for results in zip(*one_by_one, strict=True)]
+        assert_same(lucid.func.vmap(function, dims, randomness="same")(*batch), stacked)
+    return True
+
+
 @pytest.mark.parametrize("case", CASES, ids=repr)
 def test_transforms_change_nothing(case):
-    dtype = case.options.dtypes[0]
-    function = as_function(case, dtype)
-    first, second = (case.tensors(lucid, dtype, seed) for seed in (0, 1))
+    """The first dtype that the op takes is checked; LUCID_TEST_EXAMPLES asks for all of them."""
+    outcomes = (check(case, dtype) for dtype in case.options.dtypes)
     try:
-        expected = function(*first)
-    except lucid.LucidError:
-        dtype = case.options.dtypes[-2 if len(case.options.dtypes) > 1 else 0]
-        first, second = (case.tensors(lucid, dtype, seed) for seed in (0, 1))
-        expected = function(*first)
-    try:
-        assert_same(lucid.compile(function)(*first), expected)
-    except lucid.TraceError as error:
-        assert "needs the values" in str(error) and case.op in READS_VALUES
-        return
-    if not expected:
-        return
-    count = len(first)
-    for mapped in {
-        (True,) * count,
-        *[tuple(i == only for i in range(count)) for only in range(count)],
-    }:
-        other = [b if flag else a for a, b, flag in zip(first, second, mapped, strict=True)]
-        batch = [
-            lucid.stack([a, b]) if flag else a
-            for a, b, flag in zip(first, second, mapped, strict=True)
-        ]
-        dims = tuple(0 if flag else None for flag in mapped)
-        stacked = [lucid.stack(pair) for pair in zip(expected, function(*other), strict=True)]
-        assert_same(lucid.func.vmap(function, dims, randomness="same")(*batch), stacked)
+        assert any(list(outcomes) if "LUCID_TEST_EXAMPLES" in os.environ else outcomes)
+    except lucid.TraceError:
+        assert case.op in MAY_REFUSE
