@@ -38,7 +38,8 @@ _STEP = {"tolerance": 1e-4, "matmul_bound": True, "long_sum": True}
 _LINEAR = {"time_scaling": LINEAR, "memory_scaling": LINEAR}
 
 CASES = [
-    _arithmetic("add_chain", "Chain of 2,000 adds on 8 floats", {"mlx": 1.25}),
+    _arithmetic("add_chain", "Chain of 2,000 adds on 8 floats, `x + y`", {"mlx": 1.25}),
+    _arithmetic("increment_chain", "Chain of 2,000 adds on 8 floats, `x + 1`", {"mlx": 1.25}),
     _selection("gather_elements", "Gather 1M indices from a 1-D tensor", {"mlx": 0.25, "torch": 2}),
     _selection(
         "gather_columns", "Gather 32 of 64 columns, 200,000 rows", {"mlx": 0.25, "torch": 2}

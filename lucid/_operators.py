@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from lucid._core import dtypes
-from lucid._core.casting import cast
+from lucid._core.casting import cast, constant_beside
+from lucid._core.dispatch import ArrayKernel, apply_if_plain
 from lucid._core.entry import in_place, op
 from lucid._core.tensor import Tensor
 from lucid._ops.elementwise import as_operand
@@ -28,6 +29,21 @@ def operator(function: Callable[..., Tensor]) -> Operator:
         if isinstance(other, np.ndarray | np.generic):
             return function(self, as_operand(other, (self,)))
         return NotImplemented
+
+    return method
+
+
+def quick_operator(function: Callable[..., Tensor], primitive: ArrayKernel) -> Operator:
+    """Like `operator`, with a short cut for operands on which `function` is just `primitive`."""
+    general = operator(function)
+
+    def method(self: Tensor, other: Any) -> Tensor:
+        result = None
+        if isinstance(other, Tensor):
+            result = apply_if_plain(primitive, self, other)
+        elif type(other) in (int, float) and abs(other) < 2**63 and self.dtype is dtypes.float32:
+            result = apply_if_plain(primitive, self, constant_beside(other, self))
+        return general(self, other) if result is None else result
 
     return method
 

@@ -7,6 +7,7 @@ import importlib
 from collections.abc import Iterator
 from typing import Any, NoReturn, Self
 
+import mlx.core as mx
 import numpy as np
 from numpy.typing import NDArray
 
@@ -20,7 +21,7 @@ from lucid._core.entry import in_place
 from lucid._core.errors import InvalidType, MissingAttribute
 from lucid._core.tensor import TensorBase
 from lucid._core.tracing import grad_of
-from lucid._operators import augmented, caster, equality, operator, reflected
+from lucid._operators import augmented, caster, equality, operator, quick_operator, reflected
 from lucid._ops import (
     arithmetic,
     assignment,
@@ -283,16 +284,16 @@ class Tensor(TensorBase):
     __pos__ = arithmetic.positive
     __abs__ = signs.abs
     __invert__ = logic.bitwise_not
-    __add__ = operator(arithmetic.add)
+    __add__ = quick_operator(arithmetic.add, mx.add)
     __radd__ = reflected(arithmetic.add)
     __iadd__ = augmented(arithmetic.add)
-    __sub__ = operator(arithmetic.sub)
+    __sub__ = quick_operator(arithmetic.sub, mx.subtract)
     __rsub__ = reflected(arithmetic.sub)
     __isub__ = augmented(arithmetic.sub)
-    __mul__ = operator(arithmetic.mul)
+    __mul__ = quick_operator(arithmetic.mul, mx.multiply)
     __rmul__ = reflected(arithmetic.mul)
     __imul__ = augmented(arithmetic.mul)
-    __truediv__ = operator(arithmetic.div)
+    __truediv__ = quick_operator(arithmetic.div, mx.divide)
     __rtruediv__ = reflected(arithmetic.div)
     __itruediv__ = augmented(arithmetic.div)
     __floordiv__ = operator(division.floor_divide)

@@ -10,8 +10,18 @@ from benchmarks.cases._libraries import for_libraries, load, seeded
 @for_libraries("lucid", "mlx", "torch", "numpy")
 def add_chain(library, scale):
     """`scale` multiplies the adds."""
+    return _chain(library, scale, number=None)
+
+
+@for_libraries("lucid", "mlx", "torch", "numpy")
+def increment_chain(library, scale):
+    return _chain(library, scale, number=1)
+
+
+def _chain(library, scale, number):
     _, convert, evaluated = load(library)
-    start, step = map(convert, seeded().random((2, 8), dtype="float32"))
+    start, other = map(convert, seeded().random((2, 8), dtype="float32"))
+    step = other if number is None else number
 
     def work():
         total = start

@@ -64,6 +64,29 @@ def apply(
     return new_tensor(Storage(results[0]), None, None if node is None else (node, 0))
 
 
+def apply_if_plain(primitive: ArrayKernel, first: Tensor, second: Tensor) -> Tensor | None:
+    """Do `apply` for MLX's `+ - * /` on two like float32 tensors without history, or return None.
+
+    Nothing can go wrong there, and on small tensors the general path costs more than MLX does.
+    """
+    if first._view or second._view or first._edge or second._edge or context.scope:
+        return None
+    values = one, other = first._storage.value, second._storage.value
+    if not (
+        one.dtype is other.dtype is dtypes.float32
+        and one.device is other.device
+        and one.shape == other.shape
+        and not (one.scope or other.scope)
+    ):
+        return None
+    with lock:
+        depth = ledger.make_room(values, one.depth if one.depth > other.depth else other.depth)
+        array = primitive(one.array, other.array, stream=streams[one.device.type])
+        result = Value(array, dtypes.float32, one.device, depth + 1, None)
+        ledger.enter(result, array.nbytes)
+    return new_tensor(Storage(result), None, None)
+
+
 def apply_many(
     kernel: Callable[..., Sequence[mx.array]],
     *tensors: Tensor,
@@ -137,11 +160,9 @@ def run_program(
     with lock:
         arrays, depth = _extend_graph(kernel, values, device)
         results = [
-            admit(array, model.dtype, model.device, depth + 1, model.bounds)
+            admit(array, model.dtype, model.device, depth + max(length, 1), model.bounds)
             for array, model in zip(arrays, like, strict=True)
         ]
-        for result in results:  # added afterwards, so that one result is not evaluated alone
-            result.depth += length
     if context.trace is not None:
         context.trace.record(kernel, values, results, device)
     return results
@@ -157,6 +178,8 @@ def _extend_graph(
             depth = value.depth
         if value.scope and value.scope != context.scope:
             raise escaped_error()
+    if not context.scope:
+        depth = ledger.make_room(values, depth)
     try:
         with mx.stream(streams[device.type]):
             arrays = kernel(*[value.array for value in values])

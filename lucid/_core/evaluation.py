@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import mlx.core as mx
@@ -76,10 +76,22 @@ class Ledger:
         self._until_sweep -= nbytes + NODE_BYTES
         if nbytes > self._largest:
             self._largest = nbytes
-        if value.depth >= MAX_DEPTH:
-            evaluate([value])
+        if not value.depth and self._until_sweep < 0:
+            self._sweep()
+
+    def make_room(self, inputs: Sequence[Value], depth: int) -> int:
+        """Do any evaluation that is due before an op is added, and return its inputs' depth.
+
+        Afterwards would be too late: the op's input would still be in use, so an update of a
+        large array could not reuse its buffer.
+        """
+        if depth >= MAX_DEPTH:
+            evaluate(value for value in inputs if value.depth >= MAX_DEPTH)
         if self._until_sweep < 0:
             self._sweep()
+        elif depth < MAX_DEPTH:
+            return depth
+        return max([value.depth for value in inputs], default=0)
 
     def live(self) -> list[Value]:
         """Return the pending and the large values that are still in use; forget the rest."""

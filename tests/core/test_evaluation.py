@@ -54,7 +54,7 @@ def test_a_long_chain_keeps_a_short_graph():
     x = lucid.zeros(1)
     for _ in range(3 * MAX_DEPTH + 500):
         x = x + 1
-    assert lucid.explain(x).ops.count("Add") < MAX_DEPTH
+    assert lucid.explain(x).ops.count("Add") <= MAX_DEPTH
     assert x.item() == 3 * MAX_DEPTH + 500
 
 
@@ -129,6 +129,16 @@ def test_row_by_row_writes_reuse_the_buffer(peak_growth, name):
     assert x[-1, 1].item() == expected
     assert len(set(addresses)) == 1  # a copy of the base would move it
     assert peak_growth() < 12 * x.nbytes
+
+
+@pytest.mark.parametrize("statement", ["x[i] = row", "x[i][1] = 5", "x[[i]] = row"])
+def test_writes_that_nobody_reads_never_copy_a_large_base(peak_growth, statement):
+    x = lucid.zeros(1200, 2**13).eval()  # so large that every write sets off a sweep
+    scope = {"x": x, "row": lucid.ones(2**13)}
+    for scope["i"] in range(1200):
+        exec(statement, scope)
+    assert x[-1, 1].item() > 0
+    assert peak_growth() < 1.5 * x.nbytes
 
 
 def test_a_view_does_not_pin_an_old_value(peak_growth):

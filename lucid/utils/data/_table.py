@@ -10,10 +10,12 @@ import mlx.core as mx
 
 from lucid._core.casting import move
 from lucid._core.checks import checked_index
+from lucid._core.devices import CPU
 from lucid._core.dispatch import read, run
 from lucid._core.dtypes import int4
 from lucid._core.errors import InvalidArgument
 from lucid._core.tensor import Tensor, wrap
+from lucid._ops import gather_kernels
 from lucid._ops.gather import take_slices
 from lucid.utils.data._arguments import Indices, as_positions
 from lucid.utils.data._datasets import Subset, TensorDataset
@@ -68,7 +70,8 @@ class Table:
         for column in columns:  # `.data` can be replaced, and the rows were checked before
             if column.shape[:1] < (self._size,):
                 raise InvalidArgument("a tensor of the data set became shorter during the epoch")
-        results = run(partial(_gather_all, span), [read(rows), *columns], self._device, None, None)
+        kernel = partial(_gather_all, span, self._device is CPU)
+        results = run(kernel, [read(rows), *columns], self._device, None, None)
         for result, column in zip(results, columns, strict=True):
             result.bounds = column.bounds  # so that labels need no check later
         return [wrap(result) for result in results]
@@ -78,13 +81,11 @@ def _take(source: Tensor, rows: Tensor) -> Tensor:
     return take_slices(source, 0, checked_index(rows, len(source), 0, source.device))
 
 
-def _gather_all(span: slice, rows: mx.array, *columns: mx.array) -> list[mx.array]:
+def _gather_all(span: slice, on_cpu: bool, rows: mx.array, *columns: mx.array) -> list[mx.array]:
     rows = rows[span]
-    return [
-        # On the CPU, the element-wise gather is several times faster for single numbers.
-        mx.take_along_axis(each, rows, 0) if each.ndim == rows.ndim == 1 else mx.take(each, rows, 0)
-        for each in columns
-    ]
+    if on_cpu:
+        return [gather_kernels.take(each, rows, 0, as_words=True) for each in columns]
+    return [mx.take(each, rows, 0) for each in columns]
 
 
 def _looks_up_like(dataset: Any, kind: Any) -> bool:
