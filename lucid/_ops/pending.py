@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import mlx.core as mx
@@ -13,11 +13,12 @@ from lucid._core.devices import DeviceLike, as_device
 from lucid._core.entry import op
 from lucid._core.errors import InvalidType
 from lucid._core.evaluation import evaluate
-from lucid._core.promotion import Number
 from lucid._core.streams import lock, streams
 from lucid._core.tensor import Tensor
 from lucid._core.tracing import escaped_error
 from lucid._core.values import Value
+
+_PLAIN = (str, int, float, complex)
 
 
 @op
@@ -67,30 +68,33 @@ def reset_peak_memory() -> None:
     mx.reset_peak_memory()
 
 
-def tensors_in(tree: Any) -> Iterator[Tensor]:
-    """Yield the tensors in nested containers."""
-    seen, stack = {}, [tree]
-    while stack:
-        node = stack.pop()
+def tensors_in(*trees: Any) -> list[Tensor]:
+    """Return the tensors in nested containers."""
+    nodes, tensors, seen = list(trees), [], set()
+    for node in nodes:  # which grows, and keeps each node alive so that its id is not reused
         if isinstance(node, Tensor):
-            yield node
-        elif not (id(node) in seen or node is None or isinstance(node, str | Number)):
-            seen[id(node)] = node  # held, so that its id is not reused
-            stack.extend(reversed(_children(node)))
+            tensors.append(node)
+        elif not (id(node) in seen or node is None or isinstance(node, _PLAIN)):
+            seen.add(id(node))
+            nodes += _children(node)
+    return tensors
 
 
-def _children(node: Any) -> list[Any]:
+def _children(node: Any) -> Iterable[Any]:
+    if isinstance(node, dict):
+        return node.values()
+    if isinstance(node, (list, tuple, Iterator)):
+        return node
     if hasattr(node, "_tensors"):  # labelled blocks and maps, modules, optimisers
         return list(node._tensors())
-    if isinstance(node, dict | list | tuple | Iterator):
-        return list(node.values() if isinstance(node, dict) else node)
     raise InvalidType(f"expected tensors or containers of them, got {describe(node)}")
 
 
-def _values_in(tree: Any) -> list[Value]:
+def _values_in(trees: tuple[Any, ...]) -> list[Value]:
     """Return the values that tensors are stored in. A view of an evaluated base costs nothing."""
-    if context.trace is not None:
-        return []
-    tensors = list(tensors_in(tree))
-    shifts = [each._view.shift for each in tensors if each._view is not None]
-    return [each._storage.value for each in (*tensors, *shifts) if each is not None]
+    values = []
+    for tensor in tensors_in(*trees) if context.trace is None else ():
+        values.append(tensor._storage.value)
+        if tensor._view is not None and tensor._view.shift is not None:
+            values.append(tensor._view.shift._storage.value)
+    return values
