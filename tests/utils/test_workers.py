@@ -104,8 +104,16 @@ def test_an_error_in_the_loop_stops_the_workers(kind):
     assert not workers()
 
 
+@pytest.fixture
+def interruptible():
+    """A process that was started in the background ignores SIGINT."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
 @either_kind
-def test_an_interrupt_while_waiting_stops_the_workers_and_loses_no_batch(kind):
+def test_an_interrupt_while_waiting_stops_the_workers_and_loses_no_batch(kind, interruptible):
     def on_lookup(index):
         if index == 100:
             waiting.wait(30)
