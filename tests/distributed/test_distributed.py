@@ -8,6 +8,7 @@ import lucid
 from lucid import _ring, distributed as dist
 from tests.distributed import scenarios
 from tests.distributed.launching import launch
+from tests.support.peers import peer
 from tests.support.processes import ROOT, run
 
 
@@ -52,6 +53,7 @@ def test_a_launcher_may_start_one_process():
 
 
 def test_the_example_learns_the_same_alone_and_launched():
+    peer("tqdm")
     arguments = (ROOT / "examples/train_distributed.py", "--device", "cpu", "--epochs", 1)
     alone, launched = (
         float(re.search(r"final loss (\S+)", output)[1])
