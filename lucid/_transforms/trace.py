@@ -10,8 +10,8 @@ from __future__ import annotations
 import itertools
 import sys
 import weakref
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -118,29 +118,22 @@ class Trace:
         self._undo: list[Undo] = []
         self._outer: Trace | None = None
 
-    @contextmanager
-    def recording(self) -> Iterator[None]:
+    def recording(self) -> AbstractContextManager[None]:
         """Record this thread's ops. Actions of `on_every_call` are undone at the end."""
         self._outer = context.trace
-        try:
-            with _activated(self):
-                yield
-        finally:
-            self._outer = None
-            while self._undo:
-                self._undo.pop()()
+        return _Activated(self, self._undo)
 
     def outside(self) -> AbstractContextManager[None]:
         """Step out of this trace, into whatever surrounds it."""
-        return _activated(self._outer)
+        return _Activated(self._outer)
 
     def add_input(self, signature: Signature, bounds: Bounds | None = None) -> Input:
         """Return a new input."""
         shape, dtype, device = signature.spec
-        with lock, _activated(None), on_cpu():
+        with lock, _Activated(None), on_cpu():
             value = Value(mx.zeros(shape, dtype._mlx), dtype, device, 1, bounds)
         value.scope = self.scope
-        with _activated(self):
+        with _Activated(self):
             stand_in = wrap(value)
             if signature.requires_grad:
                 node = (Leaf if signature.is_leaf else Node)((), (signature.spec,))
@@ -230,7 +223,7 @@ class Trace:
         self, action: Callable[[], Tensor | None], save: Callable[[], Undo] | None, random: bool
     ) -> Tensor | None:
         """Add an effect, and return the stand-in of its result."""
-        with _activated(None):
+        with _Activated(None):
             if save is not None:
                 self._undo.append(save())
             result = action()
@@ -239,14 +232,23 @@ class Trace:
         return None if input is None else input.stand_in
 
 
-@contextmanager
-def _activated(trace: Trace | None) -> Iterator[None]:
-    before = context.trace, context.scope
-    context.trace, context.scope = trace, 0 if trace is None else trace.scope
-    try:
-        yield
-    finally:
-        context.trace, context.scope = before
+class _Activated:
+    """Makes a trace, or none, the current one.
+
+    As a generator, one that Ctrl-C had cut short would switch traces whenever it was collected.
+    """
+
+    def __init__(self, trace: Trace | None, undo: list[Undo] | None = None) -> None:
+        self._trace, self._undo = trace, undo
+        self._before = context.trace, context.scope
+
+    def __enter__(self) -> None:
+        context.trace, context.scope = self._trace, self._trace.scope if self._trace else 0
+
+    def __exit__(self, *exception: object) -> None:
+        context.trace, context.scope = self._before
+        while self._undo:
+            self._undo.pop()()
 
 
 @dataclass
