@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from lucid._core import dtypes
-from lucid._core.casting import cast, constant_beside
-from lucid._core.dispatch import ArrayKernel, apply_if_plain
+from lucid._core.casting import cast
+from lucid._core.dispatch import ArrayKernel
 from lucid._core.entry import in_place, op
+from lucid._core.shortcut import Operator, with_shortcut
 from lucid._core.tensor import Tensor
 from lucid._ops.elementwise import as_operand
 from lucid._ops.importing import tensor
-
-Operator = Callable[[Tensor, Any], Tensor]
 
 _OPERANDS = (Tensor, int, float, complex)
 
@@ -35,17 +34,7 @@ def operator(function: Callable[..., Tensor]) -> Operator:
 
 def quick_operator(function: Callable[..., Tensor], primitive: ArrayKernel) -> Operator:
     """Like `operator`, with a short cut for operands on which `function` is just `primitive`."""
-    general = operator(function)
-
-    def method(self: Tensor, other: Any) -> Tensor:
-        result = None
-        if isinstance(other, Tensor):
-            result = apply_if_plain(primitive, self, other)
-        elif type(other) in (int, float) and abs(other) < 2**63 and self.dtype is dtypes.float32:
-            result = apply_if_plain(primitive, self, constant_beside(other, self))
-        return general(self, other) if result is None else result
-
-    return method
+    return with_shortcut(operator(function), primitive)
 
 
 def equality(function: Callable[..., Tensor]) -> Operator:

@@ -9,9 +9,10 @@ import numpy.typing as npt
 
 from lucid._core.casting import from_host
 from lucid._core.devices import as_device
-from lucid._core.dispatch import edge_of, host
+from lucid._core.dispatch import host
 from lucid._core.dtypes import as_dtype
 from lucid._core.errors import AutogradError
+from lucid._core.history import edge_of
 from lucid._core.tensor import Tensor, View, new_tensor
 from lucid._core.tracing import assign_grad, grad_of, local
 from lucid._core.values import Storage

@@ -15,10 +15,10 @@ from lucid import _pickling
 from lucid._core import dtypes
 from lucid._core.args import describe
 from lucid._core.devices import DeviceLike
-from lucid._core.dispatch import edge_of
 from lucid._core.dtypes import DTypeLike
 from lucid._core.entry import in_place
 from lucid._core.errors import InvalidType, MissingAttribute
+from lucid._core.history import edge_of
 from lucid._core.tensor import TensorBase
 from lucid._core.tracing import grad_of
 from lucid._operators import augmented, caster, equality, operator, quick_operator, reflected

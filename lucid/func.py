@@ -10,8 +10,9 @@ from lucid._core.args import as_ints, describe
 from lucid._core.backward import backpropagate
 from lucid._core.context import GradMode, context
 from lucid._core.derivatives import conform, zeros
-from lucid._core.dispatch import edge_of, read
+from lucid._core.dispatch import read
 from lucid._core.errors import AutogradError, InvalidArgument, InvalidType
+from lucid._core.history import edge_of
 from lucid._core.tape import CustomNode, Edge, Node, Spec, ancestry, spec_of
 from lucid._core.tensor import Tensor, wrap
 from lucid._core.views import make_alias

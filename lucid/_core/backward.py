@@ -6,8 +6,9 @@ from collections.abc import Collection, Sequence
 
 from lucid._core.context import GradMode, context
 from lucid._core.derivatives import Patch, accumulate, conform, pull_back
-from lucid._core.dispatch import edge_of, read
+from lucid._core.dispatch import read
 from lucid._core.errors import AutogradError
+from lucid._core.history import edge_of
 from lucid._core.streams import lock
 from lucid._core.tape import Edge, Node, ancestry, spec_of
 from lucid._core.tensor import Tensor, wrap

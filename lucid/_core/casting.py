@@ -14,11 +14,12 @@ from lucid._core import dtypes
 from lucid._core.checks import require_range
 from lucid._core.context import context
 from lucid._core.devices import CPU, device
-from lucid._core.dispatch import admit, apply, known_bounds, read, rearrange, run
+from lucid._core.dispatch import apply, identity, known_bounds, read, rearrange
 from lucid._core.dtypes import Kind
 from lucid._core.errors import InvalidArgument, InvalidType, LucidError
 from lucid._core.limits import Shape, check_allocation
 from lucid._core.promotion import Number
+from lucid._core.running import admit, run
 from lucid._core.streams import lock
 from lucid._core.tensor import Tensor, wrap
 from lucid._core.values import Bounds, Value
@@ -52,12 +53,16 @@ def cast(tensor: Tensor, dtype: dtypes.dtype) -> Tensor:
         bounds = known_bounds(tensor)
         bounds = bounds if bounds and dtypes.holds(dtype, *bounds) else None
     storage = dtype._mlx
-    return apply(lambda a: convert(a, storage), tensor, vjp=_same, linear=True, bounds=bounds)
+    return apply(lambda a: convert(a, storage), tensor, vjp=identity, linear=True, bounds=bounds)
 
 
 def move(tensor: Tensor, device: device) -> Tensor:
     """Return the tensor on another device, or itself. Memory is unified, so no bytes move."""
-    return tensor if tensor.device is device else rearrange(_same, tensor, vjp=_same, device=device)
+    return (
+        tensor
+        if tensor.device is device
+        else rearrange(identity, tensor, vjp=identity, device=device)
+    )
 
 
 def cast_and_move(tensor: Tensor, dtype: dtypes.dtype, device: device) -> Tensor:
@@ -139,7 +144,3 @@ def _relabel(tensor: Tensor, dtype: dtypes.dtype) -> Tensor:
 
 def _int4_error(found: float) -> LucidError:
     return InvalidArgument(f"{found} does not fit lucid.int4 (-8 to 7)")
-
-
-def _same(array: mx.array) -> mx.array:
-    return array

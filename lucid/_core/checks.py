@@ -10,10 +10,11 @@ import numpy as np
 from lucid._core import dtypes
 from lucid._core.context import context
 from lucid._core.devices import CPU, device
-from lucid._core.dispatch import apply, known_bounds, mixed_devices_error, read, rearrange, run
+from lucid._core.dispatch import apply, identity, known_bounds, mixed_devices_error, read, rearrange
 from lucid._core.dtypes import Kind
 from lucid._core.errors import InvalidIndex, InvalidType, LucidError
 from lucid._core.evaluation import evaluate, to_host
+from lucid._core.running import run
 from lucid._core.tensor import Tensor, wrap
 from lucid._core.values import Bounds, Value
 
@@ -30,7 +31,7 @@ def require(
     """
     values = [read(tensor) for tensor in tensors]
     device = next((value.device for value in values if value.device is not CPU), CPU)
-    found = run(find_fault, values, device, None, None)
+    found = run(find_fault, values, device)
     if context.trace is None:
         evaluate([*values, *found])
     raise_if_faulty(found, error)
@@ -82,7 +83,7 @@ def as_index(index: Tensor, device: device) -> Tensor:
     if index.device is not device:
         if index.device is not CPU:
             raise mixed_devices_error(device, index.device)
-        index = rearrange(lambda array: array, index, device=device)
+        index = rearrange(identity, index, device=device)
     if index.dtype in (dtypes.int32, dtypes.int64):
         return index
     bounds = known_bounds(index)

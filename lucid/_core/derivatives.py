@@ -14,8 +14,9 @@ import mlx.core as mx
 from lucid._core import strided
 from lucid._core.casting import cast_and_move, convert, move
 from lucid._core.context import context
-from lucid._core.dispatch import apply, apply_many, edge_of, read
+from lucid._core.dispatch import apply, apply_many, read
 from lucid._core.errors import AutogradError
+from lucid._core.history import edge_of
 from lucid._core.layout import Layout
 from lucid._core.summation import sum_to_shape
 from lucid._core.tape import CustomNode, Edge, Kernel, KernelNode, Node, Spec, ViewNode, spec_of

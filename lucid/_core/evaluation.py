@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -66,17 +65,17 @@ class Ledger:
 
     def __init__(self) -> None:
         self._values: list[weakref.ref[Value]] = []
-        self._until_sweep = SWEEP_BYTES
+        self.until_sweep = SWEEP_BYTES  # below 0, `make_room` has work to do
         self._largest = 0  # the largest recent value, in bytes
         self._unavoidable = 0  # held bytes that evaluating did not release
 
-    def enter(self, value: Value, nbytes: int) -> None:
+    def enter(self, value: Value) -> None:
         """Take note of a new value. The caller holds the lock."""
         self._values.append(weakref.ref(value))
-        self._until_sweep -= nbytes + NODE_BYTES
-        if nbytes > self._largest:
-            self._largest = nbytes
-        if not value.depth and self._until_sweep < 0:
+        self.until_sweep -= value.nbytes + NODE_BYTES
+        if value.nbytes > self._largest:
+            self._largest = value.nbytes
+        if not value.depth and self.until_sweep < 0:
             self._sweep()
 
     def make_room(self, inputs: Sequence[Value], depth: int) -> int:
@@ -87,7 +86,7 @@ class Ledger:
         """
         if depth >= MAX_DEPTH:
             evaluate(value for value in inputs if value.depth >= MAX_DEPTH)
-        if self._until_sweep < 0:
+        if self.until_sweep < 0:
             self._sweep()
         elif depth < MAX_DEPTH:
             return depth
@@ -98,14 +97,14 @@ class Ledger:
         values = [
             value
             for reference in self._values
-            if (value := reference()) and (value.depth or _nbytes(value) > NODE_BYTES)
+            if (value := reference()) and (value.depth or value.nbytes > NODE_BYTES)
         ]
         self._values = [weakref.ref(value) for value in values]
         return values
 
     def settle(self, max_bytes: float) -> None:
         """Evaluate every pending value of at most `max_bytes`."""
-        evaluate(value for value in self.live() if _nbytes(value) <= max_bytes)
+        evaluate(value for value in self.live() if value.nbytes <= max_bytes)
 
     def _sweep(self) -> None:
         evaluate(value for value in self.live() if value.depth >= LONG_CHAIN)
@@ -118,15 +117,11 @@ class Ledger:
         elif growth < 0:
             self._unavoidable = held
         self._largest -= self._largest // 16  # one large tensor must not raise the bar for ever
-        self._until_sweep = SWEEP_BYTES + NODE_BYTES * len(self._values)
+        self.until_sweep = SWEEP_BYTES + NODE_BYTES * len(self._values)
 
     def _held_by_graphs(self) -> int:
-        in_tensors = sum(_nbytes(value) for value in self.live() if not value.depth)
+        in_tensors = sum(value.nbytes for value in self.live() if not value.depth)
         return max(0, mx.get_active_memory() - in_tensors)
-
-
-def _nbytes(value: Value) -> int:
-    return math.prod(value.shape) * value.dtype.itemsize
 
 
 ledger = Ledger()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import mlx.core as mx
 
 from lucid._core.context import context
@@ -15,13 +17,16 @@ Bounds = tuple[int, int]
 class Value:
     """An immutable, possibly pending, array. Nothing may assign into `array`."""
 
-    __slots__ = ("__weakref__", "array", "bounds", "depth", "device", "dtype", "scope", "shape")
+    __slots__ = (
+        "__weakref__", "array", "bounds", "depth", "device", "dtype", "nbytes", "scope", "shape",
+    )  # fmt: skip
 
     def __init__(
         self, array: mx.array, dtype: dtype, device: device, depth: int, bounds: Bounds | None
     ) -> None:
         self.array = array
         self.shape: Shape = array.shape
+        self.nbytes = math.prod(self.shape) * dtype.itemsize
         self.dtype = dtype
         self.device = device
         # At most this many ops are pending in a row behind the array; 0 means evaluated.

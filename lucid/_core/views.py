@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import weakref
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -12,9 +11,10 @@ import mlx.core as mx
 from lucid._core import dtypes, strided
 from lucid._core.casting import cast_and_move, constant, make_complex
 from lucid._core.context import context
-from lucid._core.dispatch import apply, edge_of, hand_over_grad, part_edge, read, rearrange
+from lucid._core.dispatch import apply, read, rearrange
 from lucid._core.errors import AutogradError, InvalidArgument
 from lucid._core.evaluation import evaluate, ledger
+from lucid._core.history import edge_of, hand_over_grad, part_edge
 from lucid._core.layout import Layout, contiguous
 from lucid._core.limits import Shape
 from lucid._core.streams import lock
@@ -226,7 +226,7 @@ def settled_source(target: Tensor, source: Tensor) -> Tensor:
         return source
     storage = target._storage
     storage.partial_writes += 1
-    nbytes = math.prod(storage.value.shape) * storage.value.dtype.itemsize
+    nbytes = storage.value.nbytes
     if storage.partial_writes <= LOOP_WRITES or nbytes <= LOOP_BASE_BYTES:
         return source
     if source._storage is storage:

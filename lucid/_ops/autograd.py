@@ -10,9 +10,10 @@ from lucid._core.args import as_tensors, describe
 from lucid._core.backward import backpropagate, deposit
 from lucid._core.casting import cast, constant, move
 from lucid._core.context import GradMode, context
-from lucid._core.dispatch import edge_of, rearrange
+from lucid._core.dispatch import rearrange
 from lucid._core.entry import op
 from lucid._core.errors import AutogradError, InvalidArgument, InvalidType
+from lucid._core.history import edge_of
 from lucid._core.tape import Edge, Hook, Leaf, spec_of
 from lucid._core.tensor import Tensor
 from lucid._core.tracing import assign_grad, local

@@ -12,7 +12,7 @@ from lucid._core import dtypes, promotion
 from lucid._core.args import describe
 from lucid._core.casting import cast_and_move
 from lucid._core.devices import DeviceLike, as_device, device as Device
-from lucid._core.dispatch import host, rearrange
+from lucid._core.dispatch import host, identity, rearrange
 from lucid._core.dtypes import DTypeLike, as_dtype
 from lucid._core.entry import op
 from lucid._core.errors import InvalidArgument, InvalidType
@@ -69,7 +69,7 @@ def cpu(input: Tensor) -> Tensor:
 def clone(input: Tensor) -> Tensor:
     """Return an independent copy, through which gradients still flow."""
     # A copy of a small view must not keep the memory of a large base.
-    return rearrange(_same if input._view is None else mx.contiguous, input, vjp=_same)
+    return rearrange(identity if input._view is None else mx.contiguous, input, vjp=identity)
 
 
 @op
@@ -125,7 +125,3 @@ def is_floating_point(input: Tensor) -> bool:
 def is_complex(input: Tensor) -> bool:
     """Tell whether the dtype is complex."""
     return input.dtype.is_complex
-
-
-def _same(array: mx.array) -> mx.array:
-    return array

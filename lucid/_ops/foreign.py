@@ -13,10 +13,10 @@ import numpy.typing as npt
 from lucid._core import dtypes
 from lucid._core.args import describe
 from lucid._core.devices import CPU, device
-from lucid._core.dispatch import admit
 from lucid._core.errors import InvalidArgument, InvalidType
 from lucid._core.evaluation import evaluate, to_host
 from lucid._core.limits import check_allocation
+from lucid._core.running import admit
 from lucid._core.streams import lock, on_cpu
 from lucid._core.values import Value
 

@@ -11,9 +11,10 @@ from lucid._core.args import broadcast_shapes, existing_dim, resolve_dim
 from lucid._core.checks import as_index, checked_index, index_error
 from lucid._core.context import context
 from lucid._core.devices import CPU
-from lucid._core.dispatch import apply, edge_of, rearrange
+from lucid._core.dispatch import apply, rearrange
 from lucid._core.entry import op
 from lucid._core.errors import GatherWarning, InvalidArgument, InvalidIndex, warn
+from lucid._core.history import edge_of
 from lucid._core.tensor import Tensor
 from lucid._ops import gather_kernels
 from lucid._ops.importing import tensor

@@ -13,9 +13,10 @@ import numpy.typing as npt
 from lucid._core import dtypes
 from lucid._core.args import as_int
 from lucid._core.devices import CPU
-from lucid._core.dispatch import edge_of, host
+from lucid._core.dispatch import host
 from lucid._core.entry import op
 from lucid._core.errors import InvalidArgument
+from lucid._core.history import edge_of
 from lucid._core.layout import Layout
 from lucid._core.tensor import Tensor
 from lucid._core.views import make_alias, make_view

@@ -9,7 +9,7 @@ import mlx.core as mx
 from lucid._core import dtypes
 from lucid._core.args import as_int
 from lucid._core.casting import constant
-from lucid._core.dispatch import ArrayKernel
+from lucid._core.dispatch import ArrayKernel, identity
 from lucid._core.dtypes import Kind
 from lucid._core.entry import op
 from lucid._core.errors import InvalidArgument
@@ -53,7 +53,7 @@ def round(input: Tensor, *, decimals: int = 0) -> Tensor:
 @op
 def frac(input: Tensor) -> Tensor:
     """Return `input - trunc(input)`."""
-    return elementwise(FLOATING, lambda x: x - mx.trunc(x), input, vjp=lambda g: g, linear=True)
+    return elementwise(FLOATING, lambda x: x - mx.trunc(x), input, vjp=identity, linear=True)
 
 
 fix = trunc

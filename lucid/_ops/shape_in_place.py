@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 from lucid._core.args import Dims
 from lucid._core.context import context
-from lucid._core.dispatch import edge_of
 from lucid._core.entry import op
 from lucid._core.errors import AutogradError
+from lucid._core.history import edge_of
 from lucid._core.tensor import Tensor
 from lucid._core.views import rebind, retire
 from lucid._ops.autograd import set_data

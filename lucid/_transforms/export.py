@@ -25,12 +25,14 @@ from lucid._core.casting import from_host
 from lucid._core.checks import raise_if_faulty, require_range
 from lucid._core.context import GradMode, context
 from lucid._core.devices import CPU, as_device
-from lucid._core.dispatch import admit, edge_of, read
+from lucid._core.dispatch import read
 from lucid._core.dtypes import FROM_MLX, as_dtype
 from lucid._core.entry import op
 from lucid._core.errors import AutogradError, InvalidArgument, InvalidType, LucidError, TraceError
 from lucid._core.evaluation import evaluate, to_host
 from lucid._core.generator import default_generator
+from lucid._core.history import edge_of
+from lucid._core.running import admit
 from lucid._core.streams import lock, metal_is_emulated, streams
 from lucid._core.tensor import Tensor, wrap
 from lucid._core.values import Value

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
 
-from lucid._core.dispatch import edge_of
+from lucid._core.history import edge_of
 from lucid._core.tape import Leaf, ancestry
 from lucid._core.tensor import Tensor
 from lucid._core.views import layout_of

@@ -13,8 +13,10 @@ from lucid._core.backward import backpropagate
 from lucid._core.checks import raise_if_faulty, require_range, within
 from lucid._core.context import GradMode
 from lucid._core.derivatives import attach, freed_error
-from lucid._core.dispatch import edge_of, known_bounds, read, rearrange, run_program
+from lucid._core.dispatch import known_bounds, read, rearrange
 from lucid._core.errors import TraceError
+from lucid._core.history import edge_of
+from lucid._core.running import run_like
 from lucid._core.streams import lock
 from lucid._core.tape import ancestry, spec_of
 from lucid._core.tensor import Tensor, wrap
@@ -68,7 +70,7 @@ class Graph:
     def __call__(self, bindings: Bindings) -> list[Tensor]:
         """Return the results for these tensors, once every check has passed."""
         values = [read(bindings[input]) for input in self.inputs]
-        values = run_program(self._kernel, values, self._device, self._length, self.outputs)
+        values = run_like(self._kernel, values, self._device, self.outputs, self._length)
         count = len(self.edges)
         found = iter(values[count:])
         for check, vouchers in zip(self.checks, self._vouchers, strict=True):

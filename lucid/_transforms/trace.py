@@ -19,8 +19,9 @@ import mlx.core as mx
 
 from lucid._core.context import context
 from lucid._core.devices import device
-from lucid._core.dispatch import edge_of, known_bounds
+from lucid._core.dispatch import known_bounds
 from lucid._core.errors import LucidError, user_frame
+from lucid._core.history import edge_of
 from lucid._core.streams import lock, on_cpu
 from lucid._core.tape import Edge, Kernel, Leaf, Node, Spec, ancestry, spec_of
 from lucid._core.tensor import Tensor, wrap

@@ -11,8 +11,8 @@ from lucid._core.args import describe
 from lucid._core.casting import snapshot
 from lucid._core.context import GradMode, is_grad_enabled
 from lucid._core.derivatives import attach, zeros
-from lucid._core.dispatch import edge_of
 from lucid._core.errors import AutogradError, InvalidArgument, InvalidType
+from lucid._core.history import edge_of
 from lucid._core.limits import Shape
 from lucid._core.tape import Spec, spec_of
 from lucid._core.tensor import Tensor

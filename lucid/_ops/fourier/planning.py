@@ -12,7 +12,7 @@ import mlx.core as mx
 from lucid._core import dtypes
 from lucid._core.args import Dims, Size, as_ints, resolve_dims
 from lucid._core.casting import cast
-from lucid._core.dispatch import apply
+from lucid._core.dispatch import apply, identity
 from lucid._core.errors import InvalidArgument, InvalidDimension, InvalidType
 from lucid._core.limits import Shape, check_allocation
 from lucid._core.promotion import floating, storage_only_error
@@ -68,7 +68,7 @@ def complex_to_complex(
     signal = _resized(cast(input, dtypes.complex64), plan.axes, plan.lengths)
     there, back = (mx.fft.ifftn, mx.fft.fftn) if inverse else (mx.fft.fftn, mx.fft.ifftn)
     if 0 in signal.shape or not plan.axes:
-        return apply(lambda array: array, signal, linear=True)
+        return apply(identity, signal, linear=True)
     return apply(
         lambda array: plan.run(there, array),
         signal,

@@ -11,9 +11,9 @@ import mlx.core as mx
 from lucid._core.casting import move
 from lucid._core.checks import checked_index
 from lucid._core.devices import CPU
-from lucid._core.dispatch import read, run
-from lucid._core.dtypes import int4
+from lucid._core.dispatch import read
 from lucid._core.errors import InvalidArgument
+from lucid._core.running import run_like
 from lucid._core.tensor import Tensor, wrap
 from lucid._ops import gather_kernels
 from lucid._ops.gather import take_slices
@@ -31,10 +31,7 @@ class Table:
         # A trip through the dispatcher costs about as much as gathering a batch, so one is shared
         # wherever the tensors need no individual treatment.
         self._in_one_kernel = all(
-            each.device is self._device
-            and each.dtype is not int4
-            and each.numel()
-            and not each.requires_grad
+            each.device is self._device and each.numel() and not each.requires_grad
             for each in columns
         )
         self._subsets = [as_positions(indices) for indices in subsets]
@@ -71,9 +68,8 @@ class Table:
             if column.shape[:1] < (self._size,):
                 raise InvalidArgument("a tensor of the data set became shorter during the epoch")
         kernel = partial(_gather_all, span, self._device is CPU)
-        results = run(kernel, [read(rows), *columns], self._device, None, None)
-        for result, column in zip(results, columns, strict=True):
-            result.bounds = column.bounds  # so that labels need no check later
+        # The results keep the range of their column, so that labels need no check later.
+        results = run_like(kernel, [read(rows), *columns], self._device, columns)
         return [wrap(result) for result in results]
 
 

@@ -17,3 +17,11 @@ def test_the_short_cut_gives_what_the_function_gives(device, name):
         quick, general = getattr(operator, name)(x, other), function(x, other)
         assert (quick.dtype, quick.device) == (general.dtype, general.device)
         np.testing.assert_array_equal(quick.numpy(), general.numpy(), strict=True)
+
+
+def test_the_short_cut_fills_in_what_the_constructors_do(device):
+    x = lucid.ones(2, 3) * 2
+    quick, general = (x + x)._storage, lucid.add(x, x)._storage
+    for one, other in [(quick, general), (quick.value, general.value)]:
+        for name in set(one.__slots__) - {"__weakref__", "value", "array"}:
+            assert getattr(one, name) == getattr(other, name), name
