@@ -64,9 +64,10 @@ def apply_many(
     linear: bool = False,
     device: device | None = None,
 ) -> tuple[Tensor, ...]:
-    """Like `apply`, for a kernel with two or more results.
+    """Like `apply`, for a kernel that returns a list.
 
-    `vjp(grads, results, *arrays)` gets a gradient for each floating result, and all the results.
+    With two or more results, `vjp(grads, results, *arrays)` gets a gradient for each floating
+    result, and all the results.
     """
     values = [read(tensor) for tensor in tensors]
     results = run(kernel, values, device or _common_device(values))

@@ -129,6 +129,10 @@ def make_leaf(tensor: Tensor, requires_grad: bool) -> None:
 
 def write(target: Tensor, source: Tensor) -> Tensor:
     """Set the elements of `target` to `source`, cast and broadcast, and return `target`."""
+    if _is_plain_swap(target, source):
+        with lock:
+            target._storage.value = source._storage.value
+        return target
     written, target, source = target, local(target), local(source)
     if _is_same_view(target, source):  # the last step of `x[i] += v`
         return written
@@ -158,6 +162,15 @@ def check_broadcast(shape: Shape, target: Shape) -> None:
     pairs = zip(reversed(shape), reversed(target), strict=False)
     if len(shape) > len(target) or any(size not in (1, wanted) for size, wanted in pairs):
         raise InvalidArgument(f"shape {shape} cannot be broadcast to shape {target}")
+
+
+def _is_plain_swap(target: Tensor, source: Tensor) -> bool:
+    """Tell whether a write is one with nothing to check, convert or record, as an optimiser's."""
+    if target._view or source._view or context.trace is not None:
+        return False
+    if (target._edge or source._edge) and context.grad_enabled:
+        return False
+    return spec_of(target._storage.value) == spec_of(source._storage.value)
 
 
 def _is_same_view(first: Tensor, second: Tensor) -> bool:

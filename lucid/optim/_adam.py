@@ -14,7 +14,6 @@ from lucid.optim._kernel_optimizer import (
     Arrays,
     KernelOptimizer,
     Rule,
-    count_step,
     hyperparameter,
     move_average,
 )
@@ -53,6 +52,17 @@ class _AdamRule(Rule):
         names = ("step", "exp_avg", "exp_avg_sq")
         return (*names, "max_exp_avg_sq") if self.amsgrad else names
 
+    def at_step(self, step: mx.array, numbers: Arrays) -> Arrays:
+        # `1 - beta**step` would cancel to three or four good digits in float32.
+        correction1 = -mx.expm1(step * numbers["log_beta1"])
+        root2 = mx.sqrt(-mx.expm1(step * numbers["log_beta2"]))
+        # The corrections are folded into the scalars, which saves passes over the parameter.
+        # `contiguous` keeps them out of a fused kernel, which would redo them for each element.
+        return numbers | {
+            "step_size": mx.contiguous(numbers["lr"] * root2 / correction1),
+            "eps": mx.contiguous(numbers["eps"] * root2),
+        }
+
     def update(self, param: mx.array, grad: mx.array, state: Arrays, numbers: Arrays) -> mx.array:
         if self.maximize:
             grad = -grad
@@ -60,20 +70,12 @@ class _AdamRule(Rule):
             param = numbers["decay"] * param
         elif self.decays:
             grad = grad + numbers["decay"] * param
-        step = count_step(state)
         mean = move_average(state, "exp_avg", grad, numbers["weight1"])
         square = move_average(state, "exp_avg_sq", mx.square(grad), numbers["weight2"])
         if self.amsgrad:
             square = mx.maximum(state.get("max_exp_avg_sq", square), square)
             state["max_exp_avg_sq"] = square
-        # `1 - beta**step` would cancel to three or four good digits in float32.
-        correction1 = -mx.expm1(step * numbers["log_beta1"])
-        root2 = mx.sqrt(-mx.expm1(step * numbers["log_beta2"]))
-        # The corrections are folded into the scalars, which saves passes over the parameter.
-        # `contiguous` keeps them out of a fused kernel, which would redo them for each element.
-        step_size = mx.contiguous(numbers["lr"] * root2 / correction1)
-        eps = mx.contiguous(numbers["eps"] * root2)
-        return param - step_size * mean / (mx.sqrt(square) + eps)
+        return param - numbers["step_size"] * mean / (mx.sqrt(square) + numbers["eps"])
 
 
 class Adam(KernelOptimizer):

@@ -1,11 +1,12 @@
-"""The step that the built-in optimisers share: one kernel per parameter, ready for `compile`."""
+"""The step that the built-in optimisers share: one kernel per group, ready for `compile`."""
 
 from __future__ import annotations
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import mlx.core as mx
 
@@ -13,10 +14,12 @@ from lucid._core import dtypes, tracing
 from lucid._core.args import as_real, describe
 from lucid._core.casting import constant, make_complex
 from lucid._core.context import GradMode
-from lucid._core.dispatch import apply, apply_many
+from lucid._core.devices import device
+from lucid._core.dispatch import apply_many
 from lucid._core.errors import InvalidArgument, LucidError
 from lucid._core.promotion import widened
 from lucid._core.tensor import Tensor
+from lucid._core.values import Storage
 from lucid._core.views import write
 from lucid._ops.importing import tensor
 from lucid.optim._optimizer import Group, Optimizer
@@ -41,12 +44,25 @@ class Rule:
         raise NotImplementedError
 
     def state_names(self) -> tuple[str, ...]:
-        """Name the tensors that are kept for each parameter."""
+        """Name the tensors that are kept for each parameter. A `"step"` is counted for it."""
         raise NotImplementedError
 
+    def at_step(self, step: mx.array, numbers: Arrays) -> Arrays:
+        """Return the coefficients for parameters that are taking their step number `step`."""
+        return numbers
+
     def update(self, param: mx.array, grad: mx.array, state: Arrays, numbers: Arrays) -> mx.array:
-        """Return the new parameter, and put the new state in `state`, which is at first empty."""
+        """Return the new parameter, and put the new state in `state`, which at first has none."""
         raise NotImplementedError
+
+
+class _Entry(NamedTuple):
+    """A parameter that is about to be updated."""
+
+    param: Tensor
+    grad: Tensor
+    state: dict[str, Tensor]
+    kept: dict[str, Tensor]  # the part of `state` that the rule reads
 
 
 class KernelOptimizer(Optimizer):
@@ -78,7 +94,7 @@ class KernelOptimizer(Optimizer):
         return [*self._params(), self.state]
 
     def _plan(self, index: int) -> list[Callable[[], None]]:
-        """Return a function for each parameter of a group, which updates it."""
+        """Return the functions that update a group, each with one kernel."""
 
         def current_rule() -> Rule:
             return self._rule.of(self.param_groups[index])
@@ -86,15 +102,22 @@ class KernelOptimizer(Optimizer):
         tracing.guard(current_rule)
         rule = current_rule()
         numbers = _Numbers(lambda: rule.numbers(self.param_groups[index]))
-        updates: list[Callable[[], None]] = []
+        names = rule.state_names()
+        batches: defaultdict[tuple[device, dtypes.dtype, int], list[_Entry]] = defaultdict(list)
+        turns: Counter[Storage] = Counter()  # parameters that share memory go one after the other
         for param in self.param_groups[index]["params"]:
             if (grad := param.grad) is not None:
-                state = self.state[param] if rule.state_names() else {}
-                kept = {name: state[name] for name in rule.state_names() if name in state}
+                state = self.state[param] if names else {}
+                kept = {name: state[name] for name in names if name in state}
                 _check_state(kept, param)
-                inputs = numbers.for_dtype(param.dtype)
-                updates.append(partial(_update, rule, param, grad, state, kept, inputs))
-        return updates
+                turns[param._storage] += 1
+                dtype = dtypes.float64 if param.dtype is dtypes.float64 else dtypes.float32
+                key = param.device, dtype, turns[param._storage]
+                batches[key].append(_Entry(param, grad, state, kept))
+        return [
+            partial(_update, rule, entries, numbers.as_tensors(dtype))
+            for (_, dtype, _), entries in batches.items()
+        ]
 
     def _check_group(self, group: Group) -> None:
         try:
@@ -129,8 +152,7 @@ class _Numbers:
         self._tensors: dict[dtypes.dtype, dict[str, Tensor]] = {}
         tracing.on_every_call(lambda: self._values.update(compute()))
 
-    def for_dtype(self, param_dtype: dtypes.dtype) -> dict[str, Tensor]:
-        dtype = dtypes.float64 if param_dtype is dtypes.float64 else dtypes.float32
+    def as_tensors(self, dtype: dtypes.dtype) -> dict[str, Tensor]:
         if dtype not in self._tensors:
             self._tensors[dtype] = {
                 name: tracing.on_every_call(partial(self._constant, name, dtype))
@@ -149,12 +171,6 @@ def hyperparameter(value: Any, name: str, below: float = math.inf) -> float:
         limit = "finite" if below == math.inf else f"below {below}"
         raise InvalidArgument(f"{name} must be at least 0 and {limit}, got {number}")
     return float(number)
-
-
-def count_step(state: Arrays) -> mx.array:
-    """Add one to the number of steps that a parameter has taken, and return it."""
-    state["step"] = state["step"] + 1 if "step" in state else mx.ones((), mx.float32)
-    return state["step"]
 
 
 def move_average(state: Arrays, name: str, sample: mx.array, weight: mx.array) -> mx.array:
@@ -182,38 +198,41 @@ def _check_state(kept: dict[str, Tensor], param: Tensor) -> None:
             )
 
 
-def _update(
-    rule: Rule,
-    param: Tensor,
-    grad: Tensor,
-    state: dict[str, Tensor],
-    kept: dict[str, Tensor],
-    numbers: dict[str, Tensor],
-) -> None:
-    names = rule.state_names()
-    kernel = partial(_kernel, rule, tuple(kept), tuple(numbers))
-    inputs = (param, grad, *kept.values(), *numbers.values())
-    results = apply_many(kernel, *inputs) if names else [apply(lambda *a: kernel(*a)[0], *inputs)]
-    write(param, results[0])
-    for name, value in zip(names, results[1:], strict=True):
-        state[name] = write(kept[name], value) if name in kept else value
+def _update(rule: Rule, entries: list[_Entry], numbers: dict[str, Tensor]) -> None:
+    inputs = list(numbers.values())
+    for param, grad, _, kept in entries:
+        inputs += (param, grad, *kept.values())
+    kernel = partial(_kernel, rule, tuple(numbers), [tuple(entry.kept) for entry in entries])
+    names, results = rule.state_names(), iter(apply_many(kernel, *inputs))
+    for param, _, state, kept in entries:
+        write(param, next(results))
+        for name, value in zip(names, results, strict=False):
+            state[name] = write(kept[name], value) if name in kept else value
 
 
 def _kernel(
-    rule: Rule,
-    kept: Sequence[str],
-    number_names: Sequence[str],
-    param: mx.array,
-    grad: mx.array,
-    *rest: mx.array,
+    rule: Rule, number_names: Sequence[str], kept_names: Sequence[Sequence[str]], *arrays: mx.array
 ) -> list[mx.array]:
-    state = dict(zip(kept, map(_as_wide_real, rest), strict=False))
-    numbers = dict(zip(number_names, rest[len(kept) :], strict=True))
-    updated = rule.update(_as_wide_real(param), _as_wide_real(grad), state, numbers)
-    results = [updated, *[state[name] for name in rule.state_names()]]
-    if param.dtype == mx.complex64:  # only the count of steps has no dimension
-        return [make_complex(each[0], each[1]) if each.ndim else each for each in results]
-    return [updated.astype(param.dtype), *results[1:]]
+    inputs, names, results = iter(arrays), rule.state_names(), []
+    numbers = shared = dict(zip(number_names, inputs, strict=False))
+    # Parameters that began together hold the very same count, and share the work on it.
+    by_count: dict[int, tuple[mx.array, Arrays]] = {}
+    for kept in kept_names:
+        param, grad = next(inputs), next(inputs)
+        state = dict(zip(kept, map(_as_wide_real, inputs), strict=False))
+        if "step" in names:
+            count = state.get("step")
+            if id(count) not in by_count:
+                step = mx.ones((), mx.float32) if count is None else count + 1
+                by_count[id(count)] = step, rule.at_step(step, shared)
+            state["step"], numbers = by_count[id(count)]
+        updated = rule.update(_as_wide_real(param), _as_wide_real(grad), state, numbers)
+        own = [updated, *[state[name] for name in names]]
+        if param.dtype == mx.complex64:  # only the count of steps has no dimension
+            results += [make_complex(each[0], each[1]) if each.ndim else each for each in own]
+        else:
+            results += [updated.astype(param.dtype), *own[1:]]
+    return results
 
 
 def _as_wide_real(array: mx.array) -> mx.array:

@@ -10,7 +10,6 @@ from lucid.optim._kernel_optimizer import (
     Arrays,
     KernelOptimizer,
     Rule,
-    count_step,
     hyperparameter,
     move_average,
 )
@@ -43,7 +42,6 @@ class _RMSpropRule(Rule):
             grad = -grad
         if self.decays:
             grad = grad + numbers["weight_decay"] * param
-        count_step(state)
         spread = move_average(state, "square_avg", mx.square(grad), numbers["weight"])
         if self.centered:  # under a steady gradient, rounding can make the difference negative
             mean = move_average(state, "grad_avg", grad, numbers["weight"])

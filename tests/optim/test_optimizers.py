@@ -99,6 +99,33 @@ def test_a_pytorch_state_loads_and_goes_on(device, name, options):
     assert_same([params, ours.state_dict()], [their_params, theirs.state_dict()])
 
 
+@every_configuration
+def test_one_group_may_mix_dtypes_and_share_memory(name, options):
+    results = []
+    for library in (lucid, torch):
+        shared = library.tensor([1.0, -2.0, 3.0])
+        others = [library.ones(3, dtype=dtype) for dtype in (library.float64, library.float32)]
+        params = [each.detach().requires_grad_() for each in (shared, *others, shared, shared[1:])]
+        optimizer = getattr(library.optim, name)(params, **options)
+        for step in range(3):
+            for index, param in enumerate(params):
+                param.grad = library.full_like(param, index - step + 0.5)
+            optimizer.step()
+        results.append([params, optimizer.state_dict()])
+    assert_same(*results)
+
+
+def test_counts_of_steps_are_separate_tensors(device):
+    params = [lucid.ones(2, requires_grad=True) for _ in range(2)]
+    optimizer = optim.Adam(params)
+    for _ in range(2):
+        for param in params:
+            param.grad = lucid.ones(2)
+        optimizer.step()
+        optimizer.state[params[0]]["step"] += 10
+    assert [optimizer.state[param]["step"].item() for param in params] == [22, 2]
+
+
 def test_a_loaded_state_is_a_copy(device):
     params, first = build(lucid, "Adam", {})
     train(lucid, params, first, range(2))
