@@ -8,15 +8,15 @@ import mlx.core as mx
 
 from lucid._core import dtypes
 from lucid._core.args import broadcast_shapes, existing_dim, resolve_dim
-from lucid._core.checks import as_index, checked_index, index_error
+from lucid._core.checks import as_index, checked_index, index_error, within
 from lucid._core.context import context
 from lucid._core.devices import CPU
-from lucid._core.dispatch import apply, rearrange
+from lucid._core.dispatch import apply, known_bounds, rearrange
 from lucid._core.entry import op
 from lucid._core.errors import GatherWarning, InvalidArgument, InvalidIndex, warn
 from lucid._core.history import edge_of
 from lucid._core.tensor import Tensor
-from lucid._ops import gather_kernels
+from lucid._ops import bulk_gather, gather_kernels
 from lucid._ops.importing import tensor
 from lucid._ops.shape import reshape
 
@@ -110,13 +110,16 @@ def take_slices(input: Tensor, dim: int, index: Tensor) -> Tensor:
     shape = (*input.shape[:dim], *index.shape, *input.shape[dim + 1 :])
     is_cpu = input.device is CPU
     runs_once = context.trace is None and edge_of(input) is None  # no transform will replay it
+    wraps = not within(known_bounds(index), 0, input.shape[dim])
 
     def kernel(array: mx.array, positions: mx.array) -> mx.array:
         if 0 in shape:
             return mx.zeros(shape, array.dtype)
-        if is_cpu:
-            return gather_kernels.take(array, positions, dim, as_words=runs_once)
-        return mx.take(array, positions, dim)
+        if not is_cpu:
+            return mx.take(array, positions, dim)
+        if runs_once:
+            return bulk_gather.take(array, positions, dim, wraps=wraps)
+        return gather_kernels.take(array, positions, dim)
 
     return rearrange(kernel, input, by=[index])
 

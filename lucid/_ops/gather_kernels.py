@@ -13,18 +13,12 @@ import mlx.core as mx
 
 _NARROW = 4  # elements in a row, up to which going column by column wins
 _NARROW_IN_BATCH = 16  # the same, with dimensions before the indexed one
-_WORD = mx.uint64
 
 
-def take(array: mx.array, positions: mx.array, dim: int, *, as_words: bool) -> mx.array:
-    """Return `mx.take(array, positions, dim)`, which must not be empty.
-
-    `as_words` lets narrow rows move as 8-byte words. MLX cannot differentiate that.
-    """
+def take(array: mx.array, positions: mx.array, dim: int) -> mx.array:
+    """Return `mx.take(array, positions, dim)`, which must not be empty."""
     before, after = array.shape[:dim], array.shape[dim + 1 :]
     row, is_batch = math.prod(after), math.prod(before) > 1
-    if as_words and _gains_from_words(array, positions, dim):
-        return take(array.view(_WORD), positions, dim, as_words=False).view(array.dtype)
     if row <= (_NARROW_IN_BATCH if is_batch else _NARROW):
         upright = positions.reshape((1,) * dim + (-1,) + (1,) * len(after))
         return mx.take_along_axis(array, upright, dim).reshape(before + positions.shape + after)
@@ -34,13 +28,3 @@ def take(array: mx.array, positions: mx.array, dim: int, *, as_words: bool) -> m
     rank = dim + positions.ndim
     grids = [mx.arange(n).reshape(n, *(1,) * (rank - 1 - axis)) for axis, n in enumerate(before)]
     return array[(*grids, positions)]
-
-
-def _gains_from_words(array: mx.array, positions: mx.array, dim: int) -> bool:
-    return (
-        dim < array.ndim - 1
-        and array.itemsize < _WORD.size
-        and array.shape[-1] * array.itemsize % _WORD.size == 0
-        and math.prod(array.shape[dim + 1 :]) * array.itemsize <= _NARROW * _WORD.size
-        and 2 * positions.size >= array.shape[dim]  # viewing a strided array copies all of it
-    )

@@ -80,7 +80,7 @@ def _take(source: Tensor, rows: Tensor) -> Tensor:
 def _gather_all(span: slice, on_cpu: bool, rows: mx.array, *columns: mx.array) -> list[mx.array]:
     rows = rows[span]
     if on_cpu:
-        return [gather_kernels.take(each, rows, 0, as_words=True) for each in columns]
+        return [gather_kernels.take(each, rows, 0) for each in columns]
     return [mx.take(each, rows, 0) for each in columns]
 
 
