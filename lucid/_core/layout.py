@@ -33,13 +33,14 @@ class Layout(NamedTuple):
             offset + start * strides[dim],
         )
 
-    def pieces(self, dim: int, spans: Iterable[tuple[int, int]]) -> list[Layout]:
-        """Do `narrow` for each (start, length), with little work per piece."""
+    def pieces(self, dim: int, starts: Iterable[int], lengths: Sequence[int]) -> list[Layout]:
+        """Do `narrow` for each start and length, with little work per piece."""
         shape, strides, offset = self
-        step, before, after, new = strides[dim], shape[:dim], shape[dim + 1 :], tuple.__new__
+        shapes = {length: (*shape[:dim], length, *shape[dim + 1 :]) for length in set(lengths)}
+        step, new = strides[dim], tuple.__new__
         return [
-            new(Layout, ((*before, length, *after), strides, offset + start * step))
-            for start, length in spans
+            new(Layout, (shapes[length], strides, offset + start * step))
+            for start, length in zip(starts, lengths, strict=False)
         ]
 
     def select(self, dim: int, position: int) -> Layout:

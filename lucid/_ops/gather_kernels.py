@@ -17,6 +17,8 @@ _NARROW_IN_BATCH = 16  # the same, with dimensions before the indexed one
 
 def take(array: mx.array, positions: mx.array, dim: int) -> mx.array:
     """Return `mx.take(array, positions, dim)`, which must not be empty."""
+    if array.ndim == positions.ndim == 1:
+        return mx.take_along_axis(array, positions, 0)
     before, after = array.shape[:dim], array.shape[dim + 1 :]
     row, is_batch = math.prod(after), math.prod(before) > 1
     if row <= (_NARROW_IN_BATCH if is_batch else _NARROW):

@@ -15,7 +15,7 @@ from lucid._core.context import context
 from lucid._core.devices import CPU, device
 from lucid._core.streams import streams
 
-MANY = 2**17
+MANY = 2**14
 
 
 def argsort_for(device: device, count: int) -> Callable[[mx.array], mx.array]:

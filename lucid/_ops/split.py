@@ -34,7 +34,8 @@ def tensor_split(input: Tensor, indices_or_sections: Cuts, dim: int = 0) -> list
     if _is_sequence(indices_or_sections):
         cuts = [None, *as_ints(indices_or_sections, "indices_or_sections"), None]
         spans = [range(size)[start:stop] for start, stop in pairwise(cuts)]
-        return _pieces(input, dim, [(span.start, len(span)) for span in spans])
+        starts, lengths = [span.start for span in spans], [len(span) for span in spans]
+        return make_views(input, lambda layout: layout.pieces(dim, starts, lengths))
     (sections,) = as_ints(indices_or_sections, "indices_or_sections")
     smaller, larger_count = divmod(size, _piece_count(sections, "the number of sections"))
     sizes = [smaller + 1] * larger_count + [smaller] * (sections - larger_count)
@@ -56,9 +57,8 @@ def split(tensor: Tensor, split_size_or_sections: Cuts, dim: int = 0) -> list[Te
     (length,) = sizes
     if length < min(size, 1):
         raise InvalidArgument(f"the piece size must be positive, got {length}")
-    starts = range(0, size, length) if size else range(1)
-    _piece_count(len(starts), "the number of pieces")
-    return _pieces(tensor, dim, [(start, min(length, size - start)) for start in starts])
+    whole = _piece_count(-(-size // length) if size else 1, "the number of pieces") - 1
+    return _consecutive(tensor, dim, [length] * whole + [size - whole * length])
 
 
 @op
@@ -152,9 +152,4 @@ def _split_evenly(input: Tensor, cuts: Cuts, dim: int, min_ndim: int) -> list[Te
 
 
 def _consecutive(input: Tensor, dim: int, sizes: Sequence[int]) -> list[Tensor]:
-    return _pieces(input, dim, zip(accumulate(sizes, initial=0), sizes, strict=False))
-
-
-def _pieces(input: Tensor, dim: int, spans: Iterable[tuple[int, int]]) -> list[Tensor]:
-    listed = list(spans)
-    return make_views(input, lambda layout: layout.pieces(dim, listed))
+    return make_views(input, lambda layout: layout.pieces(dim, accumulate(sizes, initial=0), sizes))
