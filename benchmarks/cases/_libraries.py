@@ -25,9 +25,9 @@ def load(library):
     return module, convert, evaluated
 
 
-def seeded():
+def seeded(seed=0):
     """Return a NumPy generator that gives every process the same numbers."""
-    return importlib.import_module("numpy").random.default_rng(0)
+    return importlib.import_module("numpy").random.default_rng(seed)
 
 
 def for_libraries(*libraries):

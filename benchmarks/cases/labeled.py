@@ -5,26 +5,22 @@ Each function builds its data and returns the timed work, which gives every bloc
 
 import importlib
 
+from benchmarks.cases._libraries import for_libraries
+
 WIDTH = 32
 ATOMS_PER_SYSTEM = 10
 
 
-def slice_one_block_lucid(scale):
+@for_libraries("lucid", "metatensor")
+def slice_one_block(library, scale):
     """A random half of 1,000,000 x 32 samples, with `scale` times the rows."""
-    return _slicing("lucid", blocks=1, rows=1_000_000 * scale)
+    return _slicing(library, blocks=1, rows=1_000_000 * scale)
 
 
-def slice_one_block_metatensor(scale):
-    return _slicing("metatensor", blocks=1, rows=1_000_000 * scale)
-
-
-def slice_many_blocks_lucid(scale):
+@for_libraries("lucid", "metatensor")
+def slice_many_blocks(library, scale):
     """A random half of each of 1,000 blocks of 200 x 32, with `scale` times the rows."""
-    return _slicing("lucid", blocks=1000, rows=200 * scale)
-
-
-def slice_many_blocks_metatensor(scale):
-    return _slicing("metatensor", blocks=1000, rows=200 * scale)
+    return _slicing(library, blocks=1000, rows=200 * scale)
 
 
 def _slicing(library, blocks, rows):

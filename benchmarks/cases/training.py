@@ -1,23 +1,37 @@
 """Loading data and taking training steps, beside hand-written MLX, `mlx.nn` and eager PyTorch.
 
 `scale` multiplies the samples of an epoch and the batch of a step. A step uses Adam, evaluates
-the loss, the parameters and the optimiser's state, and gives the loss.
+the loss, the parameters and the optimiser's state, and gives the loss. PyTorch always stays eager.
 """
 
 import importlib
 
+from benchmarks.cases._libraries import for_libraries, seeded
+
+everywhere = for_libraries("lucid", "mlx", "torch")
 SAMPLES, FEATURES, EPOCH_BATCH = 60_000, 784, 256
 MLP_WIDTHS, MLP_BATCH = (784, 512, 256, 10), 128
 WIDTH, HEADS, HIDDEN, TOKENS, SEQUENCES = 128, 4, 512, 64, 8
 
 
-def shuffled_epoch_lucid(scale):
+@for_libraries("lucid", "torch")
+def shuffled_epoch(library, scale):
     """Every batch of 256 of 60,000 x 784, evaluated in turn. It gives the sum of the labels."""
-    return _loader_epoch("lucid", scale)
+    module = importlib.import_module(library)
+    dataset = module.utils.data.TensorDataset(*map(module.tensor, _epoch_data(scale)))
+    loader = module.utils.data.DataLoader(dataset, EPOCH_BATCH, shuffle=True)
+    evaluate = getattr(module, "eval", lambda *tensors: None)
 
+    def work():
+        seen = []
+        for features, labels in loader:
+            evaluate(features, labels)
+            seen.append(labels)
+        total = module.cat(seen).sum()
+        evaluate(total)
+        return [total]
 
-def shuffled_epoch_torch(scale):
-    return _loader_epoch("torch", scale)
+    return work
 
 
 def shuffled_epoch_mlx(scale):
@@ -38,97 +52,49 @@ def shuffled_epoch_mlx(scale):
     return work
 
 
-def mlp_step_lucid(scale):
+@everywhere
+def mlp_step(library, scale, compiled=False):
     """A 784-512-256-10 perceptron with cross-entropy, on a batch of 128."""
-    return _module_step("lucid", _mlp, scale)
+    if library == "mlx":
+        return _mlx_step(_mlx_mlp, scale, compiled)
+    return _module_step(library, _mlp, scale, compiled)
 
 
-def mlp_step_mlx(scale):
-    return _mlx_step(_mlx_mlp, scale)
+@everywhere
+def mlp_step_compiled(library, scale):
+    return mlp_step(library, scale, compiled=True)
 
 
-def mlp_step_torch(scale):
-    return _module_step("torch", _mlp, scale)
-
-
-def mlp_step_compiled_lucid(scale):
-    """`mlp_step`, with the whole step compiled. PyTorch stays eager."""
-    return _module_step("lucid", _mlp, scale, compiled=True)
-
-
-def mlp_step_compiled_mlx(scale):
-    return _mlx_step(_mlx_mlp, scale, compiled=True)
-
-
-def mlp_step_compiled_torch(scale):
-    return mlp_step_torch(scale)
-
-
-def transformer_step_lucid(scale):
+@everywhere
+def transformer_step(library, scale, compiled=False):
     """An encoder layer of width 128 with 4 heads and squared error, on 8 x 64 tokens."""
-    return _module_step("lucid", _transformer, scale)
+    if library == "mlx":
+        return _mlx_step(_mlx_transformer, scale, compiled)
+    return _module_step(library, _transformer, scale, compiled)
 
 
-def transformer_step_mlx(scale):
-    return _mlx_step(_mlx_transformer, scale)
-
-
-def transformer_step_torch(scale):
-    return _module_step("torch", _transformer, scale)
-
-
-def transformer_step_compiled_lucid(scale):
-    """`transformer_step`, with the whole step compiled. PyTorch stays eager."""
-    return _module_step("lucid", _transformer, scale, compiled=True)
-
-
-def transformer_step_compiled_mlx(scale):
-    return _mlx_step(_mlx_transformer, scale, compiled=True)
-
-
-def transformer_step_compiled_torch(scale):
-    return transformer_step_torch(scale)
-
-
-def _random(seed=0):
-    return importlib.import_module("numpy").random.default_rng(seed)
+@everywhere
+def transformer_step_compiled(library, scale):
+    return transformer_step(library, scale, compiled=True)
 
 
 def _epoch_data(scale):
-    random, count = _random(), SAMPLES * scale
+    random, count = seeded(), SAMPLES * scale
     return random.random((count, FEATURES), dtype="float32"), random.integers(10, size=count)
 
 
 def _mlp_data(scale):
-    random, count = _random(), MLP_BATCH * scale
+    random, count = seeded(), MLP_BATCH * scale
     return random.random((count, MLP_WIDTHS[0]), dtype="float32"), random.integers(10, size=count)
 
 
 def _transformer_data(scale):
-    return _random().standard_normal((2, SEQUENCES * scale, TOKENS, WIDTH), dtype="float32")
+    return seeded().standard_normal((2, SEQUENCES * scale, TOKENS, WIDTH), dtype="float32")
 
 
 def _initial(shape):
     """Weights that depend on the shape alone, so that no names need to be matched up."""
-    return (_random(shape).standard_normal(shape, dtype="float32")) / shape[-1] ** 0.5
-
-
-def _loader_epoch(library, scale):
-    module = importlib.import_module(library)
-    dataset = module.utils.data.TensorDataset(*map(module.tensor, _epoch_data(scale)))
-    loader = module.utils.data.DataLoader(dataset, EPOCH_BATCH, shuffle=True)
-    evaluate = getattr(module, "eval", lambda *tensors: None)
-
-    def work():
-        seen = []
-        for features, labels in loader:
-            evaluate(features, labels)
-            seen.append(labels)
-        total = module.cat(seen).sum()
-        evaluate(total)
-        return [total]
-
-    return work
+    return (seeded(shape).standard_normal(shape, dtype="float32")) / shape[-1] ** 0.5
 
 
 def _mlp_layers(nn):
@@ -146,7 +112,7 @@ def _transformer(nn, scale):
     return layer, nn.functional.mse_loss, _transformer_data(scale)
 
 
-def _module_step(library, build, scale, compiled=False):
+def _module_step(library, build, scale, compiled):
     module = importlib.import_module(library)
     model, loss_of, batch = build(module.nn, scale)
     for name, param in model.named_parameters():
@@ -163,7 +129,7 @@ def _module_step(library, build, scale, compiled=False):
         optimizer.step()
         return loss.detach()
 
-    if compiled:
+    if compiled and library == "lucid":
         step = module.compile(step, state=[model, optimizer])
 
     def work():
@@ -190,7 +156,7 @@ def _mlx_transformer(nn, scale):
     return layer, lambda x, y: nn.losses.mse_loss(layer(x, None), y), _transformer_data(scale)
 
 
-def _mlx_step(build, scale, compiled=False):
+def _mlx_step(build, scale, compiled):
     mx, nn, optimizers = (
         importlib.import_module(f"mlx.{name}") for name in ("core", "nn", "optimizers")
     )
