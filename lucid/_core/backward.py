@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
+from lucid._core.casting import snapshot
 from lucid._core.context import GradMode, context
-from lucid._core.derivatives import Patch, accumulate, conform, pull_back
-from lucid._core.dispatch import read
+from lucid._core.derivatives import Patch, accumulate, conform, pull_back, unshared
 from lucid._core.errors import AutogradError
-from lucid._core.history import edge_of
 from lucid._core.streams import lock
 from lucid._core.tape import Edge, Node, ancestry, spec_of
-from lucid._core.tensor import Tensor, wrap
+from lucid._core.tensor import Tensor
 from lucid._core.tracing import assign_grad, grad_of
 from lucid._core.views import write
 
@@ -39,7 +38,7 @@ def backpropagate(
             for index, grad in enumerate(grads):
                 kept = index in (node.keepers or ()) if wanted is None else (node, index) in wanted
                 if kept and grad is not None:
-                    found[node, index] = wrap(read(grad), edge_of(grad) if create_graph else None)
+                    found[node, index] = unshared(grad) if create_graph else snapshot(grad)
             needed = [edge is not None and edge[0] in nodes for edge in node.edges]
             if not any(needed) or all(grad is None for grad in grads):
                 continue
@@ -79,7 +78,7 @@ def _run_hooks(edge: Edge, grad: Tensor | None) -> Tensor | None:
     if grad is None or not node.hooks:
         return grad
     for hook in list(node.hooks.get(index, {}).values()):
-        own = wrap(read(grad), edge_of(grad))  # other edges may hold the same gradient
+        own = unshared(grad)
         replacement = hook(own)
         grad = own if replacement is None else replacement
         if not isinstance(grad, Tensor) or spec_of(grad) != node.outputs[index]:

@@ -89,6 +89,11 @@ def attach(
     ]
 
 
+def unshared(grad: Tensor) -> Tensor:
+    """Return a gradient that the user may write to. Other edges may hold the same tensor."""
+    return wrap(read(grad), edge_of(grad))
+
+
 def zeros(spec: Spec) -> Tensor:
     """Return the gradient of something that was not used."""
     return apply(partial(_zeros, spec), device=spec[2])
@@ -106,7 +111,7 @@ def _through_custom(node: CustomNode, grads: Sequence[Tensor | None]) -> list[Te
     saved = [
         _saved(node, value, (node, at) if isinstance(at, int) else at) for value, at in node.saved
     ]
-    own = [grad if grad is None else wrap(read(grad), edge_of(grad)) for grad in grads]
+    own = [grad if grad is None else unshared(grad) for grad in grads]
     return [
         None if edge is None or grad is None else conform(grad, _spec_at(edge))
         for edge, grad in zip(node.edges, node.backward(own, *saved), strict=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -114,10 +115,14 @@ def read(tensor: Tensor) -> Value:
         return value
     if view.shift is None and not view.part and view.layout == contiguous(value.shape):
         return value
+    if (last := view.last_read) and last[0]() is value and (known := last[1]()):
+        return known
     inputs = [value] if view.shift is None else [value, read(view.shift)]
     kernel = partial(_read_view, view.layout, view.part)
     (result,) = run(kernel, inputs, value.device, tensor.dtype, value.bounds)
-    if context.trace is not None:
+    if context.trace is None:
+        view.last_read = weakref.ref(value), weakref.ref(result)
+    else:
         context.trace.selections[result] = [value]
     return result
 

@@ -121,6 +121,12 @@ def _located(
 @lru_cache(maxsize=4096)
 def _plan(base_shape: Shape, layout: Layout) -> _Plan | None:
     shape, strides, first = layout
+    if base_shape and strides == contiguous(shape).strides:  # rows, too many to stay in the cache
+        row = math.prod(base_shape[1:])
+        (start, skew), (count, rest) = divmod(first, row), divmod(math.prod(shape), row)
+        if not skew and not rest and count < base_shape[0]:
+            rows = slice(start, start + count)
+            return _Plan(base_shape, (rows,), (count, *base_shape[1:]), shape, None, ())
     compact = tuple([size if stride else 1 for size, stride in zip(shape, strides, strict=True)])
     moving = [dim for dim, size in enumerate(compact) if size > 1]
     flipped = tuple([dim for dim in moving if strides[dim] < 0])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from typing import TYPE_CHECKING, Any, Literal
 
 from lucid._core import devices, dtypes
@@ -18,7 +19,7 @@ Part = Literal["real", "imag"]
 class View:
     """Which part of its base a view shows. It holds no value, so it pins no old one."""
 
-    __slots__ = ("base", "base_edge", "layout", "part", "shift", "tracked")
+    __slots__ = ("base", "base_edge", "last_read", "layout", "part", "shift", "tracked")
 
     def __init__(
         self, base: Tensor, layout: Layout, shift: Tensor | None, part: Part | None, tracked: bool
@@ -29,6 +30,8 @@ class View:
         self.part = part
         self.tracked = tracked  # the grad mode that the view was made in
         self.base_edge = base._edge  # once the base has another, the view's own edge is stale
+        # A value of the base, and what was read from it, for as long as others keep both.
+        self.last_read: tuple[weakref.ref[Value], weakref.ref[Value]] | None = None
 
 
 class TensorBase:

@@ -204,3 +204,12 @@ def test_old_views_keep_the_old_data_when_data_is_replaced(device):
     x.data = lucid.ones(1)
     view += 5
     assert (x.tolist(), view.tolist()) == ([1], [5, 5])
+
+
+def test_a_read_that_is_still_in_use_does_not_outlive_a_write(device):
+    base = lucid.arange(6.0).reshape(3, 2).clone()
+    weight, row = lucid.ones(2, requires_grad=True), base[1]
+    before = (row * weight).sum()  # the tape keeps what was read
+    base += 10
+    after = (row * weight).sum()
+    assert (before.item(), after.item()) == (5, 25)
