@@ -21,6 +21,27 @@ PAGES = {
         "lucid.distributed",
     ],
 }
+# The headings of the top level's page, in order, each with the modules whose functions it lists.
+TOPICS = {
+    "Creating tensors": "_tensor creation geometric importing interchange legacy",
+    "Random numbers": "generator random",
+    "Splitting and joining": "split join",
+    "Gathering and scattering": "gather scattering assignment",
+    "Shapes and rearranging": "args shape reordering repetition matrices",
+    "Arithmetic": "arithmetic division powers signs rounding clamping complex_numbers",
+    "Mathematical functions": "exponential trigonometry special normalisation",
+    "Comparisons and logic": "comparison logic",
+    "Reductions and statistics": "reduction extrema cumulative moments quantiles",
+    "Sorting, searching and counting": "sorting searching counting",
+    "Products and matrices": "products contraction distances matrix_methods",
+    "Gradients": "autograd context _modes",
+    "Evaluation and memory": "pending _explain",
+    "Compiling and batching": "compile export vmap",
+    "Devices and dtypes": "devices dtypes promotion type_info conversion",
+    "Saving and printing": "tensors printing",
+    "Errors and warnings": "errors",
+}
+TOPIC_OF_NAME = {"clone": "Creating tensors"}  # where its module's topic would mislead
 NOTICE = "<!-- Written by docs/make_reference.py from the docstrings. Edit those. -->\n"
 
 
@@ -60,21 +81,44 @@ def entry(names, member, prefix=""):
     )
 
 
+def topic(name, member):
+    """Return the heading that a top-level member goes under."""
+    source = member.__module__.split(".")[-1]
+    for heading, sources in TOPICS.items():
+        if source in sources.split():
+            return TOPIC_OF_NAME.get(name, heading)
+    raise LookupError(f"add {source!r}, the module of lucid.{name}, to TOPICS")
+
+
 def section(module_name):
-    """Return the Markdown for one module. The top level is grouped by family."""
+    """Return the Markdown for one module. The top level is grouped by topic."""
     module = functools.reduce(getattr, module_name.split(".")[1:], lucid)
-    groups = {}
+    groups = {heading: [] for heading in (TOPICS if module is lucid else [module_name])}
     for member, names in public_members(module).items():
-        family = member.__module__.split(".")[-1].strip("_").replace("_", " ").capitalize()
-        entries = groups.setdefault(family if module is lucid else module_name, [])
-        if module is lucid and member.__module__.startswith("lucid.labeled"):
+        if module is lucid and member.__module__.startswith(("lucid.labeled", "builtins")):
             continue
+        entries = groups[topic(names[0], member) if module is lucid else module_name]
         entries.append(entry(names, member))
         if inspect.isclass(member) and member is not lucid.Tensor:
             methods = public_members(member).items()
             entries += [entry(each, method, f"{names[0]}.") for method, each in methods]
-    return "\n".join(
-        f"## {name}\n\n" + "\n".join(groups[name]) for name in sorted(groups) if groups[name]
+    return "\n".join(f"## {name}\n\n" + "\n".join(entries) for name, entries in groups.items())
+
+
+def other_names():
+    """Return the Markdown for the top-level names that have no entry on their page."""
+
+    def listed(kind):
+        names = [name for name in dir(lucid) if isinstance(getattr(lucid, name), kind)]
+        return ", ".join(f"`{name}`" for name in sorted(names) if not name.startswith("_"))
+
+    return (
+        f"## Other names\n\n- Dtypes: {listed(lucid.dtype)}.\n"
+        f"- Constants: {listed(float | None)}.\n"
+        "- `default_generator` is the `Generator` that draws use unless given another.\n"
+        "- `Size` is `tuple`.\n"
+        "- `Labels`, `TensorBlock`, `TensorMap`, `slice` and `slice_block` are those of "
+        "[`lucid.labeled`](labeled.md).\n"
     )
 
 
@@ -101,6 +145,7 @@ def pages():
     for name, modules in PAGES.items():
         title = ", ".join(f"`{module}`" for module in modules)
         texts[f"{name}.md"] = f"{NOTICE}\n# {title}\n\n" + "\n".join(map(section, modules))
+    texts["lucid.md"] += f"\n{other_names()}"
     return texts
 
 

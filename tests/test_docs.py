@@ -1,9 +1,11 @@
 import doctest
+import inspect
 import re
 import runpy
 
 import pytest
 
+import lucid
 from tests.support.peers import peer
 from tests.support.processes import ROOT
 
@@ -35,6 +37,12 @@ def test_every_example_runs(page, tmp_path, monkeypatch, unfused):
 def test_the_reference_is_current():
     for name, text in runpy.run_path(ROOT / "docs" / "make_reference.py")["pages"]().items():
         assert (ROOT / "docs" / "reference" / name).read_text() == text, "run `make reference`"
+
+
+def test_the_reference_has_every_top_level_name():
+    named = set(re.findall(r"`(\w+)[`(]", (ROOT / "docs" / "reference" / "lucid.md").read_text()))
+    public = {name for name, member in vars(lucid).items() if not inspect.ismodule(member)}
+    assert {name for name in public - named if not name.startswith("_")} == set()
 
 
 def test_the_readme_links_lead_somewhere():
