@@ -18,6 +18,7 @@ from lucid._core.entry import op
 from lucid._core.errors import InvalidArgument, InvalidType
 from lucid._core.tracing import guard, on_every_call
 from lucid._tensor import Tensor
+from lucid.nn._hooks import Hook, RemovableHandle, call_with_hooks
 from lucid.nn._parameter import Parameter
 from lucid.nn._state import IncompatibleKeys, load, replace_data
 
@@ -40,6 +41,8 @@ class Module:
     _modules: dict[str, Any]  # a module, or None
     _non_persistent: set[str]
     _revision: int  # counts the changes of attributes that make a compiled function stale
+    _forward_pre_hooks: tuple[Hook, ...] = ()
+    _forward_hooks: tuple[Hook, ...] = ()
 
     def __init__(self) -> None:
         vars(self).update(
@@ -60,9 +63,11 @@ class Module:
     forward: Callable[..., Any] = _no_forward  # typed so that a subclass may have any signature
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """Run `forward`."""
+        """Run `forward`, and any hooks."""
         if context.trace is not None:
             self._guard()
+        if self._forward_hooks or self._forward_pre_hooks:
+            return call_with_hooks(self, args, kwargs)
         return self.forward(*args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
@@ -133,6 +138,39 @@ class Module:
         self._add("_modules", name, module)
 
     register_module = add_module
+
+    @op
+    def register_forward_pre_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> RemovableHandle:
+        """Call `hook(module, args)` before `forward`, until the result's `remove()` is called.
+
+        Args:
+            hook: Returns None, or the arguments to use instead.
+            prepend: Run it before the hooks that are already there.
+            with_kwargs: Call `hook(module, args, kwargs)`, which returns None or both.
+        """
+        return RemovableHandle(self, "_forward_pre_hooks", Hook(hook, with_kwargs), prepend)
+
+    @op
+    def register_forward_hook(
+        self,
+        hook: Callable[..., Any],
+        *,
+        prepend: bool = False,
+        with_kwargs: bool = False,
+        always_call: bool = False,
+    ) -> RemovableHandle:
+        """Call `hook(module, args, output)` after `forward`, until the result's `remove()`.
+
+        Args:
+            hook: Returns None, or the output to use instead.
+            prepend: Run it before the hooks that are already there.
+            with_kwargs: Call `hook(module, args, kwargs, output)`.
+            always_call: Run it even if the call raises.
+        """
+        entry = Hook(hook, with_kwargs, always_call)
+        return RemovableHandle(self, "_forward_hooks", entry, prepend)
 
     @op
     def get_submodule(self, target: str) -> Module:
