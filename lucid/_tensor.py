@@ -599,6 +599,8 @@ class Tensor(TensorBase):
     uniform_ = random.uniform_
     bernoulli = random.bernoulli
     bernoulli_ = random.bernoulli_
+    exponential_ = random.exponential_
+    random_ = random.random_
     multinomial = random.multinomial
 
     sum = reduction.sum

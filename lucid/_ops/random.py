@@ -21,6 +21,7 @@ from lucid._core.limits import MAX_DIMENSION, Shape, check_allocation
 from lucid._core.promotion import common_dtype, floating, widened
 from lucid._core.streams import lock
 from lucid._core.tensor import Tensor
+from lucid._core.type_info import finfo
 from lucid._core.values import Bounds
 from lucid._core.views import make_leaf
 from lucid._ops import key_sorting, random_bits as bits
@@ -226,6 +227,44 @@ def uniform_(
         unit = bits.unit_interval(key, shape, wide)
         drawn = (start + (unit * end - unit * start)).astype(dtype._mlx)
         return mx.where(drawn < end.astype(dtype._mlx), drawn, start.astype(dtype._mlx))
+
+    return store(input, _draw_floats(sample, 1, input.shape, generator, like(input, {})))
+
+
+@op
+def random_(
+    input: Tensor, *limits: int | None, to: int | None = None, generator: Generator | None = None
+) -> Tensor:
+    """Fill this tensor with integers drawn uniformly: `random_(low, to)` gives `low` to `to - 1`.
+
+    `random_(to)` starts from 0. Without `to`, the range ends where the dtype's exact integers do.
+    """
+    given = limits if to is None else (*limits, to)
+    if len(given) > 2:
+        raise InvalidType(f"expected at most two limits, got {given}")
+    low, high = (0, *given)[-2:] if given else (0, None)
+    if high is None:
+        high = dtypes.integer_range(input.dtype)[1] + 1
+    return store(input, randint_like(input, low, high, generator=generator))
+
+
+@op
+def exponential_(
+    input: Tensor, lambd: float = 1.0, *, generator: Generator | None = None
+) -> Tensor:
+    """Fill this tensor with exponentially distributed numbers, whose mean is `1 / lambd`."""
+    if not (rate := float(as_real(lambd, "lambd"))) > 0:
+        raise InvalidArgument(f"lambd must be positive, got {lambd}")
+    if not input.dtype.is_floating_point:
+        raise InvalidType(f"expected a real floating tensor, got {input.dtype}")
+    info = finfo(input.dtype)
+    least = info.tiny * (info.eps if input.dtype is dtypes.float16 else 1)
+
+    def sample(key: mx.array, shape: Shape, dtype: dtypes.dtype) -> mx.array:
+        wide = widened(dtype)._mlx
+        waits = bits.standard_exponential(key, shape, wide) / mx.array(rate, wide)
+        # Samplers divide by these or take their logarithm, so none may round to zero.
+        return mx.maximum(waits, mx.array(least if rate < math.inf else 0, wide)).astype(dtype._mlx)
 
     return store(input, _draw_floats(sample, 1, input.shape, generator, like(input, {})))
 

@@ -48,6 +48,15 @@ def standard_normal(key: mx.array, shape: Shape, dtype: dtypes.dtype) -> mx.arra
     return mx.sqrt(-2 * mx.log1p(-radius)) * mx.cos(angle * mx.array(math.tau, mx.float64))
 
 
+def standard_exponential(key: mx.array, shape: Shape, dtype: mx.Dtype) -> mx.array:
+    """Return positive float32 or float64 numbers of mean 1, finely resolved at both ends."""
+    words = words64(key, shape)
+    from_end = (
+        (words >> 1).astype(dtype) + 0.5
+    ) * 2.0**-64  # in (0, 1/2]; the last bit picks the end
+    return -mx.where((words & 1).astype(mx.bool_), mx.log(from_end), mx.log1p(-from_end))
+
+
 def below(key: mx.array, shape: Shape, limit: mx.array) -> mx.array:
     """Return uint64 numbers below `limit`, each within 2**-64 of its fair share.
 

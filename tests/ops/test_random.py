@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import lucid
-from tests.support.table import FLOATS, Case, Data, Fails, T, table_test
+from tests.support.peers import peer
+from tests.support.table import FLOATS, REALS, Case, Data, Fails, T, table_test
 
 
 def described(name):
@@ -39,6 +40,9 @@ CASES = [
     draw("normal", 0.0, 2.0, (4,)),
     draw("normal_", T(2, 3), 1, 2),
     draw("uniform_", T(2, 3), -1, 1),
+    draw("random_", T(2, 3), -2, 5).using(dtypes=(*FLOATS, "int64", "int8")),
+    draw("random_", T(2, 3)).using(dtypes=REALS),
+    draw("exponential_", T(2, 3), lambd=2),
     draw("bernoulli", T(2, 3, low=0, high=1)),
     draw("bernoulli_", T(2, 3), 0.3),
     draw("multinomial", T(2, 3, low=1), 2),
@@ -58,6 +62,12 @@ CASES = [
     Fails("randint", 0, 3, error=TypeError, match="tuple"),
     Fails("normal", 0, -1, (3,), match="std"),
     Fails("uniform_", T(2), 1, 0),
+    Fails("random_", T(2), 0, match="0 and 0"),
+    Fails("random_", T(2), 2**24 + 2, match="float32 does not hold"),
+    Fails("random_", T(2), 1, 2, to=3, error=TypeError, match="two limits"),
+    Fails("random_", T(2), 2.5, error=TypeError),
+    *[Fails("exponential_", T(2), rate, match="positive") for rate in (0, -1, math.nan)],
+    Fails("exponential_", T(2, dtype="int64"), error=TypeError, match="floating"),
     Fails("bernoulli", Data([0.5, 1.5]), match="0 to 1, got 1.5"),
     Fails("bernoulli", Data([0.5, math.nan]), match="nan"),
     Fails("multinomial", Data([math.nan, 1]), 1, match="finite"),
@@ -216,3 +226,41 @@ def test_multinomial_without_replacement_follows_the_remaining_weights(device):
     assert len(pairs) == 6
     odds = [weights[a] / 6 * weights[b] / (6 - weights[a]) for a, b in pairs]
     assert_fair(np.array(list(pairs.values())), odds)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "args", "kwargs"),
+    [
+        *[(dtype, (), {}) for dtype in ("bool", "uint8", "int8", "float16", "bfloat16")],
+        ("int64", (5,), {}),
+        ("float32", (-2, 3), {}),
+        ("int32", (), {"to": 3}),
+        ("int32", (1,), {"to": 3}),
+        ("int8", (-7, None), {}),
+    ],
+)
+def test_random_covers_pytorchs_range_evenly(device, dtype, args, kwargs):
+    def counted(xp):
+        drawn = xp.empty(60_000, dtype=getattr(xp, dtype)).random_(*args, **kwargs)
+        return np.unique(drawn.long().numpy(), return_counts=True)
+
+    (values, counts), (expected, _) = counted(lucid), counted(peer("torch"))
+    assert values.tolist() == expected.tolist()
+    assert_fair(counts, np.full(len(values), 1 / len(values)))
+
+
+def test_random_gives_a_seed_of_63_bits(device):
+    seeds = lucid.empty(100, dtype=lucid.int64).random_().tolist()
+    assert min(seeds) >= 0 and max(seeds) > 2**62
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_exponential_draws_have_their_distribution(dtype):
+    edges = np.array([0, 2**-10, 0.125, 0.25, 0.5, 1, 2, 3, math.inf])
+    drawn = lucid.empty(40_000, dtype=dtype).exponential_(2.5).double().numpy()
+    assert_fair(np.histogram(drawn, edges)[0], -np.diff(np.exp(-2.5 * edges)))
+
+
+def test_an_exponential_draw_is_zero_only_at_an_infinite_rate(device):
+    assert lucid.empty(10_000, dtype=lucid.float16).exponential_(1e6).min() > 0
+    assert not lucid.empty(9).exponential_(math.inf).any()
