@@ -13,7 +13,13 @@ PAGES = {
     "autograd": ["lucid.autograd", "lucid.func", "lucid.testing"],
     "linalg": ["lucid.linalg", "lucid.fft"],
     "labeled": ["lucid.labeled"],
-    "nn": ["lucid.nn", "lucid.nn.functional", "lucid.nn.init", "lucid.nn.utils"],
+    "nn": [
+        "lucid.nn",
+        "lucid.nn.functional",
+        "lucid.nn.init",
+        "lucid.nn.utils",
+        "lucid.nn.utils.rnn",
+    ],
     "training": [
         "lucid.optim",
         "lucid.optim.lr_scheduler",

@@ -17,6 +17,7 @@ from lucid.nn._activations import (
     Tanh,
 )
 from lucid.nn._attention import MultiheadAttention
+from lucid.nn._cells import GRUCell, LSTMCell, RNNCell
 from lucid.nn._containers import ModuleDict, ModuleList, Sequential
 from lucid.nn._convolution import Conv1d, Conv2d
 from lucid.nn._dropout import Dropout
@@ -46,11 +47,15 @@ from lucid.nn._pooling import (
     MaxPool1d,
     MaxPool2d,
 )
+from lucid.nn._recurrent import GRU, LSTM, RNN
 from lucid.nn._transformer import TransformerEncoderLayer
 
 __all__ = [
     "ELU",
     "GELU",
+    "GRU",
+    "LSTM",
+    "RNN",
     "AdaptiveAvgPool1d",
     "AdaptiveAvgPool2d",
     "AdaptiveMaxPool1d",
@@ -67,10 +72,12 @@ __all__ = [
     "Dropout",
     "Embedding",
     "Flatten",
+    "GRUCell",
     "HuberLoss",
     "Identity",
     "KLDivLoss",
     "L1Loss",
+    "LSTMCell",
     "LayerNorm",
     "LeakyReLU",
     "Linear",
@@ -87,6 +94,7 @@ __all__ = [
     "NLLLoss",
     "Parameter",
     "RMSNorm",
+    "RNNCell",
     "ReLU",
     "ReLU6",
     "Sequential",

@@ -3,6 +3,7 @@
 import copy
 import inspect
 import pickle
+import typing
 
 import numpy as np
 import pytest
@@ -105,6 +106,12 @@ LAYERS = [
     Row("TransformerEncoderLayer", 8, 2, 16, 0.0, "gelu", 0.1, True, True, False).on(
         T(2, 4, 8), src_key_padding_mask=PADDING
     ),
+    Row("RNN", 8, 3, 2, "tanh", False, True).on(SEQUENCES),
+    Row("GRU", 8, 3, bidirectional=True).on(SEQUENCES, T(2, 2, 3)),
+    Row("LSTM", 8, 3, 2, True, True, 1.0, True).on(SEQUENCES),
+    Row("RNNCell", 4, 3, False, "relu").on(ROWS, T(5, 3)),
+    Row("GRUCell", 4, 3).on(T(4), T(3)),
+    Row("LSTMCell", 4, 3).on(ROWS),
     *[Row(name, reduction="sum").on(ROWS, SHARES) for name in ("MSELoss", "L1Loss")],
     Row("SmoothL1Loss", beta=2.0).on(ROWS, SHARES),
     Row("HuberLoss", "none", 2.0).on(ROWS, SHARES),
@@ -153,6 +160,9 @@ def test_every_layer_is_compared_and_takes_pytorchs_arguments():
     assert {row.name for row in LAYERS} == names - structure
     for name in names - structure:
         mine, theirs = (inspect.signature(getattr(x.nn, name)).parameters for x in (lucid, torch))
+        if name in ("RNN", "GRU", "LSTM"):  # PyTorch spells these out in an overload only
+            overload = typing.get_overloads(getattr(torch.nn, name).__init__)[0]
+            theirs = dict(list(inspect.signature(overload).parameters.items())[1:])
         dropped = {"size_average", "reduce", "args", "kwargs"}
         assert [x for x in mine if x not in dropped] == [x for x in theirs if x not in dropped]
         for key in mine.keys() - {"activation", "dim"}:
@@ -168,6 +178,8 @@ def test_every_layer_is_compared_and_takes_pytorchs_arguments():
         Row("Embedding", 500, 20, 3),
         Row("BatchNorm2d", 5),
         Row("RMSNorm", 5),
+        Row("LSTM", 5, 500, proj_size=4),
+        Row("GRUCell", 5, 500),
         Row("MultiheadAttention", 1024, 2, add_bias_kv=True, kdim=16, vdim=8),
         Row("TransformerEncoderLayer", 1024, 2, 1024),
     ],

@@ -1,4 +1,4 @@
-"""Helpers for training loops."""
+"""Limiting the size of gradients."""
 
 from __future__ import annotations
 
@@ -17,8 +17,6 @@ from lucid._ops.creation import zeros
 from lucid._ops.join import stack
 from lucid._ops.linalg.norms import vector_norm
 from lucid._tensor import Tensor
-
-__all__ = ["clip_grad_norm_"]
 
 
 @op
