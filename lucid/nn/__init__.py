@@ -19,7 +19,7 @@ from lucid.nn._activations import (
 from lucid.nn._attention import MultiheadAttention
 from lucid.nn._cells import GRUCell, LSTMCell, RNNCell
 from lucid.nn._containers import ModuleDict, ModuleList, Sequential
-from lucid.nn._convolution import Conv1d, Conv2d
+from lucid.nn._convolution import Conv1d, Conv2d, ConvTranspose1d, ConvTranspose2d
 from lucid.nn._dropout import Dropout
 from lucid.nn._embedding import Embedding
 from lucid.nn._linear import Flatten, Identity, Linear, Unflatten
@@ -48,6 +48,7 @@ from lucid.nn._pooling import (
     MaxPool2d,
 )
 from lucid.nn._recurrent import GRU, LSTM, RNN
+from lucid.nn._resizing import Upsample
 from lucid.nn._transformer import TransformerEncoderLayer
 
 __all__ = [
@@ -68,6 +69,8 @@ __all__ = [
     "BatchNorm2d",
     "Conv1d",
     "Conv2d",
+    "ConvTranspose1d",
+    "ConvTranspose2d",
     "CrossEntropyLoss",
     "Dropout",
     "Embedding",
@@ -106,6 +109,7 @@ __all__ = [
     "Tanh",
     "TransformerEncoderLayer",
     "Unflatten",
+    "Upsample",
     "functional",
     "init",
     "utils",

@@ -32,17 +32,23 @@ class Layer(Module):
 
 
 class Affine(Layer):
-    """A layer with a weight of shape `(outputs, ...)` and perhaps a bias for each output."""
+    """A layer with a weight, by default of shape `(outputs, ...)`, and perhaps a bias."""
 
     weight: Parameter
     bias: Parameter | None
 
     def __init__(
-        self, shape: Shape, bias: bool, device: DeviceLike | None, dtype: DTypeLike | None
+        self,
+        shape: Shape,
+        bias: bool,
+        device: DeviceLike | None,
+        dtype: DTypeLike | None,
+        outputs: int | None = None,
     ) -> None:
         super().__init__()
         self.weight = new_parameter(shape, device, dtype)
-        self.register_parameter("bias", new_parameter(shape[0], device, dtype) if bias else None)
+        outputs = shape[0] if outputs is None else outputs
+        self.register_parameter("bias", new_parameter(outputs, device, dtype) if bias else None)
 
     def reset_parameters(self) -> None:
         """Draw the weight and the bias uniformly from within `1 / sqrt(fan_in)` of zero."""

@@ -40,6 +40,18 @@ CASES = [
     fails("conv2d", IMAGES, T(3, 4, 1, 1), padding=10**8, error=MemoryError),
     fails("conv2d", T(6, 5), T(3, 4, 1, 1), match="height, width"),
     fails("conv2d", IMAGES, T(3, 4, 1, 1, dtype="float16"), error=TypeError),
+    conv("conv_transpose1d", T(2, 4, 7), T(4, 3, 3), T(3)),
+    conv("conv_transpose1d", T(4, 2), T(4, 3, 5), T(6), 3, 1, 2, 2, 2),
+    conv("conv_transpose2d", IMAGES, T(4, 3, 4, 4), T(3), 2, 1),
+    conv("conv_transpose2d", IMAGES, T(4, 1, 2, 3), None, (3, 1), (0, 2), 1, 4, (1, 2)),
+    conv("conv_transpose2d", T(4, 1, 1), T(4, 3, 4, 4)),
+    conv("conv_transpose2d", T(0, 4, 2, 2), T(4, 3, 2, 2), T(3), 2),
+    fails("conv_transpose2d", IMAGES, T(3, 4, 1, 1), match="first of size 4"),
+    fails("conv_transpose2d", IMAGES, T(4, 3, 1, 1), groups=3, match="divide"),
+    fails("conv_transpose2d", IMAGES, T(4, 3, 1, 1), T(4), match="bias"),
+    fails("conv_transpose2d", IMAGES, T(4, 3, 1, 1), output_padding=1, match="less than"),
+    fails("conv_transpose2d", IMAGES, T(4, 3, 1, 1), padding=3, match="no result"),
+    fails("conv_transpose2d", IMAGES, T(4, 3, 1, 1), stride=10**6, error=MemoryError),
     case("pad", T(2, 3, 4), (1, 2, 0, 1), value=1).using(dtypes=EVERY),
     case("pad", T(2, 3, 4), (-1, 2, 1, -3, 0, 1), value=0.1),
     case("pad", T(3), ()),
@@ -74,6 +86,22 @@ def test_any_geometry_matches(device, data):
     depth = small(2)
     x, weight = T(small(2), depth * groups, *sizes), T(small(2) * groups, depth, *window)
     row = conv(f"conv{rank}d", x, weight, None, stride, padding, dilation, groups)
+    row.using(dtypes=WIDE_FLOATS, variants=()).check(device)
+
+
+@settings(max_examples=40)
+@given(st.data())
+def test_any_transposed_geometry_matches(device, data):
+    def small(high, low=1):
+        return data.draw(st.integers(low, high))
+
+    rank, groups = small(2), small(3)
+    window, stride, dilation, sizes = ([small(3) for _ in range(rank)] for _ in range(4))
+    padding = [small((size - 1) // 2, 0) for size in window]
+    extra = [small(step - 1, 0) for step in stride]
+    channels = small(2) * groups
+    x, weight = T(small(2), channels, *sizes), T(channels, small(2), *window)
+    row = conv(f"conv_transpose{rank}d", x, weight, None, stride, padding, extra, groups, dilation)
     row.using(dtypes=WIDE_FLOATS, variants=()).check(device)
 
 

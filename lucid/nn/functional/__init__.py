@@ -41,6 +41,8 @@ from lucid.nn.functional._pooling import (
     max_pool1d,
     max_pool2d,
 )
+from lucid.nn.functional._resizing import interpolate
+from lucid.nn.functional._transposed import conv_transpose1d, conv_transpose2d
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -54,12 +56,15 @@ __all__ = [
     "binary_cross_entropy_with_logits",
     "conv1d",
     "conv2d",
+    "conv_transpose1d",
+    "conv_transpose2d",
     "cross_entropy",
     "dropout",
     "elu",
     "embedding",
     "gelu",
     "huber_loss",
+    "interpolate",
     "kl_div",
     "l1_loss",
     "layer_norm",

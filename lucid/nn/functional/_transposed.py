@@ -1,0 +1,119 @@
+"""Transposed convolutions: each input element adds a scaled copy of the filters to the result."""
+
+from __future__ import annotations
+
+import math
+
+from lucid._core.args import Size
+from lucid._core.casting import cast
+from lucid._core.entry import op
+from lucid._core.errors import InvalidArgument
+from lucid._core.tensor import Tensor
+from lucid._ops.products import check_same_dtype
+from lucid.nn.functional._arguments import check_shape_of, per_axis, present, spatial_axes, wide
+from lucid.nn.functional._convolution import check_groups
+
+
+@op
+def conv_transpose1d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Size = 1,
+    padding: Size = 0,
+    output_padding: Size = 0,
+    groups: int = 1,
+    dilation: Size = 1,
+) -> Tensor:
+    """Like `conv_transpose2d`, for an input of shape `(batch, channels, length)`."""
+    return _spread(1, input, weight, bias, stride, padding, output_padding, groups, dilation)
+
+
+@op
+def conv_transpose2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Size = 1,
+    padding: Size = 0,
+    output_padding: Size = 0,
+    groups: int = 1,
+    dilation: Size = 1,
+) -> Tensor:
+    """Apply the transpose of `conv2d` with the same settings, which enlarges images by `stride`.
+
+    Args:
+        input: Of shape `(batch, channels, height, width)`. The batch may be left out.
+        weight: Of shape `(channels, out_channels / groups, height, width)`.
+        bias: One number for each output channel.
+        stride: The step between the copies of a filter.
+        padding: How much to cut from each side of the result.
+        output_padding: How much to add to its far side. It is less than the stride or dilation.
+        groups: The number of independent runs of channels.
+        dilation: The step between a filter's elements.
+    """
+    return _spread(2, input, weight, bias, stride, padding, output_padding, groups, dilation)
+
+
+def transposed_size(size: int, window: int, step: int, margin: int, gap: int) -> int:
+    """Return the size of the result along one dimension, without `output_padding`."""
+    return (size - 1) * step + (window - 1) * gap + 1 - 2 * margin
+
+
+def _spread(
+    rank: int,
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Size,
+    padding: Size,
+    output_padding: Size,
+    groups: int,
+    dilation: Size,
+) -> Tensor:
+    batched = spatial_axes(input, rank).start == 2
+    check_same_dtype(input, weight, *present(bias))
+    x = wide(input if batched else input.unsqueeze(0))
+    batch, channels, *sizes = x.shape
+    if weight.ndim != rank + 2 or 0 in weight.shape or weight.shape[0] != channels:
+        raise InvalidArgument(
+            f"an input of shape {input.shape} needs a non-empty weight with {rank + 2} "
+            f"dimensions, the first of size {channels}, got shape {weight.shape}"
+        )
+    filters, window = weight.shape[1] * groups, weight.shape[2:]
+    check_groups(groups, channels, filters)
+    check_shape_of("bias", bias, (filters,))
+    steps, gaps = per_axis(stride, rank, "stride", 1), per_axis(dilation, rank, "dilation", 1)
+    margins = per_axis(padding, rank, "padding", 0)
+    extras = per_axis(output_padding, rank, "output_padding", 0)
+    if any(extra >= max(each) for extra, *each in zip(extras, steps, gaps, strict=True)):
+        raise InvalidArgument(
+            f"output_padding must be less than the stride {steps} or the dilation {gaps}, "
+            f"got {extras}"
+        )
+    least = map(transposed_size, sizes, window, steps, margins, gaps)
+    lengths = [size + extra for size, extra in zip(least, extras, strict=True)]
+    if min(*sizes, *lengths) < 1:
+        raise InvalidArgument(f"shape {input.shape} with padding {margins} leaves no result")
+    depth = channels // groups
+    rows = wide(weight).reshape(groups, depth, -1).transpose(1, 2)
+    copies = rows @ x.reshape(batch, groups, depth, math.prod(sizes))
+    result = copies.reshape(batch, filters, *window, *sizes)
+    for step, gap, margin, length in zip(steps, gaps, margins, lengths, strict=True):
+        # The next input dimension is always `rank` from the end, and its result goes last.
+        paired = result.movedim((2, -rank), (-2, -1))
+        result = _overlap_add(paired, gap, step, length + 2 * margin).narrow(-1, margin, length)
+    if bias is not None:
+        result = result + bias.reshape(filters, *[1] * rank)
+    return cast(result if batched else result.squeeze(0), input.dtype).contiguous()
+
+
+def _overlap_add(x: Tensor, row_step: int, column_step: int, length: int) -> Tensor:
+    """Add each `x[..., i, j]` into position `i * row_step + j * column_step` of a new last axis."""
+    if x.shape[-2] > x.shape[-1]:  # loop over the shorter of the two
+        return _overlap_add(x.transpose(-2, -1), column_step, row_step, length)
+    total, span = x.new_zeros((*x.shape[:-2], length)), (x.shape[-1] - 1) * column_step + 1
+    for number, row in enumerate(x.unbind(-2)):
+        start = number * row_step
+        total[..., start : start + span : column_step] += row
+    return total
