@@ -49,7 +49,13 @@ from lucid.nn._pooling import (
 )
 from lucid.nn._recurrent import GRU, LSTM, RNN
 from lucid.nn._resizing import Upsample
-from lucid.nn._transformer import TransformerEncoderLayer
+from lucid.nn._transformer import (
+    Transformer,
+    TransformerDecoder,
+    TransformerDecoderLayer,
+    TransformerEncoder,
+    TransformerEncoderLayer,
+)
 
 __all__ = [
     "ELU",
@@ -107,6 +113,10 @@ __all__ = [
     "Softmax",
     "Softplus",
     "Tanh",
+    "Transformer",
+    "TransformerDecoder",
+    "TransformerDecoderLayer",
+    "TransformerEncoder",
     "TransformerEncoderLayer",
     "Unflatten",
     "Upsample",

@@ -1,14 +1,21 @@
-"""The transformer layer."""
+"""Transformer layers, and stacks of them."""
 
 from __future__ import annotations
 
+import copy
+import math
 from collections.abc import Callable
+from typing import Any, ClassVar
 
+from lucid._core.args import as_int
 from lucid._core.devices import DeviceLike
 from lucid._core.dtypes import DTypeLike
+from lucid._core.errors import InvalidArgument
+from lucid._ops.creation import full
 from lucid._tensor import Tensor
-from lucid.nn import functional as F
+from lucid.nn import functional as F, init
 from lucid.nn._attention import MultiheadAttention
+from lucid.nn._containers import ModuleList
 from lucid.nn._dropout import Dropout
 from lucid.nn._linear import Linear
 from lucid.nn._module import Module
@@ -16,12 +23,8 @@ from lucid.nn._normalisation import LayerNorm
 from lucid.nn.functional._arguments import check_choice
 
 
-class TransformerEncoderLayer(Module):
-    """Self-attention and then a two-layer network, each with a residual connection and a norm.
-
-    `activation` is `"relu"`, `"gelu"` or a function. With `norm_first`, each norm comes before
-    its block instead of after the residual sum.
-    """
+class _Block(Module):
+    _attentions: ClassVar[tuple[str, ...]]
 
     def __init__(
         self,
@@ -38,19 +41,56 @@ class TransformerEncoderLayer(Module):
         dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__()
-        self.self_attn = MultiheadAttention(
-            d_model, nhead, dropout, bias, batch_first=batch_first, device=device, dtype=dtype
-        )
+        for name in self._attentions:
+            attention = MultiheadAttention(
+                d_model, nhead, dropout, bias, batch_first=batch_first, device=device, dtype=dtype
+            )
+            self.add_module(name, attention)
         self.linear1 = Linear(d_model, dim_feedforward, bias, device, dtype)
         self.dropout = Dropout(dropout)
         self.linear2 = Linear(dim_feedforward, d_model, bias, device, dtype)
         self.norm_first = norm_first
-        self.norm1 = LayerNorm(d_model, layer_norm_eps, True, bias, device, dtype)
-        self.norm2 = LayerNorm(d_model, layer_norm_eps, True, bias, device, dtype)
-        self.dropout1, self.dropout2 = Dropout(dropout), Dropout(dropout)
+        numbers = range(1, len(self._attentions) + 2)
+        for number in numbers:
+            norm = LayerNorm(d_model, layer_norm_eps, True, bias, device, dtype)
+            self.add_module(f"norm{number}", norm)
+        for number in numbers:
+            self.add_module(f"dropout{number}", Dropout(dropout))
         if not callable(activation):
             check_choice("activation", activation, ("relu", "gelu"))
         self.activation = activation if callable(activation) else getattr(F, activation)
+
+    def _residuals(self, x: Tensor, *attentions: Callable[[Tensor], Tensor]) -> Tensor:
+        """Add each attention's result in turn, and then the two-layer network's."""
+        for number, block in enumerate((*attentions, self._feed_forward), 1):
+            norm, dropout = getattr(self, f"norm{number}"), getattr(self, f"dropout{number}")
+            x = x + dropout(block(norm(x))) if self.norm_first else norm(x + dropout(block(x)))
+        return x
+
+    def _feed_forward(self, x: Tensor) -> Any:
+        return self.linear2(self.dropout(self.activation(self.linear1(x))))
+
+
+def _attend(
+    attention: Module,
+    x: Tensor,
+    keys: Tensor,
+    mask: Tensor | None,
+    padding: Tensor | None,
+    is_causal: bool,
+) -> Any:
+    masks = {"attn_mask": mask, "key_padding_mask": padding}
+    return attention(x, keys, keys, need_weights=False, is_causal=is_causal, **masks)[0]
+
+
+class TransformerEncoderLayer(_Block):
+    """Self-attention and then a two-layer network, each with a residual connection and a norm.
+
+    `activation` is `"relu"`, `"gelu"` or a function. With `norm_first`, each norm comes before
+    its block instead of after the residual sum.
+    """
+
+    _attentions = ("self_attn",)
 
     def forward(
         self,
@@ -60,17 +100,181 @@ class TransformerEncoderLayer(Module):
         is_causal: bool = False,
     ) -> Tensor:
         """Return a tensor shaped like `src`. The masks are those of `MultiheadAttention`."""
+        masks = src_mask, src_key_padding_mask, is_causal
+        return self._residuals(src, lambda x: _attend(self.self_attn, x, x, *masks))
 
-        def attention(x: Tensor) -> Tensor:
-            masks = {"attn_mask": src_mask, "key_padding_mask": src_key_padding_mask}
-            attended, _ = self.self_attn(x, x, x, need_weights=False, is_causal=is_causal, **masks)
-            return self.dropout1(attended)  # type: ignore[no-any-return]
 
-        x = src
-        for block, norm in ((attention, self.norm1), (self._feed_forward, self.norm2)):
-            x = x + block(norm(x)) if self.norm_first else norm(x + block(x))
-        return x
+class TransformerDecoderLayer(_Block):
+    """Like `TransformerEncoderLayer`, with attention to an encoder's result as a middle block."""
 
-    def _feed_forward(self, x: Tensor) -> Tensor:
-        hidden = self.dropout(self.activation(self.linear1(x)))
-        return self.dropout2(self.linear2(hidden))  # type: ignore[no-any-return]
+    _attentions = ("self_attn", "multihead_attn")
+
+    def forward(
+        self,
+        tgt: Tensor,
+        memory: Tensor,
+        tgt_mask: Tensor | None = None,
+        memory_mask: Tensor | None = None,
+        tgt_key_padding_mask: Tensor | None = None,
+        memory_key_padding_mask: Tensor | None = None,
+        tgt_is_causal: bool = False,
+        memory_is_causal: bool = False,
+    ) -> Tensor:
+        """Return a tensor shaped like `tgt`. The masks are those of `MultiheadAttention`."""
+        own = tgt_mask, tgt_key_padding_mask, tgt_is_causal
+        other = memory_mask, memory_key_padding_mask, memory_is_causal
+        return self._residuals(
+            tgt,
+            lambda x: _attend(self.self_attn, x, x, *own),
+            lambda x: _attend(self.multihead_attn, x, memory, *other),
+        )
+
+
+class _Stack(Module):
+    def __init__(self, layer: Module, num_layers: int, norm: Module | None) -> None:
+        super().__init__()
+        if as_int(num_layers, "num_layers") < 0:
+            raise InvalidArgument(f"num_layers must not be negative, got {num_layers}")
+        self.layers = ModuleList(copy.deepcopy(layer) for _ in range(num_layers))
+        self.num_layers, self.norm = num_layers, norm
+
+    def _run(self, x: Tensor, *args: Tensor, **kwargs: Any) -> Tensor:
+        for layer in self.layers:
+            x = layer(x, *args, **kwargs)
+        return x if self.norm is None else self.norm(x)
+
+
+class TransformerEncoder(_Stack):
+    """Run `num_layers` copies of a layer, which start with its weights, and then perhaps `norm`.
+
+    `enable_nested_tensor` and `mask_check` have no effect.
+    """
+
+    def __init__(
+        self,
+        encoder_layer: Module,
+        num_layers: int,
+        norm: Module | None = None,
+        enable_nested_tensor: bool = True,
+        mask_check: bool = True,
+    ) -> None:
+        super().__init__(encoder_layer, num_layers, norm)
+
+    def forward(
+        self,
+        src: Tensor,
+        mask: Tensor | None = None,
+        src_key_padding_mask: Tensor | None = None,
+        is_causal: bool | None = None,
+    ) -> Tensor:
+        """Return a tensor shaped like `src`. Every layer gets the masks."""
+        return self._run(
+            src, src_mask=mask, src_key_padding_mask=src_key_padding_mask, is_causal=bool(is_causal)
+        )
+
+
+class TransformerDecoder(_Stack):
+    """Like `TransformerEncoder`, for a `TransformerDecoderLayer`."""
+
+    def __init__(self, decoder_layer: Module, num_layers: int, norm: Module | None = None) -> None:
+        super().__init__(decoder_layer, num_layers, norm)
+
+    def forward(
+        self,
+        tgt: Tensor,
+        memory: Tensor,
+        tgt_mask: Tensor | None = None,
+        memory_mask: Tensor | None = None,
+        tgt_key_padding_mask: Tensor | None = None,
+        memory_key_padding_mask: Tensor | None = None,
+        tgt_is_causal: bool | None = None,
+        memory_is_causal: bool = False,
+    ) -> Tensor:
+        """Return a tensor shaped like `tgt`. Every layer gets the memory and the masks."""
+        return self._run(
+            tgt,
+            memory,
+            tgt_mask=tgt_mask,
+            memory_mask=memory_mask,
+            tgt_key_padding_mask=tgt_key_padding_mask,
+            memory_key_padding_mask=memory_key_padding_mask,
+            tgt_is_causal=bool(tgt_is_causal),
+            memory_is_causal=memory_is_causal,
+        )
+
+
+class Transformer(Module):
+    """An encoder and a decoder that attends to it. Matrices start from `init.xavier_uniform_`."""
+
+    def __init__(
+        self,
+        d_model: int = 512,
+        nhead: int = 8,
+        num_encoder_layers: int = 6,
+        num_decoder_layers: int = 6,
+        dim_feedforward: int = 2048,
+        dropout: float = 0.1,
+        activation: str | Callable[[Tensor], Tensor] = F.relu,
+        custom_encoder: Module | None = None,
+        custom_decoder: Module | None = None,
+        layer_norm_eps: float = 1e-5,
+        batch_first: bool = False,
+        norm_first: bool = False,
+        bias: bool = True,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        super().__init__()
+
+        def built(stack: type[_Stack], block: type[_Block], depth: int) -> Module:
+            settings = dropout, activation, layer_norm_eps, batch_first, norm_first, bias
+            layer = block(d_model, nhead, dim_feedforward, *settings, device, dtype)
+            return stack(
+                layer, depth, LayerNorm(d_model, layer_norm_eps, True, bias, device, dtype)
+            )
+
+        if custom_encoder is None:
+            custom_encoder = built(TransformerEncoder, TransformerEncoderLayer, num_encoder_layers)
+        if custom_decoder is None:
+            custom_decoder = built(TransformerDecoder, TransformerDecoderLayer, num_decoder_layers)
+        self.encoder, self.decoder = custom_encoder, custom_decoder
+        self.d_model, self.nhead, self.batch_first = d_model, nhead, batch_first
+        for parameter in self.parameters():
+            if parameter.ndim > 1:
+                init.xavier_uniform_(parameter)
+
+    def forward(
+        self,
+        src: Tensor,
+        tgt: Tensor,
+        src_mask: Tensor | None = None,
+        tgt_mask: Tensor | None = None,
+        memory_mask: Tensor | None = None,
+        src_key_padding_mask: Tensor | None = None,
+        tgt_key_padding_mask: Tensor | None = None,
+        memory_key_padding_mask: Tensor | None = None,
+        src_is_causal: bool | None = None,
+        tgt_is_causal: bool | None = None,
+        memory_is_causal: bool = False,
+    ) -> Any:
+        """Encode `src`, and return the decoding of `tgt`, which has its shape."""
+        memory = self.encoder(
+            src, mask=src_mask, src_key_padding_mask=src_key_padding_mask, is_causal=src_is_causal
+        )
+        return self.decoder(
+            tgt,
+            memory,
+            tgt_mask=tgt_mask,
+            memory_mask=memory_mask,
+            tgt_key_padding_mask=tgt_key_padding_mask,
+            memory_key_padding_mask=memory_key_padding_mask,
+            tgt_is_causal=tgt_is_causal,
+            memory_is_causal=memory_is_causal,
+        )
+
+    @staticmethod
+    def generate_square_subsequent_mask(
+        sz: int, device: DeviceLike | None = None, dtype: DTypeLike | None = None
+    ) -> Tensor:
+        """Return the floating mask that hides from each of `sz` positions those that follow it."""
+        return full((sz, sz), -math.inf, device=device, dtype=dtype).triu(1)

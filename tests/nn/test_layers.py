@@ -35,7 +35,8 @@ class Row:
 
     def build(self, xp):
         kwargs = {name: tensor_of(xp, value) for name, value in self.kwargs.items()}
-        return getattr(xp.nn, self.name)(*self.args, **kwargs)
+        args = [each.build(xp) if isinstance(each, Row) else each for each in self.args]
+        return getattr(xp.nn, self.name)(*args, **kwargs)
 
     def run(self, xp, layer):
         """Return the results, and the gradients of the inputs and parameters."""
@@ -110,6 +111,18 @@ LAYERS = [
     Row("TransformerEncoderLayer", 8, 2, 16, 0.0).on(SEQUENCES, FUTURE, is_causal=True),
     Row("TransformerEncoderLayer", 8, 2, 16, 0.0, "gelu", 0.1, True, True, False).on(
         T(2, 4, 8), src_key_padding_mask=PADDING
+    ),
+    Row("TransformerDecoderLayer", 8, 2, 16, 0.0, norm_first=True).on(
+        SEQUENCES, MEMORY, FUTURE, memory_key_padding_mask=PADDING, tgt_is_causal=True
+    ),
+    Row("TransformerEncoder", Row("TransformerEncoderLayer", 8, 2, 16, 0.0), 2, None, False).on(
+        MEMORY, T(4, 4), T(2, 4)
+    ),
+    Row(
+        "TransformerDecoder", Row("TransformerDecoderLayer", 8, 2, 16, 0.0), 2, Row("LayerNorm", 8)
+    ).on(SEQUENCES, MEMORY, T(3, 3), T(3, 4), T(2, 3), T(2, 4)),
+    Row("Transformer", 8, 2, 1, 2, 16, 0.0, "gelu", batch_first=True).on(
+        T(2, 4, 8), T(2, 3, 8), T(4, 4), T(3, 3), T(3, 4), T(2, 4), T(2, 3), T(2, 4)
     ),
     Row("RNN", 8, 3, 2, "tanh", False, True).on(SEQUENCES),
     Row("GRU", 8, 3, bidirectional=True).on(SEQUENCES, T(2, 2, 3)),
@@ -188,6 +201,7 @@ def test_every_layer_is_compared_and_takes_pytorchs_arguments():
         Row("GRUCell", 5, 500),
         Row("MultiheadAttention", 1024, 2, add_bias_kv=True, kdim=16, vdim=8),
         Row("TransformerEncoderLayer", 1024, 2, 1024),
+        Row("Transformer", 1024, 2, 1, 0, 1024, batch_first=True),
     ],
     ids=repr,
 )
@@ -242,6 +256,11 @@ def test_a_fully_padded_sequence_gives_no_nan(device):
 def test_is_causal_needs_no_mask(device):
     layer, x = nn.TransformerEncoderLayer(8, 2, 16).eval(), tensor_of(lucid, SEQUENCES)
     lucid.testing.assert_close(layer(x, is_causal=True), layer(x, tensor_of(lucid, FUTURE)))
+
+
+def test_the_subsequent_mask_is_pytorchs(device):
+    masks = [xp.nn.Transformer.generate_square_subsequent_mask(3) for xp in (lucid, peer("torch"))]
+    assert_matches(*masks, 0)
 
 
 def test_pretrained_embeddings_are_frozen(device):
