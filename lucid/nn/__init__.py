@@ -20,7 +20,7 @@ from lucid.nn._attention import MultiheadAttention
 from lucid.nn._cells import GRUCell, LSTMCell, RNNCell
 from lucid.nn._containers import ModuleDict, ModuleList, Sequential
 from lucid.nn._convolution import Conv1d, Conv2d, ConvTranspose1d, ConvTranspose2d
-from lucid.nn._dropout import Dropout
+from lucid.nn._dropout import Dropout, Dropout2d
 from lucid.nn._embedding import Embedding
 from lucid.nn._linear import Flatten, Identity, Linear, Unflatten
 from lucid.nn._losses import (
@@ -35,7 +35,7 @@ from lucid.nn._losses import (
     SmoothL1Loss,
 )
 from lucid.nn._module import Module
-from lucid.nn._normalisation import BatchNorm1d, BatchNorm2d, LayerNorm, RMSNorm
+from lucid.nn._normalisation import BatchNorm1d, BatchNorm2d, GroupNorm, LayerNorm, RMSNorm
 from lucid.nn._parameter import Parameter
 from lucid.nn._pooling import (
     AdaptiveAvgPool1d,
@@ -79,9 +79,11 @@ __all__ = [
     "ConvTranspose2d",
     "CrossEntropyLoss",
     "Dropout",
+    "Dropout2d",
     "Embedding",
     "Flatten",
     "GRUCell",
+    "GroupNorm",
     "HuberLoss",
     "Identity",
     "KLDivLoss",

@@ -15,6 +15,7 @@ from lucid._tensor import Tensor
 from lucid.nn import functional as F, init
 from lucid.nn._layer import Layer
 from lucid.nn._parameter import Parameter, new_parameter
+from lucid.nn.functional._normalisation import check_group_count
 
 
 class _Norm(Layer):
@@ -75,6 +76,32 @@ class RMSNorm(_Norm):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.rms_norm(input, self.normalized_shape, self.weight, self.eps)
+
+
+class GroupNorm(_Norm):
+    """Standardise each sample's groups of channels, then scale and shift each channel."""
+
+    bias: Parameter | None
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        check_group_count(num_groups, num_channels)
+        super().__init__(num_channels, device, dtype, weight=affine, bias=affine and bias)
+        self.num_groups, self.num_channels = num_groups, num_channels
+        self.eps, self.affine = eps, affine
+        self.reset_parameters()
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
 
 
 class _BatchNorm(_Norm):

@@ -10,9 +10,12 @@ from lucid._core.context import GradMode
 from lucid._core.entry import op
 from lucid._core.errors import InvalidArgument
 from lucid._core.generator import Generator
+from lucid._core.promotion import widened
+from lucid._ops.assignment import where
 from lucid._ops.axes import fractional
 from lucid._ops.creation import eye
-from lucid._ops.random import rand
+from lucid._ops.linalg.orthogonal import qr
+from lucid._ops.random import rand, randn
 from lucid._tensor import Tensor
 
 __all__ = [
@@ -23,6 +26,7 @@ __all__ = [
     "kaiming_uniform_",
     "normal_",
     "ones_",
+    "orthogonal_",
     "trunc_normal_",
     "uniform_",
     "xavier_normal_",
@@ -159,6 +163,23 @@ def kaiming_normal_(
 ) -> Tensor:
     """Draw normally, with the variance of `kaiming_uniform_`."""
     return normal_(tensor, 0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
+
+
+@op
+@_no_grad
+def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
+    """Draw orthonormal rows, or columns if there are fewer of those, and multiply by `gain`.
+
+    The dimensions after the first count as one.
+    """
+    if tensor.ndim < 2:
+        raise InvalidArgument(f"expected at least two dimensions, got shape {tensor.shape}")
+    dtype = widened(fractional(tensor.dtype, or_complex=False))
+    rows, columns = tensor.shape[0], math.prod(tensor.shape[1:])
+    tall = max(rows, columns), min(rows, columns)
+    q, r = qr(randn(tall, generator=generator, dtype=dtype, device=tensor.device))
+    q = where(r.diagonal() < 0, -q, q) * gain  # the signs that QR picks would bias the draw
+    return tensor.copy_((q.t() if rows < columns else q).reshape(tensor.shape))
 
 
 def _fans(tensor: Tensor) -> dict[str, int]:

@@ -35,6 +35,9 @@ CASES = [
     fails("gelu", T(3), "erf", match="'tanh'"),
     fails("gelu", T(3, dtype="int64"), error=TypeError, match="float"),
     fails("softplus", T(3), 0, match="beta"),
+    case("dropout2d", T(2, 3, 2, 2), 1.0).using(variants=("strided", "empty first")),
+    case("dropout2d", T(2, 3, 2, 2), training=False).using(variants=()),
+    fails("dropout2d", T(3), match="batch, channels"),
     fails("dropout", T(3), 1.5, match="from 0 to 1"),
     fails("dropout", T(3), nan, False, match="from 0 to 1"),
 ]
@@ -65,3 +68,12 @@ def test_dropout_drops_its_share_and_rescales_the_rest(dtype, device):
     assert not F.dropout(x, 0.2).equal(y)
     lucid.manual_seed(0)
     assert F.dropout(x, 0.2).equal(y)
+
+
+def test_dropout2d_drops_whole_channels(device):
+    x = lucid.ones(50, 40, 2, 3, requires_grad=True)
+    result = F.dropout2d(x, 0.75)
+    result.sum().backward()
+    assert result.amin((2, 3)).equal(result.amax((2, 3))) and x.grad.equal(result)
+    assert result.unique().tolist() == [0, 4]
+    assert result.mean().item() == pytest.approx(1, abs=0.15)

@@ -14,6 +14,7 @@ CASES = [
     ],
     Fails("nn.init.calculate_gain", "swish", match="relu"),
     Fails("nn.init.xavier_uniform_", T(3), match="two dimensions"),
+    Fails("nn.init.orthogonal_", T(3), match="two dimensions"),
     Fails("nn.init.kaiming_normal_", T(3, 3), mode="fan", match="fan_in"),
     Fails("nn.init.trunc_normal_", T(3), a=1, b=0, match="a < b"),
     Fails("nn.init.trunc_normal_", T(3), a=30, b=31, match="standard deviations"),
@@ -31,6 +32,7 @@ test_table = table_test(CASES)
         ("trunc_normal_", (0, 0.02)),
         ("trunc_normal_", (0, 1, 3, 4)),
         ("xavier_uniform_", (2,)),
+        ("orthogonal_", (2,)),
         ("xavier_normal_", (2,)),
         ("kaiming_uniform_", (0.5,)),
         ("kaiming_normal_", (0, "fan_out", "tanh")),
@@ -48,3 +50,15 @@ def test_draws_have_pytorchs_distribution(name, args, device):
         for _ in range(2)
     ]
     assert lucid.equal(*twins)
+
+
+@pytest.mark.parametrize("shape", [(5, 3), (3, 5), (4, 2, 2), (0, 3)])
+def test_orthogonal_gives_orthonormal_vectors(shape, device):
+    matrix = nn.init.orthogonal_(nn.Parameter(lucid.empty(shape)), 3).detach().flatten(1)
+    products = matrix @ matrix.T if len(matrix) < matrix.shape[1] else matrix.T @ matrix
+    lucid.testing.assert_close(products, 9 * lucid.eye(min(matrix.shape)))
+
+
+def test_orthogonal_favours_no_sign():
+    diagonal = nn.init.orthogonal_(lucid.empty(400, 400)).diagonal()
+    assert 160 < (diagonal > 0).sum() < 240

@@ -67,6 +67,7 @@ LAYERS = [
     Row("Softmax", 0).on(ROWS),
     Row("LogSoftmax", dim=1).on(ROWS),
     Row("Dropout", 1.0).on(ROWS),
+    Row("Dropout2d", 1.0).on(IMAGES),
     Row("Identity", 3, unused=True).on(ROWS),
     Row("Flatten").on(IMAGES),
     Row("Unflatten", 1, (2, 2)).on(IMAGES),
@@ -96,6 +97,8 @@ LAYERS = [
     Row("LayerNorm", 4).on(ROWS),
     Row("LayerNorm", (6, 5), 0.1, bias=False).on(IMAGES),
     Row("LayerNorm", 4, elementwise_affine=False).on(ROWS),
+    Row("GroupNorm", 2, 4).on(IMAGES),
+    Row("GroupNorm", 4, 4, 0.1, False).on(SIGNALS),
     Row("RMSNorm", 4, 0.1).on(ROWS),
     Row("MultiheadAttention", 8, 2).on(SEQUENCES, SEQUENCES, SEQUENCES, attn_mask=FUTURE),
     Row("MultiheadAttention", 8, 4, bias=False).on(

@@ -4,14 +4,14 @@ import pytest
 
 import lucid
 from lucid.nn.utils import clip_grad_norm_
-from tests.support.table import FLOATS, Case, T, table_test
+from tests.support.table import FLOATS, Case, Fails, T, table_test
 
 
-def clipped(xp, grads, *args):
+def clipped(xp, grads, *args, by="norm"):
     parameters = [xp.zeros_like(grad) for grad in grads]
     for parameter, grad in zip(parameters, grads, strict=True):
         parameter.grad = grad.clone()
-    total = xp.nn.utils.clip_grad_norm_(iter([*parameters, xp.ones(2)]), *args)
+    total = getattr(xp.nn.utils, f"clip_grad_{by}_")(iter([*parameters, xp.ones(2)]), *args)
     return total, [parameter.grad for parameter in parameters]
 
 
@@ -21,6 +21,13 @@ CASES = [
     )
     for args in ([1.0], [100], [inf], [0.5, 1], [0.5, inf], [0.5, "inf"], [2, 3.0])
 ]
+CASES += [
+    Case("nn.utils.clip_grad_value_", [T(3, 4), T()], limit, by="value").using(
+        call=clipped, dtypes=FLOATS, grad=0
+    )
+    for limit in (0, 1.5, inf)
+]
+CASES += [Fails("nn.utils.clip_grad_value_", T(2), -1, match="negative")]
 
 test_table = table_test(CASES)
 

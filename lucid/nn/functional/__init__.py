@@ -17,7 +17,7 @@ from lucid.nn.functional._activations import (
 from lucid.nn.functional._attention import scaled_dot_product_attention
 from lucid.nn.functional._classification import cross_entropy, nll_loss
 from lucid.nn.functional._convolution import conv1d, conv2d
-from lucid.nn.functional._dropout import dropout
+from lucid.nn.functional._dropout import dropout, dropout2d
 from lucid.nn.functional._embedding import embedding, one_hot
 from lucid.nn.functional._linear import linear
 from lucid.nn.functional._losses import (
@@ -29,7 +29,14 @@ from lucid.nn.functional._losses import (
     mse_loss,
     smooth_l1_loss,
 )
-from lucid.nn.functional._normalisation import batch_norm, layer_norm, normalize, rms_norm
+from lucid.nn.functional._normalisation import (
+    batch_norm,
+    cosine_similarity,
+    group_norm,
+    layer_norm,
+    normalize,
+    rms_norm,
+)
 from lucid.nn.functional._padding import pad
 from lucid.nn.functional._pooling import (
     adaptive_avg_pool1d,
@@ -58,11 +65,14 @@ __all__ = [
     "conv2d",
     "conv_transpose1d",
     "conv_transpose2d",
+    "cosine_similarity",
     "cross_entropy",
     "dropout",
+    "dropout2d",
     "elu",
     "embedding",
     "gelu",
+    "group_norm",
     "huber_loss",
     "interpolate",
     "kl_div",

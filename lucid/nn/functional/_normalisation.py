@@ -8,16 +8,17 @@ from functools import partial
 import mlx.core as mx
 
 from lucid._core import dtypes
-from lucid._core.args import Dims, Size, as_ints, as_real
+from lucid._core.args import Dims, Size, as_int, as_ints, as_real, broadcast_shapes, resolve_dim
 from lucid._core.casting import cast
 from lucid._core.context import GradMode
 from lucid._core.dispatch import apply, apply_many, mixed_devices_error
 from lucid._core.entry import op
 from lucid._core.errors import InvalidArgument
-from lucid._core.promotion import widened
+from lucid._core.promotion import common_dtype, widened
 from lucid._core.summation import accurate_sum, divided
 from lucid._core.tensor import Tensor
 from lucid._core.type_info import finfo
+from lucid._ops.axes import fractional
 from lucid._ops.linalg.norms import vector_norm
 from lucid.nn.functional._arguments import check_shape_of, on_gpu, present, wide
 
@@ -119,10 +120,56 @@ def batch_norm(
 
 
 @op
+def group_norm(
+    input: Tensor,
+    num_groups: int,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Give each sample's groups of channels mean 0 and variance 1; scale and shift each channel."""
+    x, eps = wide(input), _as_eps(eps)
+    if x.ndim < 2:
+        raise InvalidArgument(f"expected shape (batch, channels, ...), got {x.shape}")
+    batch, channels = x.shape[:2]
+    check_group_count(num_groups, channels)
+    check_shape_of("weight", weight, (channels,))
+    check_shape_of("bias", bias, (channels,))
+    grouped = x.reshape(batch, num_groups, math.prod(x.shape[1:]) // num_groups)
+    scores, upright = _standardise(grouped, (2,), eps)[0], (channels,) + (1,) * (x.ndim - 2)
+    scale, shift = (None if each is None else each.reshape(upright) for each in (weight, bias))
+    return cast(_affine(scores.reshape(x.shape), scale, shift), input.dtype)
+
+
+def check_group_count(num_groups: int, channels: int) -> None:
+    """Raise unless the channels divide into that many groups."""
+    if as_int(num_groups, "num_groups") < 1 or channels % num_groups:
+        raise InvalidArgument(
+            f"num_groups must be positive and divide the {channels} channels, got {num_groups}"
+        )
+
+
+@op
 def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) -> Tensor:
     """Divide by the `p`-norm along `dim`, or by `eps` where that is larger."""
     x = cast(input, widened(input.dtype))
     return cast(x / vector_norm(x, p, dim, keepdim=True).clamp_min(eps), input.dtype)
+
+
+@op
+def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
+    """Return the cosine of the angle between vectors along `dim`. No norm is below `eps`."""
+    dtype = fractional(common_dtype(x1, x2), or_complex=False)
+    shape, eps = broadcast_shapes(x1.shape, x2.shape), _as_eps(eps)
+    units = []
+    for each in (x1, x2):
+        x = cast(each, widened(dtype))
+        # Only `dim` is broadcast first, so comparing all pairs takes each norm once.
+        sizes = [1] * (len(shape) - x.ndim) + list(x.shape)
+        axis = resolve_dim(dim, len(shape))
+        sizes[axis : axis + 1] = shape[axis : axis + 1]
+        units.append(normalize(x.expand(sizes), 2.0, dim, eps))
+    return cast((units[0] * units[1]).sum(dim), dtype)
 
 
 def _as_eps(eps: float) -> float:

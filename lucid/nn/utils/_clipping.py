@@ -35,9 +35,7 @@ def clip_grad_norm_(
     """
     if not as_real(max_norm, "max_norm") >= 0:
         raise InvalidArgument(f"max_norm must not be negative, got {max_norm}")
-    listed = [parameters] if isinstance(parameters, Tensor) else list(parameters)
-    distinct = {id(each): each for each in (as_tensors(listed) if listed else ())}.values()
-    grads = [grad for each in distinct if (grad := each.grad) is not None and 0 not in grad.shape]
+    grads = _gradients(parameters)
     if not grads:
         return zeros(())
     order, device = float(norm_type), grads[0].device
@@ -50,6 +48,25 @@ def clip_grad_norm_(
         grad.mul_(factor.to(grad.device))
     dtype = common_dtype(*grads)
     return total if dtype.is_complex else total.to(dtype)
+
+
+@op
+@GradMode(False)
+def clip_grad_value_(
+    parameters: Tensor | Iterable[Tensor], clip_value: float, foreach: bool | None = None
+) -> None:
+    """Clamp each gradient, in place, to within `clip_value` of zero. `foreach` has no effect."""
+    if not (limit := as_real(clip_value, "clip_value")) >= 0:
+        raise InvalidArgument(f"clip_value must not be negative, got {clip_value}")
+    clamped = [(grad, grad.clamp(-limit, limit)) for grad in _gradients(parameters)]
+    for grad, new in clamped:
+        grad.copy_(new)
+
+
+def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
+    listed = [parameters] if isinstance(parameters, Tensor) else list(parameters)
+    distinct = {id(each): each for each in (as_tensors(listed) if listed else ())}.values()
+    return [grad for each in distinct if (grad := each.grad) is not None and 0 not in grad.shape]
 
 
 def _nonfinite_error(norm: float) -> InvalidArgument:
