@@ -1,5 +1,5 @@
-"""What PyTorch programs ask before they choose a device."""
+"""What PyTorch programs ask and set as they choose a device."""
 
-from lucid.backends import mps
+from lucid.backends import cudnn, mps
 
-__all__ = ["mps"]
+__all__ = ["cudnn", "mps"]

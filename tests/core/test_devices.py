@@ -99,3 +99,12 @@ def test_float64_crosses_to_metal_and_back_with_a_cast(device):
 
 def test_pytorchs_way_to_choose_a_device():
     assert (lucid.cuda.is_available(), lucid.backends.mps.is_available()) == (False, True)
+
+
+def test_pytorchs_seeding_lines_leave_the_draws_alone(monkeypatch):
+    state = lucid.get_rng_state()
+    lucid.cuda.manual_seed(1)
+    lucid.cuda.manual_seed_all(1)
+    monkeypatch.setattr(lucid.backends.cudnn, "deterministic", True)
+    monkeypatch.setattr(lucid.backends.cudnn, "benchmark", True)
+    assert lucid.get_rng_state().equal(state)
