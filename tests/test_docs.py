@@ -1,4 +1,5 @@
 import doctest
+import functools
 import inspect
 import re
 import runpy
@@ -43,6 +44,15 @@ def test_the_reference_has_every_top_level_name():
     named = set(re.findall(r"`(\w+)[`(]", (ROOT / "docs" / "reference" / "lucid.md").read_text()))
     public = {name for name, member in vars(lucid).items() if not inspect.ismodule(member)}
     assert {name for name in public - named if not name.startswith("_")} == set()
+
+
+def test_what_is_called_missing_is_missing():
+    table = (ROOT / "docs" / "differences.md").read_text().split("## What is missing")[1]
+    names = re.findall(r"`([\w.]+)`", "".join(re.findall(r"^\| (.*?) \|", table, re.M)))
+    assert names
+    for name in names:
+        *path, last = name.split(".")
+        assert not hasattr(functools.reduce(getattr, path, lucid), last), name
 
 
 def test_the_readme_links_lead_somewhere():

@@ -140,6 +140,19 @@ def test_a_sequence_is_run_lazily_and_batches_under_vmap(evaluations):
     lucid.testing.assert_close(lucid.vmap(lambda row: layer(row)[0])(x), output)
 
 
+def test_compile_packs_from_a_list_of_lengths_only(device, unfused):
+    layer, x = nn.GRU(3, 4), lucid.randn(3, 2, 3)
+
+    def final(lengths):
+        return layer(rnn.pack_padded_sequence(x, lengths, enforce_sorted=False))[1]
+
+    compiled = lucid.compile(final)
+    for lengths in ([3, 1], [2, 3], [3, 1]):
+        lucid.testing.assert_close(compiled(lengths), final(lengths))
+    with pytest.raises(lucid.TraceError):
+        compiled(lucid.tensor([3, 1]))
+
+
 def test_dropout_without_a_second_layer_warns():
     with pytest.warns(lucid.LucidWarning, match="num_layers=1"):
         nn.GRU(3, 4, dropout=0.5)
