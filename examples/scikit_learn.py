@@ -41,7 +41,7 @@ def main():
     print(f"accuracy {(predicted == y_test).float().mean():.3f}")
     mistakes = confusion - confusion.diagonal().diag()
     actual, guessed = divmod(mistakes.argmax().item(), 10)
-    print(f"commonest mistake: a {actual} read as a {guessed}, {mistakes.max()} times")
+    print(f"commonest mistake: {actual} read as {guessed}, {mistakes.max()} times")
 
 
 if __name__ == "__main__":
