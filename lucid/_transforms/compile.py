@@ -69,8 +69,8 @@ def compile(fn: Function | None = None, state: Any = ()) -> Any:
 def _compiled_module(module: Any, state: Any) -> Any:
     """Return the same module, attributes and all, under a class whose `__call__` is compiled."""
     kind = type(module)
-    twin: Any = object.__new__(
-        type(kind.__name__, (kind,), {"__call__": compile(kind.__call__, state)})
-    )
+    # Without its `__module__` the class would pass for Lucid's, whose attributes are not watched.
+    members = {"__call__": compile(kind.__call__, state), "__module__": kind.__module__}
+    twin: Any = object.__new__(type(kind.__name__, (kind,), members))
     object.__setattr__(twin, "__dict__", vars(module))
     return twin

@@ -153,6 +153,9 @@ def test_a_compiled_hook_stores_tensors_only_in_listed_state(device, unfused):
     model[0].register_forward_hook(lambda _, args, y: kept.update(hidden=y))
     with pytest.raises(lucid.TraceError, match="state="):
         lucid.compile(lambda x: model(x))(lucid.ones(1))
+    kept.clear()
+    with pytest.raises(lucid.TraceError, match="state="):
+        lucid.compile(model)(lucid.ones(1))
     compiled = lucid.compile(model, state=[kept])
     for value in (2.0, 3.0, 4.0):
         compiled(lucid.tensor([value]))

@@ -283,6 +283,22 @@ def test_a_compiled_module_is_that_module(device):
     assert compiled.eval()(x).allclose(model(x)) and not model.training
 
 
+def test_a_compiled_module_follows_a_tensor_in_a_plain_attribute(device):
+    runs = []
+
+    class Scaled(lucid.nn.Module):
+        def forward(self, x):
+            runs.append(None)
+            return x * self.factor
+
+    model = Scaled()
+    model.factor = lucid.tensor([2.0])
+    compiled = lucid.compile(model)
+    assert compiled(lucid.ones(1)).item() == 2
+    model.factor.add_(1)
+    assert (compiled(lucid.ones(1)).item(), len(runs)) == (3, 1)
+
+
 def test_an_argument_that_is_also_named_outside(device):
     x = lucid.ones(1)
     f = lucid.compile(lambda argument: argument + 10 * x)
