@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import mlx.core as mx
@@ -18,6 +19,7 @@ from lucid._core.entry import op
 from lucid._core.errors import InvalidArgument, InvalidType
 from lucid._core.promotion import Number
 from lucid._core.tensor import Tensor
+from lucid._ops.legacy import named_dtype
 
 
 @op
@@ -48,9 +50,9 @@ def to(
 
 
 @op
-def type(input: Tensor, dtype: DTypeLike) -> Tensor:
-    """Return this tensor in another dtype."""
-    return to(input, dtype=dtype)
+def type(input: Tensor, dtype: DTypeLike | Callable[..., Tensor]) -> Tensor:
+    """Return this tensor in another dtype, which `FloatTensor` and its like may stand for."""
+    return to(input, dtype=named_dtype(dtype))
 
 
 @op

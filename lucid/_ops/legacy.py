@@ -41,3 +41,9 @@ def LongTensor(*data: Any, device: DeviceLike | None = None) -> Tensor:
 def BoolTensor(*data: Any, device: DeviceLike | None = None) -> Tensor:
     """Return `Tensor(*data)` as bool."""
     return from_data_or_sizes(data, dtypes.bool_, device)
+
+
+def named_dtype(spec: Any) -> Any:
+    """Return the dtype of one of these constructors, and anything else as it is."""
+    made = {FloatTensor: dtypes.float32, LongTensor: dtypes.int64, BoolTensor: dtypes.bool_}
+    return made.get(spec, spec) if callable(spec) else spec

@@ -116,6 +116,13 @@ def test_host_labels_and_their_selections_stay_lazy(evaluations):
     assert not evaluations
 
 
+@pytest.mark.parametrize("loss", [F.cross_entropy, F.nll_loss])
+@pytest.mark.parametrize("labels", [[0.0, 1.0], [False, True]])
+def test_labels_must_be_integers(device, loss, labels):
+    with pytest.raises(TypeError, match=r"class labels must be integers.*long\(\)"):
+        loss(lucid.zeros(2, 3), lucid.tensor(labels))
+
+
 def test_a_broadcast_target_warns(device):
     with pytest.warns(lucid.LucidWarning, match=r"broadcast to \(3, 3\)"):
         assert F.mse_loss(lucid.ones(3, 1), lucid.zeros(3)).item() == 1

@@ -11,9 +11,9 @@ from lucid._core.casting import cast
 from lucid._core.checks import as_index, require_range, within
 from lucid._core.context import context
 from lucid._core.dispatch import apply, known_bounds
-from lucid._core.dtypes import holds
+from lucid._core.dtypes import bool_, holds
 from lucid._core.entry import op
-from lucid._core.errors import AutogradError, InvalidArgument, InvalidIndex
+from lucid._core.errors import AutogradError, InvalidArgument, InvalidIndex, InvalidType
 from lucid._core.summation import accurate_sum
 from lucid._core.tensor import Tensor
 from lucid._ops.normalisation import log_softmax
@@ -111,6 +111,8 @@ def _label_loss(
         raise AutogradError("with class labels, weight gets no gradient; pass weight.detach()")
     if not shape[axis] and 0 not in target.shape:
         raise InvalidArgument(f"scores of shape {shape} have no classes")
+    if target.dtype._differentiable or target.dtype is bool_:
+        raise InvalidType(f"class labels must be integers, got {target.dtype}; use target.long()")
     labels = as_index(target, logs.device)
     if not holds(labels.dtype, ignored, ignored):
         raise InvalidArgument(f"ignore_index {ignored} does not fit labels of dtype {labels.dtype}")
