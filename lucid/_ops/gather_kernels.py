@@ -28,5 +28,8 @@ def take(array: mx.array, positions: mx.array, dim: int) -> mx.array:
         return mx.take(array, positions, dim)
     # With an index for each earlier dimension too, every slice is one row, copied as a block.
     rank = dim + positions.ndim
-    grids = [mx.arange(n).reshape(n, *(1,) * (rank - 1 - axis)) for axis, n in enumerate(before)]
+    grids = [
+        mx.arange(size, dtype=positions.dtype).reshape(size, *(1,) * (rank - 1 - axis))
+        for axis, size in enumerate(before)
+    ]
     return array[(*grids, positions)]

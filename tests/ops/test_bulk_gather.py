@@ -20,6 +20,8 @@ LARGE = [
     ((30_011, 4), 1, 3),
     ((50, 60, 64), 2, 32),
     ((20, 500, 8), 1, 501),
+    ((32, 128, 64), 1, 64),
+    ((8, 3, 64, 64), 1, 3),
 ]
 
 
@@ -33,7 +35,7 @@ def test_every_route_is_numpy_take(monkeypatch, dtype, two_streams):
     for (before, after, signed), layout in itertools.product(ROUTES, LAYOUTS):
         data = random.integers(2 if dtype == "bool" else 99, size=(*before, 4, *after))
         data, dim = data.astype(dtype), len(before)
-        for index in (signed, np.array(signed % 4, "int32")):
+        for index in (signed, np.array(signed % 4), np.array(signed % 4, "int32")):
             result = lucid.gather(layout(lucid.tensor(data)), dim, lucid.tensor(index))
             np.testing.assert_array_equal(result.numpy(), data.take(index, dim), strict=True)
 
@@ -46,6 +48,16 @@ def test_large_gathers_are_numpy_take(shape, dim, count, negative):
     index = random.integers(-shape[dim] if negative else 0, shape[dim], size=2 * count)
     result = lucid.gather(lucid.tensor(data), dim, lucid.tensor(index)[::2])
     np.testing.assert_array_equal(result.numpy(), data.take(index[::2], dim), strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint16", "uint32", "uint64"])
+@pytest.mark.parametrize("requires_grad", [False, True])
+@pytest.mark.parametrize("dim", [0, 1, 2])
+def test_any_integer_dtype_indexes_a_large_gather(dtype, requires_grad, dim):
+    data = np.random.default_rng(0).random((300, 100, 70), "float32")
+    index = np.arange(60, 0, -1, dtype=dtype)
+    result = lucid.gather(lucid.tensor(data, requires_grad=requires_grad), dim, lucid.tensor(index))
+    np.testing.assert_array_equal(result.detach().numpy(), data.take(index, dim), strict=True)
 
 
 def test_a_large_gather_stays_lazy(evaluations):
