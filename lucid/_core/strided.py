@@ -121,7 +121,8 @@ def _located(
 @lru_cache(maxsize=4096)
 def _plan(base_shape: Shape, layout: Layout) -> _Plan | None:
     shape, strides, first = layout
-    if base_shape and strides == contiguous(shape).strides:  # rows, too many to stay in the cache
+    # Whole rows are planned directly, since a loop over them has more layouts than are cached.
+    if base_shape and strides == contiguous(shape).strides:
         row = math.prod(base_shape[1:])
         (start, skew), (count, rest) = divmod(first, row), divmod(math.prod(shape), row)
         if not skew and not rest and count < base_shape[0]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
@@ -104,16 +104,19 @@ class KernelOptimizer(Optimizer):
         numbers = _Numbers(lambda: rule.numbers(self.param_groups[index]))
         names = rule.state_names()
         batches: defaultdict[tuple[device, dtypes.dtype, int], list[_Entry]] = defaultdict(list)
-        turns: Counter[Storage] = Counter()  # parameters that share memory go one after the other
+        turn = 0  # a parameter that uses memory which an earlier one writes waits for that write
+        written: set[Storage] = set()
         for param in self.param_groups[index]["params"]:
             if (grad := param.grad) is not None:
                 state = self.state[param] if names else {}
                 kept = {name: state[name] for name in names if name in state}
                 _check_state(kept, param)
-                turns[param._storage] += 1
+                own = [each._storage for each in (param, *kept.values())]
+                if grad._storage in written or not written.isdisjoint(own):
+                    turn, written = turn + 1, set()
+                written.update(own)
                 dtype = dtypes.float64 if param.dtype is dtypes.float64 else dtypes.float32
-                key = param.device, dtype, turns[param._storage]
-                batches[key].append(_Entry(param, grad, state, kept))
+                batches[param.device, dtype, turn].append(_Entry(param, grad, state, kept))
         return [
             partial(_update, rule, entries, numbers.as_tensors(dtype))
             for (_, dtype, _), entries in batches.items()

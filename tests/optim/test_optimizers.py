@@ -115,6 +115,36 @@ def test_one_group_may_mix_dtypes_and_share_memory(name, options):
     assert_same(*results)
 
 
+@every_configuration
+@pytest.mark.parametrize("reader", [0, 1])
+def test_a_gradient_may_be_another_parameter(name, options, reader):
+    results = []
+    for library in (lucid, torch):
+        params = [library.tensor(each, requires_grad=True) for each in ([1.0, -2.0], [3.0, 0.5])]
+        optimizer = getattr(library.optim, name)(params, **options)
+        params[reader].grad = params[1 - reader].detach()
+        params[1 - reader].grad = library.ones(2)
+        for _ in range(3):
+            optimizer.step()
+        results.append([[each.detach() for each in params], optimizer.state_dict()])
+    assert_same(*results)
+
+
+@pytest.mark.parametrize("shared", ["step", "exp_avg"])
+def test_parameters_may_share_their_state(shared):
+    results = []
+    for library in (lucid, torch):
+        params = [library.ones(2, requires_grad=True) for _ in range(3)]
+        optimizer = library.optim.Adam(params, lr=0.1)
+        for _ in range(3):
+            for index, param in enumerate(params):
+                param.grad = library.full_like(param, index - 0.5)
+            optimizer.step()
+            optimizer.state[params[2]][shared] = optimizer.state[params[0]][shared]
+        results.append([params, optimizer.state_dict()])
+    assert_same(*results)
+
+
 def test_counts_of_steps_are_separate_tensors(device):
     params = [lucid.ones(2, requires_grad=True) for _ in range(2)]
     optimizer = optim.Adam(params)
