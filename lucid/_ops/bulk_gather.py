@@ -23,7 +23,7 @@ _LANE = 1024  # picks that one pass of MLX's inner loop should make
 # Two threads gain where they wait for memory: on short rows of a source that outgrows the cache.
 _SHARED_SOURCE_BYTES = 2**24
 _SHARED_ROW_BYTES = 256
-_SHARED_RESULT_BYTES = 2**30  # joining the halves holds the result twice
+_SHARED_RESULT_BYTES = 2**28  # joining the halves holds the result twice
 
 
 def take(array: mx.array, positions: mx.array, dim: int, *, wraps: bool) -> mx.array:
