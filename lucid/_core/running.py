@@ -1,7 +1,7 @@
 """Adding a kernel to MLX's graph: values in, values out, and no autograd.
 
-A kernel is a pure function of MLX arrays. Only this module enters a device's stream for it, checks
-the size of its results and accounts for the pending work, so kernels are plain MLX.
+A kernel is a pure function of MLX arrays. This module enters a device's stream for it, checks the
+size of its results and accounts for the pending work, so kernels are plain MLX.
 """
 
 from __future__ import annotations
