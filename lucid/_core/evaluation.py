@@ -11,6 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 from lucid._core import dtypes
+from lucid._core.buffer_cache import buffer_cache
 from lucid._core.errors import LucidError, OutOfMemory
 from lucid._core.streams import lock, streams
 from lucid._core.tracing import unreadable_error
@@ -39,6 +40,7 @@ def evaluate(values: Iterable[Value]) -> None:
             raise (OutOfMemory if out_of_memory else LucidError)(str(error)) from error
         for value in pending:
             value.depth = 0
+        buffer_cache.keep_room(max([value.nbytes for value in pending]))
 
 
 def to_host(value: Value) -> npt.NDArray[Any]:

@@ -6,28 +6,18 @@ import os
 
 import mlx.core as mx
 
+from lucid._core.buffer_cache import buffer_cache
 from lucid._core.evaluation import ledger
 from lucid._core.limits import largest_allocation
 from lucid._core.streams import lock, streams
 
-_MLX_CPU_CACHE = 32 * 2**20
-_MAX_CACHE = 2**30
-
 
 def install() -> None:
     """Register the handlers. Importing Lucid does this once."""
-    if not mx.metal.is_available():
-        _enlarge_cache()
+    buffer_cache.enlarge()
     streams["cpu"]  # MLX puts an imported function on the oldest stream, which should be this one
     os.register_at_fork(before=_finish_work, after_in_parent=lock.release, after_in_child=_renew)
     atexit.register(lambda gate: None, _ExitGate())
-
-
-def _enlarge_cache() -> None:
-    # A result that MLX's small CPU cache cannot serve takes longer to page in than to compute.
-    limit = mx.set_cache_limit(min(largest_allocation() // 16, _MAX_CACHE))
-    if limit != _MLX_CPU_CACHE:
-        mx.set_cache_limit(limit)  # the user's own choice
 
 
 def _finish_work() -> None:
