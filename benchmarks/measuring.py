@@ -16,7 +16,8 @@ from benchmarks.catalog import PEERS, Case
 from benchmarks.equality import agree
 
 OPENBLAS = "libopenblas.so.0"
-ROUNDS, BUDGET_SECONDS = {1: 7, 10: 2}, 2  # by default, rounds end at whichever comes first
+# By default, rounds end at whichever comes first. A busy machine needs many to show a quiet one.
+ROUNDS, BUDGET_SECONDS = {1: 40, 10: 10}, 12
 _ROOT = Path(__file__).parents[1]
 _ON_MLX = ("lucid", "mlx")
 
