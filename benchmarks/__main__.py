@@ -69,7 +69,7 @@ def _parse(arguments):
         help="names, or patterns like 'gather*'",
     )
     add("--scale", choices=["1", "10", "both"], default="both", help="the size (default: both)")
-    add("--rounds", type=int, help="rounds per case (default: as many as fit in a few seconds)")
+    add("--rounds", type=int, help="rounds per case (default: up to 12 seconds' worth)")
     add(
         "--openblas",
         choices=["off", "on", "both"],
