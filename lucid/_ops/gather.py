@@ -109,17 +109,17 @@ def take_slices(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """Do `gather` with an index that `checked_index` has passed."""
     shape = (*input.shape[:dim], *index.shape, *input.shape[dim + 1 :])
     is_cpu = input.device is CPU
-    runs_once = context.trace is None and edge_of(input) is None  # no transform will replay it
-    wraps = not within(known_bounds(index), 0, input.shape[dim])
+    in_bulk = is_cpu and context.trace is None and edge_of(input) is None  # nothing will replay it
+    wraps = in_bulk and not within(known_bounds(index), 0, input.shape[dim])
 
     def kernel(array: mx.array, positions: mx.array) -> mx.array:
         if 0 in shape:
             return mx.zeros(shape, array.dtype)
-        if not is_cpu:
-            return mx.take(array, positions, dim)
-        if runs_once:
+        if in_bulk:
             return bulk_gather.take(array, positions, dim, wraps=wraps)
-        return gather_kernels.take(array, positions, dim)
+        if is_cpu:
+            return gather_kernels.take(array, positions, dim)
+        return mx.take(array, positions, dim)
 
     return rearrange(kernel, input, by=[index])
 

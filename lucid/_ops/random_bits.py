@@ -51,9 +51,8 @@ def standard_normal(key: mx.array, shape: Shape, dtype: dtypes.dtype) -> mx.arra
 def standard_exponential(key: mx.array, shape: Shape, dtype: mx.Dtype) -> mx.array:
     """Return positive float32 or float64 numbers of mean 1, finely resolved at both ends."""
     words = words64(key, shape)
-    from_end = (
-        (words >> 1).astype(dtype) + 0.5
-    ) * 2.0**-64  # in (0, 1/2]; the last bit picks the end
+    # A distance in (0, 1/2] from one end of the unit interval. The last bit picks the end.
+    from_end = ((words >> 1).astype(dtype) + 0.5) * 2.0**-64
     return -mx.where((words & 1).astype(mx.bool_), mx.log(from_end), mx.log1p(-from_end))
 
 

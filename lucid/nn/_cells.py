@@ -25,6 +25,7 @@ class Recurrent(Layer):
     """What the cells and the layers over whole sequences share."""
 
     _gates: ClassVar[int]
+    _parts: ClassVar[int] = 1  # tensors in a state
 
     def __init__(self, input_size: int, hidden_size: int, bias: bool) -> None:
         super().__init__()
@@ -101,6 +102,7 @@ class LSTMStep(Recurrent):
     """The rule of `LSTM` and `LSTMCell`."""
 
     _gates = 4
+    _parts = 2
 
     def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
         admit, keep, candidate, emit = (from_input + from_hidden).chunk(4, -1)
@@ -121,8 +123,6 @@ class GRUStep(Recurrent):
 
 
 class _Cell(Recurrent):
-    _parts: ClassVar[int] = 1
-
     def __init__(
         self,
         input_size: int,
@@ -164,8 +164,6 @@ class RNNCell(_Cell, ElmanStep):
 
 class LSTMCell(_Cell, LSTMStep):
     """One step of an `LSTM`: `cell(input, (hidden, cell_state))` gives the next such pair."""
-
-    _parts = 2
 
 
 class GRUCell(_Cell, GRUStep):

@@ -114,10 +114,8 @@ class _ConvTranspose(Affine):
         """Return the `output_padding` that gives this size."""
         sizes = [input.shape[axis] for axis in spatial_axes(input, self._rank)]
         settings = self.kernel_size, self.stride, self.padding, self.dilation
-        least, wanted = (
-            tuple(map(transposed_size, sizes, *settings)),
-            as_ints(output_size, "output_size"),
-        )
+        least = tuple(map(transposed_size, sizes, *settings))
+        wanted = as_ints(output_size, "output_size")
         if len(wanted) in (self._rank, input.ndim):
             extra = tuple(a - b for a, b in zip(wanted[-self._rank :], least, strict=True))
             if all(0 <= each < step for each, step in zip(extra, self.stride, strict=True)):

@@ -85,8 +85,7 @@ class _Stack(Recurrent):
         return [f"_l{layer}", f"_l{layer}_reverse"] if self.bidirectional else [f"_l{layer}"]
 
     def _state_shapes(self, *batch: int) -> list[tuple[int, ...]]:
-        widths = [self.proj_size or self.hidden_size]
-        widths += [self.hidden_size] if isinstance(self, LSTMStep) else []
+        widths = [self.proj_size or self.hidden_size, self.hidden_size][: self._parts]
         return [(self.num_layers * len(self._suffixes(0)), *batch, width) for width in widths]
 
     def _run(self, rows: Tensor, sizes: list[int], start: State) -> tuple[Tensor, State]:

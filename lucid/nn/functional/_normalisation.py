@@ -161,12 +161,11 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
     """Return the cosine of the angle between vectors along `dim`. No norm is below `eps`."""
     dtype = fractional(common_dtype(x1, x2), or_complex=False)
     shape, eps = broadcast_shapes(x1.shape, x2.shape), _as_eps(eps)
-    units = []
+    axis, units = resolve_dim(dim, len(shape)), []
     for each in (x1, x2):
         x = cast(each, widened(dtype))
         # Only `dim` is broadcast first, so comparing all pairs takes each norm once.
         sizes = [1] * (len(shape) - x.ndim) + list(x.shape)
-        axis = resolve_dim(dim, len(shape))
         sizes[axis : axis + 1] = shape[axis : axis + 1]
         units.append(normalize(x.expand(sizes), 2.0, dim, eps))
     return cast((units[0] * units[1]).sum(dim), dtype)

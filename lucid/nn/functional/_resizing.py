@@ -60,9 +60,7 @@ def interpolate(
         raise InvalidArgument(f"antialias does not apply to mode {mode!r}")
     new, ratios = _targets(old, size, scale_factor, bool(recompute_scale_factor))
     check_allocation((*input.shape[:2], *new), input.dtype.itemsize)
-    check_allocation(
-        (max(new),), 256
-    )  # the positions and weights, which are worked out on the host
+    check_allocation((max(new),), 256)  # the positions and weights, worked out on the host
     if mode == "area":
         return (adaptive_avg_pool1d if len(old) == 1 else adaptive_avg_pool2d)(input, new)
     x = wide(input) if mode in _BLENDING else input

@@ -90,7 +90,7 @@ def pad_sequence(
 ) -> Tensor:
     """Stack tensors of shape `(length, ...)` into `(longest, batch, ...)`, in the first's dtype."""
     check_choice("padding_side", padding_side, ("right", "left"))
-    listed = as_tensors(list(sequences) if isinstance(sequences, Tensor) else sequences)
+    listed = _as_sequences(sequences)
     first = listed[0]
     for each in listed:
         if not each.ndim or each.shape[1:] != first.shape[1:]:
@@ -140,7 +140,7 @@ def pack_padded_sequence(
 @op
 def pack_sequence(sequences: Iterable[Tensor], enforce_sorted: bool = True) -> PackedSequence:
     """Do `pad_sequence` and then `pack_padded_sequence`."""
-    listed = as_tensors(list(sequences) if isinstance(sequences, Tensor) else sequences)
+    listed = _as_sequences(sequences)
     padded = pad_sequence(listed)
     return pack_padded_sequence(padded, [len(each) for each in listed], False, enforce_sorted)
 
@@ -167,6 +167,10 @@ def pad_packed_sequence(
         rows, lengths = rows.index_select(1, order), lengths.index_select(0, order.cpu())
     with_filler = pad(data, (0, 0) * (data.ndim - 1) + (0, 1), value=padding_value)
     return with_filler[rows.t() if batch_first else rows], lengths
+
+
+def _as_sequences(sequences: Iterable[Tensor]) -> list[Tensor]:
+    return as_tensors(list(sequences) if isinstance(sequences, Tensor) else sequences)
 
 
 def _index(positions: npt.NDArray[Any], device: device) -> Tensor:
