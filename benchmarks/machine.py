@@ -10,7 +10,7 @@ import mlx.core as mx
 
 import lucid
 from benchmarks.measuring import OPENBLAS
-from lucid._core.streams import metal_is_emulated
+from lucid._core.base.streams import metal_is_emulated
 
 _PACKAGES = {"MLX": "mlx", "PyTorch": "torch", "NumPy": "numpy", "metatensor": "metatensor-core"}
 _VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "LD_PRELOAD")

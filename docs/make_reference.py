@@ -29,22 +29,22 @@ PAGES = {
 }
 # The headings of the top level's page, in order, each with the modules whose functions it lists.
 TOPICS = {
-    "Creating tensors": "_tensor creation geometric importing interchange legacy",
+    "Creating tensors": "_tensor creation from_data interchange legacy",
     "Random numbers": "generator random",
     "Splitting and joining": "split join",
-    "Gathering and scattering": "gather scattering assignment",
-    "Shapes and rearranging": "args shape reordering repetition matrices",
+    "Gathering and scattering": "gather scatter fill_where",
+    "Shapes and rearranging": "arguments views flip_roll repeat diagonals",
     "Arithmetic": "arithmetic division powers signs rounding clamping complex_numbers",
-    "Mathematical functions": "exponential trigonometry special normalisation",
+    "Mathematical functions": "exponential trigonometry special softmax",
     "Comparisons and logic": "comparison logic",
-    "Reductions and statistics": "reduction extrema cumulative moments quantiles",
+    "Reductions and statistics": "sums extrema cumulative moments quantiles",
     "Sorting, searching and counting": "sorting searching counting",
-    "Products and matrices": "products contraction distances matrix_methods",
-    "Gradients": "autograd context _modes",
-    "Evaluation and memory": "pending _explain",
+    "Products and matrices": "matmul einsum distances top_level",
+    "Gradients": "gradients context _modes",
+    "Evaluation and memory": "evaluation explain",
     "Compiling and batching": "compile export vmap",
     "Devices and dtypes": "devices dtypes promotion type_info conversion",
-    "Saving and printing": "tensors printing",
+    "Saving and printing": "save_load printing",
     "Errors and warnings": "errors",
 }
 TOPIC_OF_NAME = {"clone": "Creating tensors"}  # where its module's topic would mislead

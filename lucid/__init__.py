@@ -19,15 +19,16 @@ from lucid import (
     testing as testing,
     utils as utils,
 )
-from lucid._core import dtypes as _dtypes, lifecycle as _lifecycle
-from lucid._core.args import broadcast_shapes as broadcast_shapes
-from lucid._core.context import is_grad_enabled as is_grad_enabled
-from lucid._core.devices import (
+from lucid._core.api.arguments import broadcast_shapes as broadcast_shapes
+from lucid._core.api.generator import Generator as Generator, default_generator as default_generator
+from lucid._core.base import dtypes as _dtypes
+from lucid._core.base.context import is_grad_enabled as is_grad_enabled
+from lucid._core.base.devices import (
     device as device,
     get_default_device as get_default_device,
     set_default_device as set_default_device,
 )
-from lucid._core.dtypes import (
+from lucid._core.base.dtypes import (
     bfloat16 as bfloat16,
     complex64 as complex64,
     dtype as dtype,
@@ -46,7 +47,7 @@ from lucid._core.dtypes import (
     uint32 as uint32,
     uint64 as uint64,
 )
-from lucid._core.errors import (
+from lucid._core.base.errors import (
     AutogradError as AutogradError,
     DeviceUnavailable as DeviceUnavailable,
     DivisionByZero as DivisionByZero,
@@ -60,12 +61,95 @@ from lucid._core.errors import (
     OutOfMemory as OutOfMemory,
     TraceError as TraceError,
 )
-from lucid._core.generator import Generator as Generator, default_generator as default_generator
-from lucid._core.promotion import can_cast as can_cast, promote_types as promote_types
-from lucid._core.type_info import finfo as finfo, iinfo as iinfo
-from lucid._explain import explain as explain
-from lucid._files.tensors import load as load, save as save
-from lucid._ops.arithmetic import (
+from lucid._core.base.type_info import finfo as finfo, iinfo as iinfo
+from lucid._core.lazy import process as _lifecycle
+from lucid._core.tensor.promotion import can_cast as can_cast, promote_types as promote_types
+from lucid._files.save_load import load as load, save as save
+from lucid._ops.basics.conversion import (
+    clone as clone,
+    is_complex as is_complex,
+    is_floating_point as is_floating_point,
+    is_tensor as is_tensor,
+    result_type as result_type,
+)
+from lucid._ops.basics.creation import (
+    arange as arange,
+    empty as empty,
+    empty_like as empty_like,
+    eye as eye,
+    full as full,
+    full_like as full_like,
+    iota as iota,
+    linspace as linspace,
+    logspace as logspace,
+    ones as ones,
+    ones_like as ones_like,
+    zeros as zeros,
+    zeros_like as zeros_like,
+)
+from lucid._ops.basics.evaluation import (
+    async_eval as async_eval,
+    eval as eval,
+    get_active_memory as get_active_memory,
+    get_peak_memory as get_peak_memory,
+    reset_peak_memory as reset_peak_memory,
+    synchronize as synchronize,
+)
+from lucid._ops.basics.explain import explain as explain
+from lucid._ops.basics.from_data import (
+    as_tensor as as_tensor,
+    from_numpy as from_numpy,
+    tensor as tensor,
+)
+from lucid._ops.basics.gradients import detach as detach
+from lucid._ops.basics.interchange import from_dlpack as from_dlpack, from_mlx as from_mlx
+from lucid._ops.basics.legacy import (
+    BoolTensor as BoolTensor,
+    FloatTensor as FloatTensor,
+    LongTensor as LongTensor,
+)
+from lucid._ops.linalg.diagonals import (
+    block_diag as block_diag,
+    diag as diag,
+    diag_embed as diag_embed,
+    diagflat as diagflat,
+    tril as tril,
+    tril_indices as tril_indices,
+    triu as triu,
+    triu_indices as triu_indices,
+)
+from lucid._ops.linalg.distances import cdist as cdist
+from lucid._ops.linalg.einsum import einsum as einsum, inner as inner, tensordot as tensordot
+from lucid._ops.linalg.matmul import (
+    addmm as addmm,
+    addmv as addmv,
+    baddbmm as baddbmm,
+    bmm as bmm,
+    dot as dot,
+    kron as kron,
+    matmul as matmul,
+    mm as mm,
+    mv as mv,
+    outer as outer,
+    trace as trace,
+    vdot as vdot,
+)
+from lucid._ops.linalg.top_level import (
+    cholesky as cholesky,
+    cholesky_solve as cholesky_solve,
+    cross as cross,
+    det as det,
+    dist as dist,
+    inverse as inverse,
+    logdet as logdet,
+    matrix_power as matrix_power,
+    norm as norm,
+    pinverse as pinverse,
+    qr as qr,
+    slogdet as slogdet,
+    svd as svd,
+)
+from lucid._ops.pointwise.arithmetic import (
     add as add,
     addcdiv as addcdiv,
     addcmul as addcmul,
@@ -82,9 +166,7 @@ from lucid._ops.arithmetic import (
     subtract as subtract,
     true_divide as true_divide,
 )
-from lucid._ops.assignment import masked_fill as masked_fill, where as where
-from lucid._ops.autograd import detach as detach
-from lucid._ops.clamping import (
+from lucid._ops.pointwise.clamping import (
     clamp as clamp,
     clamp_max as clamp_max,
     clamp_min as clamp_min,
@@ -96,7 +178,7 @@ from lucid._ops.clamping import (
     nan_to_num as nan_to_num,
     relu as relu,
 )
-from lucid._ops.comparison import (
+from lucid._ops.pointwise.comparison import (
     allclose as allclose,
     eq as eq,
     equal as equal,
@@ -119,7 +201,7 @@ from lucid._ops.comparison import (
     ne as ne,
     not_equal as not_equal,
 )
-from lucid._ops.complex_numbers import (
+from lucid._ops.pointwise.complex_numbers import (
     angle as angle,
     complex as complex,
     conj as conj,
@@ -127,45 +209,12 @@ from lucid._ops.complex_numbers import (
     polar as polar,
     resolve_conj as resolve_conj,
 )
-from lucid._ops.contraction import einsum as einsum, inner as inner, tensordot as tensordot
-from lucid._ops.conversion import (
-    clone as clone,
-    is_complex as is_complex,
-    is_floating_point as is_floating_point,
-    is_tensor as is_tensor,
-    result_type as result_type,
+from lucid._ops.pointwise.division import (
+    floor_divide as floor_divide,
+    fmod as fmod,
+    remainder as remainder,
 )
-from lucid._ops.counting import (
-    bincount as bincount,
-    histc as histc,
-    unique as unique,
-    unique_consecutive as unique_consecutive,
-)
-from lucid._ops.creation import (
-    arange as arange,
-    empty as empty,
-    empty_like as empty_like,
-    eye as eye,
-    full as full,
-    full_like as full_like,
-    iota as iota,
-    linspace as linspace,
-    ones as ones,
-    ones_like as ones_like,
-    zeros as zeros,
-    zeros_like as zeros_like,
-)
-from lucid._ops.cumulative import (
-    cummax as cummax,
-    cummin as cummin,
-    cumprod as cumprod,
-    cumsum as cumsum,
-    diff as diff,
-    logcumsumexp as logcumsumexp,
-)
-from lucid._ops.distances import cdist as cdist
-from lucid._ops.division import floor_divide as floor_divide, fmod as fmod, remainder as remainder
-from lucid._ops.exponential import (
+from lucid._ops.pointwise.exponential import (
     exp as exp,
     exp2 as exp2,
     expm1 as expm1,
@@ -179,44 +228,7 @@ from lucid._ops.exponential import (
     sigmoid as sigmoid,
     xlogy as xlogy,
 )
-from lucid._ops.extrema import (
-    amax as amax,
-    amin as amin,
-    aminmax as aminmax,
-    argmax as argmax,
-    argmin as argmin,
-    max as max,
-    min as min,
-)
-from lucid._ops.gather import (
-    gather as gather,
-    index_select as index_select,
-    take as take,
-    take_along_dim as take_along_dim,
-)
-from lucid._ops.geometric import logspace as logspace
-from lucid._ops.importing import as_tensor as as_tensor, from_numpy as from_numpy, tensor as tensor
-from lucid._ops.interchange import from_dlpack as from_dlpack, from_mlx as from_mlx
-from lucid._ops.join import (
-    atleast_1d as atleast_1d,
-    atleast_2d as atleast_2d,
-    atleast_3d as atleast_3d,
-    cat as cat,
-    column_stack as column_stack,
-    concat as concat,
-    concatenate as concatenate,
-    dstack as dstack,
-    hstack as hstack,
-    row_stack as row_stack,
-    stack as stack,
-    vstack as vstack,
-)
-from lucid._ops.legacy import (
-    BoolTensor as BoolTensor,
-    FloatTensor as FloatTensor,
-    LongTensor as LongTensor,
-)
-from lucid._ops.logic import (
+from lucid._ops.pointwise.logic import (
     bitwise_and as bitwise_and,
     bitwise_left_shift as bitwise_left_shift,
     bitwise_not as bitwise_not,
@@ -228,53 +240,7 @@ from lucid._ops.logic import (
     logical_or as logical_or,
     logical_xor as logical_xor,
 )
-from lucid._ops.matrices import (
-    block_diag as block_diag,
-    diag as diag,
-    diag_embed as diag_embed,
-    diagflat as diagflat,
-    tril as tril,
-    tril_indices as tril_indices,
-    triu as triu,
-    triu_indices as triu_indices,
-)
-from lucid._ops.matrix_methods import (
-    cholesky as cholesky,
-    cholesky_solve as cholesky_solve,
-    cross as cross,
-    det as det,
-    dist as dist,
-    inverse as inverse,
-    logdet as logdet,
-    matrix_power as matrix_power,
-    norm as norm,
-    pinverse as pinverse,
-    qr as qr,
-    slogdet as slogdet,
-    svd as svd,
-)
-from lucid._ops.moments import (
-    corrcoef as corrcoef,
-    cov as cov,
-    std as std,
-    std_mean as std_mean,
-    var as var,
-    var_mean as var_mean,
-)
-from lucid._ops.normalisation import (
-    log_softmax as log_softmax,
-    logsumexp as logsumexp,
-    softmax as softmax,
-)
-from lucid._ops.pending import (
-    async_eval as async_eval,
-    eval as eval,
-    get_active_memory as get_active_memory,
-    get_peak_memory as get_peak_memory,
-    reset_peak_memory as reset_peak_memory,
-    synchronize as synchronize,
-)
-from lucid._ops.powers import (
+from lucid._ops.pointwise.powers import (
     hypot as hypot,
     pow as pow,
     reciprocal as reciprocal,
@@ -282,68 +248,7 @@ from lucid._ops.powers import (
     sqrt as sqrt,
     square as square,
 )
-from lucid._ops.printing import set_printoptions as set_printoptions
-from lucid._ops.products import (
-    addmm as addmm,
-    addmv as addmv,
-    baddbmm as baddbmm,
-    bmm as bmm,
-    dot as dot,
-    kron as kron,
-    matmul as matmul,
-    mm as mm,
-    mv as mv,
-    outer as outer,
-    trace as trace,
-    vdot as vdot,
-)
-from lucid._ops.quantiles import (
-    median as median,
-    nanmedian as nanmedian,
-    nanquantile as nanquantile,
-    quantile as quantile,
-)
-from lucid._ops.random import (
-    bernoulli as bernoulli,
-    get_rng_state as get_rng_state,
-    initial_seed as initial_seed,
-    manual_seed as manual_seed,
-    multinomial as multinomial,
-    normal as normal,
-    rand as rand,
-    rand_like as rand_like,
-    randint as randint,
-    randint_like as randint_like,
-    randn as randn,
-    randn_like as randn_like,
-    randperm as randperm,
-    seed as seed,
-    set_rng_state as set_rng_state,
-)
-from lucid._ops.reduction import (
-    all as all,
-    any as any,
-    count_nonzero as count_nonzero,
-    mean as mean,
-    nanmean as nanmean,
-    nansum as nansum,
-    prod as prod,
-    sum as sum,
-)
-from lucid._ops.reordering import (
-    flip as flip,
-    fliplr as fliplr,
-    flipud as flipud,
-    roll as roll,
-    rot90 as rot90,
-)
-from lucid._ops.repetition import (
-    cartesian_prod as cartesian_prod,
-    meshgrid as meshgrid,
-    repeat_interleave as repeat_interleave,
-    tile as tile,
-)
-from lucid._ops.rounding import (
+from lucid._ops.pointwise.rounding import (
     ceil as ceil,
     fix as fix,
     floor as floor,
@@ -351,46 +256,7 @@ from lucid._ops.rounding import (
     round as round,
     trunc as trunc,
 )
-from lucid._ops.scattering import (
-    index_add as index_add,
-    index_copy as index_copy,
-    index_fill as index_fill,
-    index_put as index_put,
-    index_put_ as index_put_,
-    masked_scatter as masked_scatter,
-    masked_select as masked_select,
-    scatter as scatter,
-    scatter_add as scatter_add,
-    scatter_reduce as scatter_reduce,
-)
-from lucid._ops.searching import (
-    argwhere as argwhere,
-    bucketize as bucketize,
-    nonzero as nonzero,
-    searchsorted as searchsorted,
-)
-from lucid._ops.shape import (
-    broadcast_tensors as broadcast_tensors,
-    broadcast_to as broadcast_to,
-    diagonal as diagonal,
-    flatten as flatten,
-    imag as imag,
-    moveaxis as moveaxis,
-    movedim as movedim,
-    numel as numel,
-    permute as permute,
-    ravel as ravel,
-    real as real,
-    reshape as reshape,
-    squeeze as squeeze,
-    swapaxes as swapaxes,
-    swapdims as swapdims,
-    t as t,
-    transpose as transpose,
-    unflatten as unflatten,
-    unsqueeze as unsqueeze,
-)
-from lucid._ops.signs import (
+from lucid._ops.pointwise.signs import (
     abs as abs,
     absolute as absolute,
     copysign as copysign,
@@ -400,27 +266,13 @@ from lucid._ops.signs import (
     sign as sign,
     signbit as signbit,
 )
-from lucid._ops.sorting import (
-    argsort as argsort,
-    kthvalue as kthvalue,
-    mode as mode,
-    msort as msort,
-    sort as sort,
-    topk as topk,
+from lucid._ops.pointwise.special import (
+    erf as erf,
+    erfc as erfc,
+    erfinv as erfinv,
+    lgamma as lgamma,
 )
-from lucid._ops.special import erf as erf, erfc as erfc, erfinv as erfinv, lgamma as lgamma
-from lucid._ops.split import (
-    chunk as chunk,
-    dsplit as dsplit,
-    hsplit as hsplit,
-    narrow as narrow,
-    select as select,
-    split as split,
-    tensor_split as tensor_split,
-    unbind as unbind,
-    vsplit as vsplit,
-)
-from lucid._ops.trigonometry import (
+from lucid._ops.pointwise.trigonometry import (
     acos as acos,
     acosh as acosh,
     arccos as arccos,
@@ -444,6 +296,168 @@ from lucid._ops.trigonometry import (
     sinh as sinh,
     tan as tan,
     tanh as tanh,
+)
+from lucid._ops.printing import set_printoptions as set_printoptions
+from lucid._ops.random import (
+    bernoulli as bernoulli,
+    get_rng_state as get_rng_state,
+    initial_seed as initial_seed,
+    manual_seed as manual_seed,
+    multinomial as multinomial,
+    normal as normal,
+    rand as rand,
+    rand_like as rand_like,
+    randint as randint,
+    randint_like as randint_like,
+    randn as randn,
+    randn_like as randn_like,
+    randperm as randperm,
+    seed as seed,
+    set_rng_state as set_rng_state,
+)
+from lucid._ops.reductions.counting import (
+    bincount as bincount,
+    histc as histc,
+    unique as unique,
+    unique_consecutive as unique_consecutive,
+)
+from lucid._ops.reductions.cumulative import (
+    cummax as cummax,
+    cummin as cummin,
+    cumprod as cumprod,
+    cumsum as cumsum,
+    diff as diff,
+    logcumsumexp as logcumsumexp,
+)
+from lucid._ops.reductions.extrema import (
+    amax as amax,
+    amin as amin,
+    aminmax as aminmax,
+    argmax as argmax,
+    argmin as argmin,
+    max as max,
+    min as min,
+)
+from lucid._ops.reductions.moments import (
+    corrcoef as corrcoef,
+    cov as cov,
+    std as std,
+    std_mean as std_mean,
+    var as var,
+    var_mean as var_mean,
+)
+from lucid._ops.reductions.quantiles import (
+    median as median,
+    nanmedian as nanmedian,
+    nanquantile as nanquantile,
+    quantile as quantile,
+)
+from lucid._ops.reductions.searching import (
+    argwhere as argwhere,
+    bucketize as bucketize,
+    nonzero as nonzero,
+    searchsorted as searchsorted,
+)
+from lucid._ops.reductions.softmax import (
+    log_softmax as log_softmax,
+    logsumexp as logsumexp,
+    softmax as softmax,
+)
+from lucid._ops.reductions.sorting import (
+    argsort as argsort,
+    kthvalue as kthvalue,
+    mode as mode,
+    msort as msort,
+    sort as sort,
+    topk as topk,
+)
+from lucid._ops.reductions.sums import (
+    all as all,
+    any as any,
+    count_nonzero as count_nonzero,
+    mean as mean,
+    nanmean as nanmean,
+    nansum as nansum,
+    prod as prod,
+    sum as sum,
+)
+from lucid._ops.selection.fill_where import masked_fill as masked_fill, where as where
+from lucid._ops.selection.gather import (
+    gather as gather,
+    index_select as index_select,
+    take as take,
+    take_along_dim as take_along_dim,
+)
+from lucid._ops.selection.repeat import (
+    cartesian_prod as cartesian_prod,
+    meshgrid as meshgrid,
+    repeat_interleave as repeat_interleave,
+    tile as tile,
+)
+from lucid._ops.selection.scatter import (
+    index_add as index_add,
+    index_copy as index_copy,
+    index_fill as index_fill,
+    index_put as index_put,
+    index_put_ as index_put_,
+    masked_scatter as masked_scatter,
+    masked_select as masked_select,
+    scatter as scatter,
+    scatter_add as scatter_add,
+    scatter_reduce as scatter_reduce,
+)
+from lucid._ops.shapes.flip_roll import (
+    flip as flip,
+    fliplr as fliplr,
+    flipud as flipud,
+    roll as roll,
+    rot90 as rot90,
+)
+from lucid._ops.shapes.join import (
+    atleast_1d as atleast_1d,
+    atleast_2d as atleast_2d,
+    atleast_3d as atleast_3d,
+    cat as cat,
+    column_stack as column_stack,
+    concat as concat,
+    concatenate as concatenate,
+    dstack as dstack,
+    hstack as hstack,
+    row_stack as row_stack,
+    stack as stack,
+    vstack as vstack,
+)
+from lucid._ops.shapes.split import (
+    chunk as chunk,
+    dsplit as dsplit,
+    hsplit as hsplit,
+    narrow as narrow,
+    select as select,
+    split as split,
+    tensor_split as tensor_split,
+    unbind as unbind,
+    vsplit as vsplit,
+)
+from lucid._ops.shapes.views import (
+    broadcast_tensors as broadcast_tensors,
+    broadcast_to as broadcast_to,
+    diagonal as diagonal,
+    flatten as flatten,
+    imag as imag,
+    moveaxis as moveaxis,
+    movedim as movedim,
+    numel as numel,
+    permute as permute,
+    ravel as ravel,
+    real as real,
+    reshape as reshape,
+    squeeze as squeeze,
+    swapaxes as swapaxes,
+    swapdims as swapdims,
+    t as t,
+    transpose as transpose,
+    unflatten as unflatten,
+    unsqueeze as unsqueeze,
 )
 from lucid._tensor import Tensor as Tensor
 from lucid._transforms.compile import compile as compile

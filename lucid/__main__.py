@@ -9,7 +9,7 @@ from importlib.metadata import version
 import mlx.core as mx
 
 import lucid
-from lucid._core.streams import metal_is_emulated, metal_is_usable
+from lucid._core.base.streams import metal_is_emulated, metal_is_usable
 
 
 class _SymbolInfo(ctypes.Structure):

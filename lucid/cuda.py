@@ -1,6 +1,6 @@
 """Just enough for the lines with which PyTorch programs choose a device and set their seeds."""
 
-from lucid._core.args import as_int
+from lucid._core.api.arguments import as_int
 
 __all__ = ["is_available", "manual_seed", "manual_seed_all"]
 

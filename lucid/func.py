@@ -6,17 +6,17 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lucid._core.args import as_ints, describe
-from lucid._core.backward import backpropagate
-from lucid._core.context import GradMode, context
-from lucid._core.derivatives import conform, zeros
-from lucid._core.dispatch import read
-from lucid._core.errors import AutogradError, InvalidArgument, InvalidType
-from lucid._core.history import edge_of
-from lucid._core.tape import CustomNode, Edge, Node, Spec, ancestry, spec_of
-from lucid._core.tensor import Tensor, wrap
-from lucid._core.views import make_alias
-from lucid._ops.creation import eye, ones_like
+from lucid._core.api.arguments import as_ints, describe
+from lucid._core.autograd.backward import backpropagate
+from lucid._core.autograd.derivatives import conform, zeros
+from lucid._core.base.context import GradMode, context
+from lucid._core.base.errors import AutogradError, InvalidArgument, InvalidType
+from lucid._core.dispatch.calls import read
+from lucid._core.dispatch.views import make_alias
+from lucid._core.tensor.base import Tensor, wrap
+from lucid._core.tensor.history import edge_of
+from lucid._core.tensor.tape import CustomNode, Edge, Node, Spec, ancestry, spec_of
+from lucid._ops.basics.creation import eye, ones_like
 from lucid._transforms.trees import flatten, unflatten
 from lucid._transforms.vmap import vmap
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
 
-from lucid._core.args import describe
-from lucid._core.errors import InvalidType, LucidError
+from lucid._core.api.arguments import describe
+from lucid._core.base.errors import InvalidType, LucidError
 from lucid._files.atomic import atomic_write
 
 File = str | os.PathLike[str] | IO[bytes]

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
 
-from lucid._core.errors import InvalidArgument, LucidError
+from lucid._core.base.errors import InvalidArgument, LucidError
 from lucid._files.access import located, size_of
 
 _DATE = (2000, 1, 1, 0, 0, 0)  # fixed, so that equal data gives equal bytes

@@ -16,15 +16,15 @@ from typing import IO, Any
 
 import numpy as np
 
-from lucid._core import dtypes
-from lucid._core.args import describe
-from lucid._core.casting import cast, snapshot
-from lucid._core.devices import CPU, device
-from lucid._core.errors import DeviceUnavailable, InvalidArgument, InvalidType, LucidError
-from lucid._core.tensor import Tensor
+from lucid._core.api.arguments import describe
+from lucid._core.base import dtypes
+from lucid._core.base.devices import CPU, device
+from lucid._core.base.errors import DeviceUnavailable, InvalidArgument, InvalidType, LucidError
+from lucid._core.dispatch.casting import cast, snapshot
+from lucid._core.tensor.base import Tensor
 from lucid._files.access import located
 from lucid._files.safetensors import METADATA, SafetensorsFile, parse_json, write_safetensors
-from lucid._ops import importing, pending
+from lucid._ops.basics import evaluation, from_data
 
 VERSION = 1
 MAX_NESTING = 100
@@ -41,7 +41,7 @@ def write_checkpoint(stream: IO[bytes], obj: object) -> None:
     """Write nested containers of tensors and plain values."""
     encoder = _Encoder()
     structure = json.dumps(encoder.encode(obj, ()), separators=(",", ":"))
-    pending.eval(encoder.tensors)
+    evaluation.eval(encoder.tensors)
     metadata = {_VERSION_KEY: str(VERSION), _STRUCTURE_KEY: structure}
     write_safetensors(stream, encoder.tensors, metadata)
 
@@ -104,7 +104,7 @@ class _Encoder:
 
     def _tensor(self, obj: Any, path: _Path) -> Any:
         with located(_spell(path)):
-            tensor = snapshot(obj) if isinstance(obj, Tensor) else importing.tensor(obj, None, CPU)
+            tensor = snapshot(obj) if isinstance(obj, Tensor) else from_data.tensor(obj, None, CPU)
         name = ".".join(map(_name_part, path)).encode(errors="replace").decode() or "tensor"
         while name in self.tensors or name == METADATA:
             name += f"#{len(self.tensors)}"

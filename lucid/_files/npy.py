@@ -11,8 +11,8 @@ from typing import IO, Any
 import numpy as np
 import numpy.typing as npt
 
-from lucid._core.errors import InvalidArgument
-from lucid._core.limits import Shape, check_allocation
+from lucid._core.base.errors import InvalidArgument
+from lucid._core.base.limits import Shape, check_allocation
 
 MAGIC = b"\x93NUMPY"
 

@@ -16,17 +16,17 @@ import mlx.core as mx
 import numpy as np
 import numpy.typing as npt
 
-from lucid._core import dtypes
-from lucid._core.casting import from_host
-from lucid._core.devices import device
-from lucid._core.dispatch import apply
-from lucid._core.errors import InvalidArgument, InvalidType
-from lucid._core.limits import Shape, check_allocation
-from lucid._core.tensor import Tensor
+from lucid._core.base import dtypes
+from lucid._core.base.devices import device
+from lucid._core.base.errors import InvalidArgument, InvalidType
+from lucid._core.base.limits import Shape, check_allocation
+from lucid._core.dispatch.calls import apply
+from lucid._core.dispatch.casting import from_host
+from lucid._core.tensor.base import Tensor
 from lucid._files.access import located, size_of
-from lucid._ops import pending
-from lucid._ops.importing import MAX_NESTING
-from lucid._ops.interchange import host_bits
+from lucid._ops.basics import evaluation
+from lucid._ops.basics.from_data import MAX_NESTING
+from lucid._ops.basics.interchange import host_bits
 
 METADATA = "__metadata__"
 MAX_HEADER = 100_000_000  # the most that other readers accept
@@ -219,5 +219,5 @@ def _as_tensor(data: npt.NDArray[np.uint8], entry: _Entry, device: device) -> Te
     tensor = from_host(array, dtype, device)
     if entry.code == "BF16":
         tensor = apply(lambda bits: bits.view(mx.bfloat16), tensor)
-        pending.eval(tensor)
+        evaluation.eval(tensor)
     return tensor

@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from lucid._core import dtypes
-from lucid._core.args import as_int
-from lucid._core.devices import CPU
-from lucid._core.dispatch import host
-from lucid._core.entry import op
-from lucid._core.errors import InvalidArgument
-from lucid._core.history import edge_of
-from lucid._core.layout import Layout
-from lucid._core.tensor import Tensor
-from lucid._core.views import make_alias, make_view
-from lucid._ops.shape import reshape
+from lucid._core.api.arguments import as_int
+from lucid._core.api.decorators import op
+from lucid._core.base import dtypes
+from lucid._core.base.devices import CPU
+from lucid._core.base.errors import InvalidArgument
+from lucid._core.base.layout import Layout
+from lucid._core.dispatch.calls import host
+from lucid._core.dispatch.views import make_alias, make_view
+from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.history import edge_of
+from lucid._ops.shapes.views import reshape
 
 
 @dataclass(frozen=True)

@@ -8,25 +8,25 @@ from typing import Any, Unpack
 
 import mlx.core as mx
 
-from lucid._core import dtypes
-from lucid._core.args import Size, as_int, as_real, as_shape, broadcast_shapes, describe
-from lucid._core.casting import cast, constant, make_complex, snapshot
-from lucid._core.checks import require
-from lucid._core.devices import DeviceLike, as_device
-from lucid._core.dtypes import DTypeLike, Kind, as_dtype
-from lucid._core.entry import op, store
-from lucid._core.errors import InvalidArgument, InvalidType
-from lucid._core.generator import Generator, default_generator
-from lucid._core.limits import MAX_DIMENSION, Shape, check_allocation
-from lucid._core.promotion import common_dtype, floating, widened
-from lucid._core.streams import lock
-from lucid._core.tensor import Tensor
-from lucid._core.type_info import finfo
-from lucid._core.values import Bounds
-from lucid._core.views import make_leaf
-from lucid._ops import key_sorting, random_bits as bits
-from lucid._ops.creation import Options, create, like, size_argument
-from lucid._ops.shape import expand
+from lucid._core.api.arguments import Size, as_int, as_real, as_shape, broadcast_shapes, describe
+from lucid._core.api.decorators import op, store
+from lucid._core.api.generator import Generator, default_generator
+from lucid._core.base import dtypes
+from lucid._core.base.devices import DeviceLike, as_device
+from lucid._core.base.dtypes import DTypeLike, Kind, as_dtype
+from lucid._core.base.errors import InvalidArgument, InvalidType
+from lucid._core.base.limits import MAX_DIMENSION, Shape, check_allocation
+from lucid._core.base.streams import lock
+from lucid._core.base.type_info import finfo
+from lucid._core.dispatch.casting import cast, constant, make_complex, snapshot
+from lucid._core.dispatch.value_checks import require
+from lucid._core.dispatch.views import make_leaf
+from lucid._core.kernels import argsort_keys, random_bits as bits
+from lucid._core.lazy.values import Bounds
+from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.promotion import common_dtype, floating, widened
+from lucid._ops.basics.creation import Options, create, like, size_argument
+from lucid._ops.shapes.views import expand
 
 
 @op
@@ -81,7 +81,7 @@ def randperm(
     if count - 1 > largest:
         raise InvalidArgument(f"n = {count} is too large for {chosen}; at most {largest + 1} fits")
     check_allocation((count,), 40)  # the keys, the sort's copies of them and the result
-    argsort = key_sorting.argsort_for(as_device(device), count)
+    argsort = argsort_keys.argsort_for(as_device(device), count)
 
     def kernel(key: mx.array) -> mx.array:  # narrower keys tie often enough to bias the order
         return argsort(bits.words64(key, (count,))).astype(chosen._mlx)

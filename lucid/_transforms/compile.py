@@ -7,9 +7,9 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, cast, overload
 
-from lucid._core.args import describe
-from lucid._core.context import Function, context
-from lucid._core.errors import InvalidType
+from lucid._core.api.arguments import describe
+from lucid._core.base.context import Function, context
+from lucid._core.base.errors import InvalidType
 from lucid._transforms.replay import Call, Replay
 
 _MAX_SHAPES = 64  # kinds of call that a function keeps traces for

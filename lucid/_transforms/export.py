@@ -19,23 +19,29 @@ from typing import Any
 
 import mlx.core as mx
 
-from lucid._core import errors
-from lucid._core.args import describe
-from lucid._core.casting import from_host
-from lucid._core.checks import raise_if_faulty, require_range
-from lucid._core.context import GradMode, context
-from lucid._core.devices import CPU, as_device
-from lucid._core.dispatch import read
-from lucid._core.dtypes import FROM_MLX, as_dtype
-from lucid._core.entry import op
-from lucid._core.errors import AutogradError, InvalidArgument, InvalidType, LucidError, TraceError
-from lucid._core.evaluation import evaluate, to_host
-from lucid._core.generator import default_generator
-from lucid._core.history import edge_of
-from lucid._core.running import admit
-from lucid._core.streams import lock, metal_is_emulated, streams
-from lucid._core.tensor import Tensor, wrap
-from lucid._core.values import Value
+from lucid._core.api.arguments import describe
+from lucid._core.api.decorators import op
+from lucid._core.api.generator import default_generator
+from lucid._core.base import errors
+from lucid._core.base.context import GradMode, context
+from lucid._core.base.devices import CPU, as_device
+from lucid._core.base.dtypes import FROM_MLX, as_dtype
+from lucid._core.base.errors import (
+    AutogradError,
+    InvalidArgument,
+    InvalidType,
+    LucidError,
+    TraceError,
+)
+from lucid._core.base.streams import lock, metal_is_emulated, streams
+from lucid._core.dispatch.calls import read
+from lucid._core.dispatch.casting import from_host
+from lucid._core.dispatch.steps import admit
+from lucid._core.dispatch.value_checks import raise_if_faulty, require_range
+from lucid._core.lazy.evaluation import evaluate, to_host
+from lucid._core.lazy.values import Value
+from lucid._core.tensor.base import Tensor, wrap
+from lucid._core.tensor.history import edge_of
 from lucid._files.atomic import atomic_write
 from lucid._transforms.graph import Graph, performed
 from lucid._transforms.trace import Check, Trace

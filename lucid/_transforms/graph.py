@@ -9,19 +9,19 @@ from typing import NamedTuple
 
 import mlx.core as mx
 
-from lucid._core.backward import backpropagate
-from lucid._core.checks import raise_if_faulty, require_range, within
-from lucid._core.context import GradMode
-from lucid._core.derivatives import attach, freed_error
-from lucid._core.dispatch import known_bounds, read, rearrange
-from lucid._core.errors import TraceError
-from lucid._core.history import edge_of
-from lucid._core.running import run_like
-from lucid._core.streams import lock
-from lucid._core.tape import ancestry, spec_of
-from lucid._core.tensor import Tensor, wrap
-from lucid._core.tracing import Undo, escaped_error, on_every_call
-from lucid._core.values import Value
+from lucid._core.autograd.backward import backpropagate
+from lucid._core.autograd.derivatives import attach, freed_error
+from lucid._core.base.context import GradMode
+from lucid._core.base.errors import TraceError
+from lucid._core.base.streams import lock
+from lucid._core.dispatch.calls import known_bounds, read, rearrange
+from lucid._core.dispatch.steps import run_like
+from lucid._core.dispatch.value_checks import raise_if_faulty, require_range, within
+from lucid._core.lazy.values import Value
+from lucid._core.tensor.base import Tensor, wrap
+from lucid._core.tensor.history import edge_of
+from lucid._core.tensor.tape import ancestry, spec_of
+from lucid._core.tensor.trace_hooks import Undo, escaped_error, on_every_call
 from lucid._transforms.batching import batched
 from lucid._transforms.program import assemble
 from lucid._transforms.trace import Check, Effect, Input, Signature, Trace

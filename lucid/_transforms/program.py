@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import mlx.core as mx
 
-from lucid._core.devices import CPU, device
-from lucid._core.limits import Shape
-from lucid._core.streams import metal_is_emulated, streams
-from lucid._core.tape import Kernel
-from lucid._core.values import Value
+from lucid._core.base.devices import CPU, device
+from lucid._core.base.limits import Shape
+from lucid._core.base.streams import metal_is_emulated, streams
+from lucid._core.lazy.values import Value
+from lucid._core.tensor.tape import Kernel
 from lucid._transforms.trace import Step
 
 _FUSED_STEPS = 1000  # MLX's compiler recurses, and crashes on a graph that is too deep

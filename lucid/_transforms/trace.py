@@ -17,16 +17,16 @@ from typing import Any, NamedTuple
 
 import mlx.core as mx
 
-from lucid._core.context import context
-from lucid._core.devices import device
-from lucid._core.dispatch import known_bounds
-from lucid._core.errors import LucidError, user_frame
-from lucid._core.history import edge_of
-from lucid._core.streams import lock, on_cpu
-from lucid._core.tape import Edge, Kernel, Leaf, Node, Spec, ancestry, spec_of
-from lucid._core.tensor import Tensor, wrap
-from lucid._core.tracing import Undo, grad_of
-from lucid._core.values import Bounds, Value
+from lucid._core.base.context import context
+from lucid._core.base.devices import device
+from lucid._core.base.errors import LucidError, user_frame
+from lucid._core.base.streams import lock, on_cpu
+from lucid._core.dispatch.calls import known_bounds
+from lucid._core.lazy.values import Bounds, Value
+from lucid._core.tensor.base import Tensor, wrap
+from lucid._core.tensor.history import edge_of
+from lucid._core.tensor.tape import Edge, Kernel, Leaf, Node, Spec, ancestry, spec_of
+from lucid._core.tensor.trace_hooks import Undo, grad_of
 
 _scopes = itertools.count(1)
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from lucid._core.errors import InvalidType
-from lucid._core.tensor import Tensor
+from lucid._core.base.errors import InvalidType
+from lucid._core.tensor.base import Tensor
 
 Form = tuple[Any, ...]  # hashable; equal for trees that differ only in their tensors' identities
 

@@ -8,16 +8,16 @@ from typing import Any, Literal
 
 import mlx.core as mx
 
-from lucid._core.args import as_int, describe, existing_dim
-from lucid._core.context import GradMode, context
-from lucid._core.dispatch import apply
-from lucid._core.errors import InvalidArgument, InvalidType, TraceError
-from lucid._core.tensor import Tensor
-from lucid._core.tracing import Undo, on_every_call
-from lucid._core.views import write
-from lucid._ops.shape import movedim
-from lucid._transforms.fidelity import are_independent, differentiates_outside
+from lucid._core.api.arguments import as_int, describe, existing_dim
+from lucid._core.base.context import GradMode, context
+from lucid._core.base.errors import InvalidArgument, InvalidType, TraceError
+from lucid._core.dispatch.calls import apply
+from lucid._core.dispatch.views import write
+from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.trace_hooks import Undo, on_every_call
+from lucid._ops.shapes.views import movedim
 from lucid._transforms.graph import Batch, Graph
+from lucid._transforms.replay_safety import are_independent, differentiates_outside
 from lucid._transforms.trace import Input, Trace
 from lucid._transforms.trees import flatten, unflatten
 

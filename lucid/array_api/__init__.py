@@ -7,7 +7,7 @@ the standard, while a tensor's own methods and operators follow PyTorch.
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from lucid._core.dtypes import (
+from lucid._core.base.dtypes import (
     bool_ as bool,
     complex64,
     float32,
@@ -21,7 +21,7 @@ from lucid._core.dtypes import (
     uint32,
     uint64,
 )
-from lucid._ops.counting import bincount  # not in the standard; scikit-learn uses it if present
+from lucid._ops.reductions.counting import bincount
 from lucid.array_api import fft, linalg
 from lucid.array_api._creation import (
     arange,

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from lucid._core.args import Dims, as_ints
-from lucid._core.casting import cast
-from lucid._core.errors import InvalidArgument
-from lucid._core.promotion import promote_types
-from lucid._core.tensor import Tensor
-from lucid._ops.shape import unsqueeze
+from lucid._core.api.arguments import Dims, as_ints
+from lucid._core.base.errors import InvalidArgument
+from lucid._core.dispatch.casting import cast
+from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.promotion import promote_types
+from lucid._ops.shapes.views import unsqueeze
 
 
 def promoted(x1: Any, x2: Any) -> tuple[Any, Any]:

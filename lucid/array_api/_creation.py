@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from lucid._core import dtypes
-from lucid._core.args import Size, as_int, as_real, as_shape, describe
-from lucid._core.casting import cast
-from lucid._core.devices import DeviceLike
-from lucid._core.dtypes import DTypeLike, as_dtype
-from lucid._core.entry import op
-from lucid._core.errors import InvalidArgument
-from lucid._core.promotion import Number
-from lucid._core.tensor import Tensor
-from lucid._ops import creation, importing, interchange, matrices, repetition
-from lucid._ops.conversion import clone
+from lucid._core.api.arguments import Size, as_int, as_real, as_shape, describe
+from lucid._core.api.decorators import op
+from lucid._core.base import dtypes
+from lucid._core.base.devices import DeviceLike
+from lucid._core.base.dtypes import DTypeLike, as_dtype
+from lucid._core.base.errors import InvalidArgument
+from lucid._core.dispatch.casting import cast
+from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.promotion import Number
+from lucid._ops.basics import creation, from_data, interchange
+from lucid._ops.basics.conversion import clone
+from lucid._ops.linalg import diagonals
+from lucid._ops.selection import repeat
 
 
 @op
@@ -30,7 +32,7 @@ def asarray(
 
     Anything else is copied, which `copy=False` forbids.
     """
-    result = importing.as_tensor(obj, dtype, device)
+    result = from_data.as_tensor(obj, dtype, device)
     if result is obj:
         return clone(result) if copy else result
     if copy is not None and not copy:
@@ -99,7 +101,7 @@ def eye(
         return creation.eye(n_rows, n_cols, dtype=dtype, device=device)
     shape = (n_rows, n_rows if n_cols is None else n_cols)
     everywhere = creation.ones(shape, dtype=dtypes.bool_, device=device)
-    return cast(matrices.tril(matrices.triu(everywhere, k), k), as_dtype(dtype))
+    return cast(diagonals.tril(diagonals.triu(everywhere, k), k), as_dtype(dtype))
 
 
 @op
@@ -178,17 +180,17 @@ def empty_like(
 @op
 def meshgrid(*arrays: Tensor, indexing: Literal["xy", "ij"] = "xy") -> tuple[Tensor, ...]:
     """Return each vector spread over the grid that all of them span. The results can be written."""
-    grids = repetition.meshgrid(*arrays, indexing=indexing) if arrays else ()
+    grids = repeat.meshgrid(*arrays, indexing=indexing) if arrays else ()
     return tuple(map(clone, grids))
 
 
 @op
 def tril(x: Tensor, /, *, k: int = 0) -> Tensor:
     """Zero the elements above diagonal `k` of each matrix."""
-    return matrices.tril(x, k)
+    return diagonals.tril(x, k)
 
 
 @op
 def triu(x: Tensor, /, *, k: int = 0) -> Tensor:
     """Zero the elements below diagonal `k` of each matrix."""
-    return matrices.triu(x, k)
+    return diagonals.triu(x, k)

@@ -6,14 +6,15 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from lucid._core import dtypes
-from lucid._core.casting import cast
-from lucid._core.checks import require_range
-from lucid._core.context import Function
-from lucid._core.entry import op
-from lucid._core.errors import InvalidArgument, InvalidType
-from lucid._core.tensor import Tensor
-from lucid._ops import (
+from lucid._core.api.decorators import op
+from lucid._core.base import dtypes
+from lucid._core.base.context import Function
+from lucid._core.base.errors import InvalidArgument, InvalidType
+from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.value_checks import require_range
+from lucid._core.tensor.base import Tensor
+from lucid._ops.basics.conversion import clone
+from lucid._ops.pointwise import (
     arithmetic,
     clamping,
     comparison,
@@ -23,13 +24,12 @@ from lucid._ops import (
     logic,
     powers,
     rounding,
-    shape,
     signs,
     trigonometry,
 )
-from lucid._ops.assignment import where
-from lucid._ops.conversion import clone
-from lucid._ops.elementwise import Operand, as_operand
+from lucid._ops.pointwise.elementwise import Operand, as_operand
+from lucid._ops.selection.fill_where import where
+from lucid._ops.shapes import views
 from lucid.array_api._adapting import promoted
 from lucid.array_api._data_types import result_type
 
@@ -159,13 +159,13 @@ def remainder(x1: Operand, x2: Operand, /) -> Tensor:
 @op
 def real(x: Tensor, /) -> Tensor:
     """Return a view of the real part."""
-    return shape.real(x)
+    return views.real(x)
 
 
 @op
 def imag(x: Tensor, /) -> Tensor:
     """Return a view of the imaginary part of a complex tensor."""
-    return shape.imag(x)
+    return views.imag(x)
 
 
 @op

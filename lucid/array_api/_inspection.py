@@ -6,12 +6,18 @@ import sys
 from types import ModuleType
 from typing import NoReturn
 
-from lucid._core import dtypes
-from lucid._core.devices import CPU, DeviceLike, as_device, device as Device, get_default_device
-from lucid._core.dtypes import dtype as DType
-from lucid._core.errors import InvalidArgument, MissingAttribute
-from lucid._core.streams import metal_is_usable
-from lucid._ops.importing import MAX_NESTING
+from lucid._core.base import dtypes
+from lucid._core.base.devices import (
+    CPU,
+    DeviceLike,
+    as_device,
+    device as Device,
+    get_default_device,
+)
+from lucid._core.base.dtypes import dtype as DType
+from lucid._core.base.errors import InvalidArgument, MissingAttribute
+from lucid._core.base.streams import metal_is_usable
+from lucid._ops.basics.from_data import MAX_NESTING
 from lucid.array_api._data_types import DTypeKind, isdtype
 
 VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")

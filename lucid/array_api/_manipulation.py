@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from lucid._core import args
-from lucid._core.args import Dims, Size, as_ints, as_tensors, existing_dim, resolve_dims
-from lucid._core.entry import op
-from lucid._core.errors import InvalidArgument
-from lucid._core.limits import Shape
-from lucid._core.tensor import Tensor
-from lucid._core.views import layout_of
-from lucid._ops import join, reordering, repetition, shape as shape_ops, split
-from lucid._ops.conversion import clone
+from lucid._core.api import arguments
+from lucid._core.api.arguments import Dims, Size, as_ints, as_tensors, existing_dim, resolve_dims
+from lucid._core.api.decorators import op
+from lucid._core.base.errors import InvalidArgument
+from lucid._core.base.limits import Shape
+from lucid._core.dispatch.views import layout_of
+from lucid._core.tensor.base import Tensor
+from lucid._ops.basics.conversion import clone
+from lucid._ops.selection import repeat as repeat_ops
+from lucid._ops.shapes import flip_roll, join, split, views as shape_ops
 
 
 @op
@@ -24,7 +25,7 @@ def broadcast_arrays(*arrays: Tensor) -> tuple[Tensor, ...]:
 @op
 def broadcast_shapes(*shapes: Shape) -> Shape:
     """Return the shape that all the given shapes broadcast to."""
-    return args.broadcast_shapes(*shapes)
+    return arguments.broadcast_shapes(*shapes)
 
 
 @op
@@ -53,7 +54,7 @@ def expand_dims(x: Tensor, /, axis: Dims = 0) -> Tensor:
 @op
 def flip(x: Tensor, /, *, axis: Dims | None = None) -> Tensor:
     """Reverse the order of the elements along the given axes, by default along all."""
-    return reordering.flip(x, dims=range(x.ndim) if axis is None else axis)
+    return flip_roll.flip(x, dims=range(x.ndim) if axis is None else axis)
 
 
 @op
@@ -71,7 +72,7 @@ def permute_dims(x: Tensor, /, axes: Sequence[int]) -> Tensor:
 @op
 def repeat(x: Tensor, repeats: int | Tensor, /, *, axis: int | None = None) -> Tensor:
     """Repeat each slice along `axis` in place, or each element of the flattened tensor."""
-    return repetition.repeat_interleave(x, repeats, axis)
+    return repeat_ops.repeat_interleave(x, repeats, axis)
 
 
 @op
@@ -90,11 +91,11 @@ def reshape(x: Tensor, /, shape: Size, *, copy: bool | None = None) -> Tensor:
 def roll(x: Tensor, /, shift: Size, *, axis: Dims | None = None) -> Tensor:
     """Shift elements cyclically. A single `shift` applies to each of the axes."""
     if axis is None:
-        return reordering.roll(x, shift)
+        return flip_roll.roll(x, shift)
     shifts, axes = as_ints(shift, "shift"), as_ints(axis, "axis")
     if len(shifts) == 1:
         shifts *= len(axes)
-    return reordering.roll(x, shifts, axes) if shifts or axes else clone(x)
+    return flip_roll.roll(x, shifts, axes) if shifts or axes else clone(x)
 
 
 @op
@@ -115,7 +116,7 @@ def stack(arrays: Sequence[Tensor], /, *, axis: int = 0) -> Tensor:
 @op
 def tile(x: Tensor, repetitions: Sequence[int], /) -> Tensor:
     """Lay copies of `x` side by side, so many along each of the last axes."""
-    return repetition.tile(x, dims=repetitions)
+    return repeat_ops.tile(x, dims=repetitions)
 
 
 @op

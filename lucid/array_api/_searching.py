@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import Literal, overload
 
-from lucid._core import dtypes
-from lucid._core.args import Dims, existing_dim
-from lucid._core.casting import cast
-from lucid._core.entry import op
-from lucid._core.tensor import Tensor
-from lucid._ops import assignment, extrema, reduction, searching
-from lucid._ops.elementwise import Operand
+from lucid._core.api.arguments import Dims, existing_dim
+from lucid._core.api.decorators import op
+from lucid._core.base import dtypes
+from lucid._core.dispatch.casting import cast
+from lucid._core.tensor.base import Tensor
+from lucid._ops.pointwise.elementwise import Operand
+from lucid._ops.reductions import extrema, searching, sums
+from lucid._ops.selection import fill_where
 from lucid.array_api._adapting import promoted, reduced
 
 
@@ -29,7 +30,7 @@ def argmin(x: Tensor, /, *, axis: int | None = None, keepdims: bool = False) -> 
 @op
 def count_nonzero(x: Tensor, /, *, axis: Dims | None = None, keepdims: bool = False) -> Tensor:
     """Count the elements that are not zero."""
-    return reduced(reduction.sum, cast(x, dtypes.bool_), axis, keepdims)
+    return reduced(sums.sum, cast(x, dtypes.bool_), axis, keepdims)
 
 
 @op
@@ -64,4 +65,4 @@ def where(
 
     With only a condition it is `nonzero`, a form outside the standard that scikit-learn uses.
     """
-    return assignment.where(cast(condition, dtypes.bool_), *promoted(x1, x2))
+    return fill_where.where(cast(condition, dtypes.bool_), *promoted(x1, x2))

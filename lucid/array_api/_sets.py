@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from lucid._core.entry import op
-from lucid._core.tensor import Tensor
-from lucid._ops import comparison
-from lucid._ops.complex_numbers import complex
-from lucid._ops.counting import unique
-from lucid._ops.elementwise import Operand
-from lucid._ops.join import stack
+from lucid._core.api.decorators import op
+from lucid._core.tensor.base import Tensor
+from lucid._ops.pointwise import comparison
+from lucid._ops.pointwise.complex_numbers import complex
+from lucid._ops.pointwise.elementwise import Operand
+from lucid._ops.reductions.counting import unique
+from lucid._ops.shapes.join import stack
 from lucid.array_api._adapting import promoted
 
 

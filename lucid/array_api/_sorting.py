@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from lucid._core.entry import op
-from lucid._core.tensor import Tensor
-from lucid._ops import sorting
+from lucid._core.api.decorators import op
+from lucid._core.tensor.base import Tensor
+from lucid._ops.reductions import sorting
 
 
 @op

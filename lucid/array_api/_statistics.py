@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from lucid._core import dtypes
-from lucid._core.args import Dims, as_real
-from lucid._core.dtypes import DTypeLike
-from lucid._core.entry import op
-from lucid._core.tensor import Tensor
-from lucid._ops import cumulative, extrema, moments, reduction
-from lucid._ops.join import cat
+from lucid._core.api.arguments import Dims, as_real
+from lucid._core.api.decorators import op
+from lucid._core.base import dtypes
+from lucid._core.base.dtypes import DTypeLike
+from lucid._core.tensor.base import Tensor
+from lucid._ops.reductions import cumulative, extrema, moments, sums
+from lucid._ops.shapes.join import cat
 from lucid.array_api._adapting import only_axis, reduced
 
 
@@ -56,7 +56,7 @@ def min(x: Tensor, /, *, axis: Dims | None = None, keepdims: bool = False) -> Te
 @op
 def mean(x: Tensor, /, *, axis: Dims | None = None, keepdims: bool = False) -> Tensor:
     """Return the average of floating elements."""
-    return reduced(reduction.mean, x, axis, keepdims)
+    return reduced(sums.mean, x, axis, keepdims)
 
 
 @op
@@ -69,7 +69,7 @@ def sum(
     keepdims: bool = False,
 ) -> Tensor:
     """Add up elements. Integers widen to int64, or to uint64 if they are unsigned."""
-    return reduced(reduction.sum, x, axis, keepdims, dtype=_total_dtype(x, dtype))
+    return reduced(sums.sum, x, axis, keepdims, dtype=_total_dtype(x, dtype))
 
 
 @op
@@ -82,7 +82,7 @@ def prod(
     keepdims: bool = False,
 ) -> Tensor:
     """Multiply elements together. Integers widen as they do in `sum`."""
-    return reduced(reduction.prod, x, axis, keepdims, dtype=_total_dtype(x, dtype))
+    return reduced(sums.prod, x, axis, keepdims, dtype=_total_dtype(x, dtype))
 
 
 @op

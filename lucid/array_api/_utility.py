@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-from lucid._core import dtypes
-from lucid._core.args import Dims
-from lucid._core.casting import cast
-from lucid._core.entry import op
-from lucid._core.tensor import Tensor
-from lucid._ops import cumulative, reduction
+from lucid._core.api.arguments import Dims
+from lucid._core.api.decorators import op
+from lucid._core.base import dtypes
+from lucid._core.dispatch.casting import cast
+from lucid._core.tensor.base import Tensor
+from lucid._ops.reductions import cumulative, sums
 from lucid.array_api._adapting import reduced
 
 
 @op
 def all(x: Tensor, /, *, axis: Dims | None = None, keepdims: bool = False) -> Tensor:
     """Tell whether every element is non-zero. The result is always bool."""
-    return reduced(reduction.all, cast(x, dtypes.bool_), axis, keepdims)
+    return reduced(sums.all, cast(x, dtypes.bool_), axis, keepdims)
 
 
 @op
 def any(x: Tensor, /, *, axis: Dims | None = None, keepdims: bool = False) -> Tensor:
     """Tell whether some element is non-zero. The result is always bool."""
-    return reduced(reduction.any, cast(x, dtypes.bool_), axis, keepdims)
+    return reduced(sums.any, cast(x, dtypes.bool_), axis, keepdims)
 
 
 @op

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from typing import Literal
 
-from lucid._core.args import Dims
-from lucid._core.dtypes import DTypeLike
-from lucid._core.entry import op
-from lucid._core.tensor import Tensor
-from lucid._ops import products as matrix_products
+from lucid._core.api.arguments import Dims
+from lucid._core.api.decorators import op
+from lucid._core.base.dtypes import DTypeLike
+from lucid._core.tensor.base import Tensor
 from lucid._ops.linalg import (
     determinants,
     eigen,
     least_squares,
+    matmul as matrix_products,
     norms,
     orthogonal,
-    products,
+    special_products,
     systems,
 )
 from lucid.array_api import _statistics
@@ -66,7 +66,7 @@ def cholesky(x: Tensor, /, *, upper: bool = False) -> Tensor:
 @op
 def cross(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
     """Return the cross products of the 3-vectors along `axis`. The other axes broadcast."""
-    return products.cross(*aligned_vectors(x1, x2, axis), dim=axis)
+    return special_products.cross(*aligned_vectors(x1, x2, axis), dim=axis)
 
 
 @op
@@ -78,7 +78,7 @@ def det(x: Tensor, /) -> Tensor:
 @op
 def diagonal(x: Tensor, /, *, offset: int = 0) -> Tensor:
     """Return a view of the diagonal that lies `offset` above the main one in each matrix."""
-    return products.diagonal(x, offset=offset)
+    return special_products.diagonal(x, offset=offset)
 
 
 @op
@@ -122,7 +122,7 @@ def matrix_norm(
 @op
 def matrix_power(x: Tensor, n: int, /) -> Tensor:
     """Raise each matrix to an integer power."""
-    return products.matrix_power(x, n)
+    return special_products.matrix_power(x, n)
 
 
 @op

@@ -7,17 +7,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from lucid._core.args import describe
-from lucid._core.casting import snapshot
-from lucid._core.context import GradMode, is_grad_enabled
-from lucid._core.derivatives import attach, zeros
-from lucid._core.errors import AutogradError, InvalidArgument, InvalidType
-from lucid._core.history import edge_of
-from lucid._core.limits import Shape
-from lucid._core.tape import Spec, spec_of
-from lucid._core.tensor import Tensor
-from lucid._core.tracing import local
-from lucid._core.views import check_broadcast, write
+from lucid._core.api.arguments import describe
+from lucid._core.autograd.derivatives import attach, zeros
+from lucid._core.base.context import GradMode, is_grad_enabled
+from lucid._core.base.errors import AutogradError, InvalidArgument, InvalidType
+from lucid._core.base.limits import Shape
+from lucid._core.dispatch.casting import snapshot
+from lucid._core.dispatch.views import check_broadcast, write
+from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.history import edge_of
+from lucid._core.tensor.tape import Spec, spec_of
+from lucid._core.tensor.trace_hooks import local
 
 
 class FunctionCtx:

@@ -12,17 +12,17 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from lucid._core import dtypes
-from lucid._core.args import as_real
-from lucid._core.casting import from_host, snapshot
-from lucid._core.context import GradMode
-from lucid._core.dispatch import host
-from lucid._core.entry import op
-from lucid._core.errors import AutogradError, InvalidArgument, warn
-from lucid._core.tensor import Tensor
-from lucid._core.views import write
-from lucid._ops.autograd import gradients
-from lucid._ops.creation import zeros_like
+from lucid._core.api.arguments import as_real
+from lucid._core.api.decorators import op
+from lucid._core.base import dtypes
+from lucid._core.base.context import GradMode
+from lucid._core.base.errors import AutogradError, InvalidArgument, warn
+from lucid._core.dispatch.calls import host
+from lucid._core.dispatch.casting import from_host, snapshot
+from lucid._core.dispatch.views import write
+from lucid._core.tensor.base import Tensor
+from lucid._ops.basics.creation import zeros_like
+from lucid._ops.basics.gradients import gradients
 
 Reals = npt.NDArray[np.float64]
 

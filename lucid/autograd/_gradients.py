@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import cast
 
-from lucid._core.entry import op
-from lucid._core.errors import AutogradError, InvalidArgument
-from lucid._ops.autograd import Gradients, Tensors, accumulate_gradients, gradients
-from lucid._ops.creation import zeros_like
+from lucid._core.api.decorators import op
+from lucid._core.base.errors import AutogradError, InvalidArgument
+from lucid._ops.basics.creation import zeros_like
+from lucid._ops.basics.gradients import Gradients, Tensors, accumulate_gradients, gradients
 from lucid._tensor import Tensor
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from lucid._core.context import Function, GradMode, context
+from lucid._core.base.context import Function, GradMode, context
 
 
 class _Switch(GradMode):

@@ -1,6 +1,6 @@
 """Metal, under PyTorch's name for it."""
 
-from lucid._core.streams import metal_is_usable
+from lucid._core.base.streams import metal_is_usable
 
 __all__ = ["is_available"]
 

@@ -9,9 +9,9 @@ from typing import Any, Literal, cast
 import numpy as np
 import numpy.typing as npt
 
-from lucid._core.args import describe as describe_value
-from lucid._core.context import Function
-from lucid._core.errors import InvalidArgument, InvalidType, LucidError
+from lucid._core.api.arguments import describe as describe_value
+from lucid._core.base.context import Function
+from lucid._core.base.errors import InvalidArgument, InvalidType, LucidError
 
 Axis = Literal["samples", "properties"]
 Names = str | Sequence[str]

@@ -8,13 +8,13 @@ from typing import IO, Any, Self
 import numpy as np
 import numpy.typing as npt
 
-from lucid._core import devices, dtypes
-from lucid._core.errors import InvalidArgument, InvalidType, MissingAttribute
-from lucid._core.limits import Shape
-from lucid._core.tensor import Tensor
+from lucid._core.base import devices, dtypes
+from lucid._core.base.errors import InvalidArgument, InvalidType, MissingAttribute
+from lucid._core.base.limits import Shape
+from lucid._core.tensor.base import Tensor
 from lucid._files.access import located
-from lucid._ops.importing import as_tensor, from_numpy
-from lucid._ops.pending import eval
+from lucid._ops.basics.evaluation import eval
+from lucid._ops.basics.from_data import as_tensor, from_numpy
 from lucid.labeled._arguments import as_list, expect, operation
 from lucid.labeled._differences import identical, passes, require_same_blocks, require_same_labels
 from lucid.labeled._format import BlockRecord, LabelsRecord, read_block

@@ -18,7 +18,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from lucid._core.errors import InvalidArgument, InvalidType, warn
+from lucid._core.base.errors import InvalidArgument, InvalidType, warn
 from lucid._files.access import File, size_of, writing
 from lucid._files.archive import open_archive, reading_entry, writing_entry
 from lucid._files.npy import MAGIC, read_npy, write_npy

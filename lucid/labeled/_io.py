@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lucid._core.errors import InvalidType
+from lucid._core.base.errors import InvalidType
 from lucid._files.access import File
 from lucid.labeled._arguments import describe, operation
 from lucid.labeled._block import TensorBlock

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from lucid._core.errors import InvalidArgument
+from lucid._core.base.errors import InvalidArgument
 from lucid.labeled._arguments import AXES, Axis, as_list, check_choice, operation
 from lucid.labeled._block import TensorBlock, require_same_storage
 from lucid.labeled._differences import (

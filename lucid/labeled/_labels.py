@@ -9,9 +9,9 @@ from typing import IO, Any, Self, overload
 import numpy as np
 import numpy.typing as npt
 
-from lucid._core.args import as_int, as_ints, describe
-from lucid._core.errors import InvalidArgument, InvalidIndex
-from lucid._core.limits import check_allocation
+from lucid._core.api.arguments import as_int, as_ints, describe
+from lucid._core.base.errors import InvalidArgument, InvalidIndex
+from lucid._core.base.limits import check_allocation
 from lucid.labeled._arguments import Names, as_int32, as_names, operation
 from lucid.labeled._format import LabelsRecord, read_labels
 from lucid.labeled._rows import Positions, RowIndex, Rows, group_rows

@@ -8,13 +8,13 @@ from typing import IO, Any, Self
 
 import numpy as np
 
-from lucid._core import devices, dtypes
-from lucid._core.args import as_int, as_number
-from lucid._core.errors import InvalidArgument, InvalidType, LucidError
-from lucid._core.promotion import Number
-from lucid._core.tensor import Tensor
+from lucid._core.api.arguments import as_int, as_number
+from lucid._core.base import devices, dtypes
+from lucid._core.base.errors import InvalidArgument, InvalidType, LucidError
+from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.promotion import Number
 from lucid._files.access import located
-from lucid._ops.pending import eval
+from lucid._ops.basics.evaluation import eval
 from lucid.labeled import _calculus, _moving
 from lucid.labeled._arguments import Names, as_list, as_names, expect, operation
 from lucid.labeled._block import TensorBlock, require_same_storage

@@ -10,12 +10,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lucid._core import dtypes
-from lucid._core.casting import from_host
-from lucid._core.promotion import Number
-from lucid._core.tensor import Tensor
-from lucid._ops.gather import take_slices
-from lucid._ops.join import cat
+from lucid._core.base import dtypes
+from lucid._core.dispatch.casting import from_host
+from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.promotion import Number
+from lucid._ops.selection.gather import take_slices
+from lucid._ops.shapes.join import cat
 from lucid.labeled._block import TensorBlock
 from lucid.labeled._labels import Labels
 from lucid.labeled._rows import Positions, Rows, group_rows, inverse, sort_order

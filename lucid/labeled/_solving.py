@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from lucid._core.errors import InvalidArgument
-from lucid._core.tensor import Tensor
-from lucid._ops.join import cat
+from lucid._core.base.errors import InvalidArgument
+from lucid._core.tensor.base import Tensor
 from lucid._ops.linalg import least_squares, systems
+from lucid._ops.shapes.join import cat
 from lucid.labeled._arguments import operation
 from lucid.labeled._block import TensorBlock, require_same_storage
 from lucid.labeled._differences import require_same_metadata, side_by_side

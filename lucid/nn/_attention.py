@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import mlx.core as mx
 
-from lucid._core.devices import DeviceLike
-from lucid._core.dispatch import apply, apply_many
-from lucid._core.dtypes import DTypeLike
-from lucid._core.errors import InvalidArgument
-from lucid._ops.join import cat
+from lucid._core.base.devices import DeviceLike
+from lucid._core.base.dtypes import DTypeLike
+from lucid._core.base.errors import InvalidArgument
+from lucid._core.dispatch.calls import apply, apply_many
+from lucid._ops.shapes.join import cat
 from lucid._tensor import Tensor
 from lucid.nn import functional as F, init
 from lucid.nn._layer import Layer

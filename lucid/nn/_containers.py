@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self, overload
 
-from lucid._core.args import as_int, describe
-from lucid._core.errors import InvalidIndex, InvalidType
+from lucid._core.api.arguments import as_int, describe
+from lucid._core.base.errors import InvalidIndex, InvalidType
 from lucid.nn._module import Module
 
 NamedModules = Mapping[str, Module] | Iterable[tuple[str, Module]]

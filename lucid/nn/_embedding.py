@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Self
 
-from lucid._core.devices import DeviceLike
-from lucid._core.dtypes import DTypeLike
-from lucid._core.errors import InvalidArgument
+from lucid._core.base.devices import DeviceLike
+from lucid._core.base.dtypes import DTypeLike
+from lucid._core.base.errors import InvalidArgument
 from lucid._tensor import Tensor
 from lucid.nn import functional as F, init
 from lucid.nn._layer import Layer

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
-from lucid._core.args import describe
-from lucid._core.context import context
-from lucid._core.errors import InvalidType, TraceError, warn
+from lucid._core.api.arguments import describe
+from lucid._core.base.context import context
+from lucid._core.base.errors import InvalidType, TraceError, warn
 
 
 class Hook(NamedTuple):

@@ -5,9 +5,9 @@ from __future__ import annotations
 import inspect
 import math
 
-from lucid._core.devices import DeviceLike
-from lucid._core.dtypes import DTypeLike
-from lucid._core.limits import Shape
+from lucid._core.base.devices import DeviceLike
+from lucid._core.base.dtypes import DTypeLike
+from lucid._core.base.limits import Shape
 from lucid._tensor import Tensor
 from lucid.nn import init
 from lucid.nn._module import Module

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from lucid._core.devices import DeviceLike
-from lucid._core.dtypes import DTypeLike
+from lucid._core.base.devices import DeviceLike
+from lucid._core.base.dtypes import DTypeLike
 from lucid._tensor import Tensor
 from lucid.nn import functional as F
 from lucid.nn._layer import Affine, Layer

@@ -9,14 +9,14 @@ from functools import partial
 from typing import Any, ClassVar, Self
 from weakref import WeakKeyDictionary
 
-from lucid._core import dtypes
-from lucid._core.args import describe
-from lucid._core.context import context
-from lucid._core.devices import DeviceLike
-from lucid._core.dtypes import DTypeLike
-from lucid._core.entry import op
-from lucid._core.errors import InvalidArgument, InvalidType
-from lucid._core.tracing import guard, on_every_call
+from lucid._core.api.arguments import describe
+from lucid._core.api.decorators import op
+from lucid._core.base import dtypes
+from lucid._core.base.context import context
+from lucid._core.base.devices import DeviceLike
+from lucid._core.base.dtypes import DTypeLike
+from lucid._core.base.errors import InvalidArgument, InvalidType
+from lucid._core.tensor.trace_hooks import guard, on_every_call
 from lucid._tensor import Tensor
 from lucid.nn._hooks import Hook, RemovableHandle, call_with_hooks
 from lucid.nn._parameter import Parameter

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from lucid._core.args import Size, describe
-from lucid._core.devices import DeviceLike
-from lucid._core.dtypes import DTypeLike
-from lucid._core.errors import InvalidType
-from lucid._ops.creation import empty
+from lucid._core.api.arguments import Size, describe
+from lucid._core.base.devices import DeviceLike
+from lucid._core.base.dtypes import DTypeLike
+from lucid._core.base.errors import InvalidType
+from lucid._ops.basics.creation import empty
 from lucid._tensor import Tensor
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from lucid._core.args import Size
+from lucid._core.api.arguments import Size
 from lucid._tensor import Tensor
 from lucid.nn import functional as F
 from lucid.nn._layer import Layer

@@ -7,11 +7,11 @@ import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from lucid._core.args import as_int
-from lucid._core.devices import DeviceLike
-from lucid._core.dtypes import DTypeLike
-from lucid._core.errors import InvalidArgument
-from lucid._ops.creation import full
+from lucid._core.api.arguments import as_int
+from lucid._core.base.devices import DeviceLike
+from lucid._core.base.dtypes import DTypeLike
+from lucid._core.base.errors import InvalidArgument
+from lucid._ops.basics.creation import full
 from lucid._tensor import Tensor
 from lucid.nn import functional as F, init
 from lucid.nn._attention import MultiheadAttention

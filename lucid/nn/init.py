@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import math
 
-from lucid._core import dtypes
-from lucid._core.args import as_real
-from lucid._core.context import GradMode
-from lucid._core.entry import op
-from lucid._core.errors import InvalidArgument
-from lucid._core.generator import Generator
-from lucid._core.promotion import widened
-from lucid._ops.assignment import where
-from lucid._ops.axes import fractional
-from lucid._ops.creation import eye
+from lucid._core.api.arguments import as_real
+from lucid._core.api.decorators import op
+from lucid._core.api.generator import Generator
+from lucid._core.base import dtypes
+from lucid._core.base.context import GradMode
+from lucid._core.base.errors import InvalidArgument
+from lucid._core.tensor.promotion import widened
+from lucid._ops.basics.creation import eye
 from lucid._ops.linalg.orthogonal import qr
 from lucid._ops.random import rand, randn
+from lucid._ops.reductions.axes import fractional
+from lucid._ops.selection.fill_where import where
 from lucid._tensor import Tensor
 
 __all__ = [

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import mlx.core as mx
 
-from lucid._core.args import describe
-from lucid._core.errors import InvalidArgument
+from lucid._core.api.arguments import describe
+from lucid._core.base.errors import InvalidArgument
 from lucid.optim._kernel_optimizer import (
     Arrays,
     KernelOptimizer,

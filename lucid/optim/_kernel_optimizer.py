@@ -10,18 +10,19 @@ from typing import Any, ClassVar, NamedTuple
 
 import mlx.core as mx
 
-from lucid._core import dtypes, tracing
-from lucid._core.args import as_real, describe
-from lucid._core.casting import constant, make_complex
-from lucid._core.context import GradMode
-from lucid._core.devices import device
-from lucid._core.dispatch import apply_many
-from lucid._core.errors import InvalidArgument, LucidError
-from lucid._core.promotion import widened
-from lucid._core.tensor import Tensor
-from lucid._core.values import Storage
-from lucid._core.views import write
-from lucid._ops.importing import tensor
+from lucid._core.api.arguments import as_real, describe
+from lucid._core.base import dtypes
+from lucid._core.base.context import GradMode
+from lucid._core.base.devices import device
+from lucid._core.base.errors import InvalidArgument, LucidError
+from lucid._core.dispatch.calls import apply_many
+from lucid._core.dispatch.casting import constant, make_complex
+from lucid._core.dispatch.views import write
+from lucid._core.lazy.values import Storage
+from lucid._core.tensor import trace_hooks
+from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.promotion import widened
+from lucid._ops.basics.from_data import tensor
 from lucid.optim._optimizer import Group, Optimizer
 
 Arrays = dict[str, mx.array]
@@ -99,7 +100,7 @@ class KernelOptimizer(Optimizer):
         def current_rule() -> Rule:
             return self._rule.of(self.param_groups[index])
 
-        tracing.guard(current_rule)
+        trace_hooks.guard(current_rule)
         rule = current_rule()
         numbers = _Numbers(lambda: rule.numbers(self.param_groups[index]))
         names = rule.state_names()
@@ -153,12 +154,12 @@ class _Numbers:
     def __init__(self, compute: Callable[[], dict[str, float]]) -> None:
         self._values: dict[str, float] = {}
         self._tensors: dict[dtypes.dtype, dict[str, Tensor]] = {}
-        tracing.on_every_call(lambda: self._values.update(compute()))
+        trace_hooks.on_every_call(lambda: self._values.update(compute()))
 
     def as_tensors(self, dtype: dtypes.dtype) -> dict[str, Tensor]:
         if dtype not in self._tensors:
             self._tensors[dtype] = {
-                name: tracing.on_every_call(partial(self._constant, name, dtype))
+                name: trace_hooks.on_every_call(partial(self._constant, name, dtype))
                 for name in self._values
             }
         return self._tensors[dtype]

@@ -7,12 +7,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from lucid._core.args import describe
-from lucid._core.context import GradMode
-from lucid._core.entry import op
-from lucid._core.errors import InvalidArgument, InvalidType
-from lucid._core.tensor import Tensor
-from lucid._ops.importing import tensor
+from lucid._core.api.arguments import describe
+from lucid._core.api.decorators import op
+from lucid._core.base.context import GradMode
+from lucid._core.base.errors import InvalidArgument, InvalidType
+from lucid._core.tensor.base import Tensor
+from lucid._ops.basics.from_data import tensor
 
 Group = dict[str, Any]
 Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import mlx.core as mx
 
-from lucid._core.args import as_real
-from lucid._core.errors import InvalidArgument
+from lucid._core.api.arguments import as_real
+from lucid._core.base.errors import InvalidArgument
 from lucid.optim._kernel_optimizer import Arrays, KernelOptimizer, Rule, hyperparameter
 from lucid.optim._optimizer import Group, Params
 

@@ -16,7 +16,7 @@ import pytest
 
 import lucid
 from lucid import distributed as dist
-from lucid._core.dtypes import BY_NAME
+from lucid._core.base.dtypes import BY_NAME
 from lucid.distributed import ReduceOp
 from tests.files.samples import summary, tensors_of
 

@@ -5,7 +5,8 @@ from datetime import timedelta
 import pytest
 
 import lucid
-from lucid import _ring, distributed as dist
+from lucid import distributed as dist
+from lucid.distributed import _ring
 from tests.distributed import scenarios
 from tests.distributed.launching import launch
 from tests.support.peers import peer

@@ -6,7 +6,7 @@ import json
 import numpy as np
 
 import lucid
-from lucid._core.dtypes import BY_NAME
+from lucid._core.base.dtypes import BY_NAME
 
 NUMPY_DTYPES = [name for name in BY_NAME if name not in ("int4", "bfloat16")]
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 import lucid
-from lucid._core.dtypes import BY_NAME
+from lucid._core.base.dtypes import BY_NAME
 from tests.files.samples import (
     entry,
     loaded,

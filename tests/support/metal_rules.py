@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import mlx.core as mx
 
-from lucid._core import running
-from lucid._core.streams import has_gpu, streams
+from lucid._core.base.streams import has_gpu, streams
+from lucid._core.dispatch import steps
 
 HAS_GPU = has_gpu()
 
@@ -36,7 +36,7 @@ def default_stream_trapped():
 
 def enforce(monkeypatch, scratch_file):
     """Inspect every kernel that is added to the graph on Metal."""
-    extend_graph = running._extend_graph
+    extend_graph = steps._extend_graph
 
     def extend_and_inspect(kernel, values, device):
         extended = extend_graph(kernel, values, device)
@@ -47,7 +47,7 @@ def enforce(monkeypatch, scratch_file):
             assert not faults, f"Metal would refuse: {faults}"
         return extended
 
-    monkeypatch.setattr(running, "_extend_graph", extend_and_inspect)
+    monkeypatch.setattr(steps, "_extend_graph", extend_and_inspect)
     for name in CPU_ONLY_LINALG:
         monkeypatch.setattr(mx.linalg, name, _only_on_cpu(getattr(mx.linalg, name)))
 

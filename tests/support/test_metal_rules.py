@@ -4,8 +4,8 @@ import mlx.core as mx
 import pytest
 
 import lucid
-from lucid._core.dispatch import apply
-from lucid._core.streams import on_cpu
+from lucid._core.base.streams import on_cpu
+from lucid._core.dispatch.calls import apply
 
 on_metal = pytest.mark.parametrize("device", ["metal"], indirect=True)
 

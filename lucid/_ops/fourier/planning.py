@@ -9,18 +9,18 @@ from typing import Literal
 
 import mlx.core as mx
 
-from lucid._core import dtypes
-from lucid._core.args import Dims, Size, as_ints, resolve_dims
-from lucid._core.casting import cast
-from lucid._core.dispatch import apply, identity
-from lucid._core.errors import InvalidArgument, InvalidDimension, InvalidType
-from lucid._core.limits import Shape, check_allocation
-from lucid._core.promotion import floating, storage_only_error
-from lucid._core.streams import on_cpu
-from lucid._core.tensor import Tensor
-from lucid._ops.creation import new_zeros
-from lucid._ops.join import cat
-from lucid._ops.split import narrow
+from lucid._core.api.arguments import Dims, Size, as_ints, resolve_dims
+from lucid._core.base import dtypes
+from lucid._core.base.errors import InvalidArgument, InvalidDimension, InvalidType
+from lucid._core.base.limits import Shape, check_allocation
+from lucid._core.base.streams import on_cpu
+from lucid._core.dispatch.calls import apply, identity
+from lucid._core.dispatch.casting import cast
+from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.promotion import floating, storage_only_error
+from lucid._ops.basics.creation import new_zeros
+from lucid._ops.shapes.join import cat
+from lucid._ops.shapes.split import narrow
 
 Norm = Literal["backward", "ortho", "forward"] | None
 

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import mlx.core as mx
 
-from lucid._core.derivatives import attach
-from lucid._core.entry import op
-from lucid._core.errors import AutogradError
-from lucid._core.tensor import Tensor
-from lucid._ops.linalg import kernels
-from lucid._ops.linalg.matrices import Grads, check_factorisable, diagonal_of, factorise, or_zeros
+from lucid._core.api.decorators import op
+from lucid._core.autograd.derivatives import attach
+from lucid._core.base.errors import AutogradError
+from lucid._core.kernels import factorisations
+from lucid._core.kernels.matmul import matrix_product
+from lucid._core.tensor.base import Tensor
+from lucid._ops.linalg.checks import Grads, check_factorisable, diagonal_of, factorise, or_zeros
 from lucid._ops.linalg.systems import inverted
-from lucid._ops.product_kernels import matrix_product
 
 _LARGEST_LOG = 700  # of a normal float64, with a margin
 
@@ -67,12 +67,12 @@ def _per_matrix(values: Tensor) -> Tensor:
 
 def _sign_and_pivots(a: mx.array) -> tuple[mx.array, mx.array]:
     """Return the determinant's sign, and float64 factors of its magnitude."""
-    order, _, upper = kernels.lu(a)
-    pivots = kernels.diagonal(upper)
+    order, _, upper = factorisations.lu(a)
+    pivots = factorisations.diagonal(upper)
     magnitudes = mx.abs(pivots)
     swaps = mx.triu(order[..., :, None] > order[..., None, :]).sum((-2, -1))
-    sign = kernels.divide(pivots, mx.where(magnitudes == 0, 1, magnitudes)).prod(-1)
-    return mx.where(swaps % 2 == 1, -sign, sign) + 0, kernels.precise(magnitudes)  # never -0
+    sign = factorisations.divide(pivots, mx.where(magnitudes == 0, 1, magnitudes)).prod(-1)
+    return mx.where(swaps % 2 == 1, -sign, sign) + 0, factorisations.precise(magnitudes)  # never -0
 
 
 def _det(a: mx.array) -> list[mx.array]:
@@ -88,9 +88,9 @@ def _det_gradient(A: Tensor) -> Tensor:
     """Return the conjugate of the cofactors. The SVD gives them without dividing by anything."""
 
     def kernel(a: mx.array) -> list[mx.array]:
-        u, s, vh = kernels.svd(kernels.precise(a))
+        u, s, vh = factorisations.svd(factorisations.precise(a))
         phase = mx.conj(_sign_and_pivots(matrix_product(u, vh))[0])[..., None, None]
-        without_one, without_two = _products_of_others(kernels.precise(s))
+        without_one, without_two = _products_of_others(factorisations.precise(s))
         gradient = matrix_product(phase * u * without_one[..., None, :].astype(s.dtype), vh)
         without_two = phase * without_two.astype(s.dtype)
         return [each.astype(a.dtype) for each in (gradient, u, vh, without_two)]
@@ -112,7 +112,9 @@ def _products_of_others(values: mx.array) -> tuple[mx.array, mx.array]:
     zeros_left = is_zero.sum(-1, keepdims=True) - is_zero
     logs_left = logs.sum(-1, keepdims=True) - logs
     size = values.shape[-1]
-    vanishes = (zeros_left[..., None] > is_zero[..., None, :]) | kernels.on_diagonal(size, size)
+    vanishes = (zeros_left[..., None] > is_zero[..., None, :]) | factorisations.on_diagonal(
+        size, size
+    )
     return (
         mx.where(zeros_left > 0, 0, mx.exp(logs_left)),
         mx.where(vanishes, 0, mx.exp(logs_left[..., None] - logs[..., None, :])),

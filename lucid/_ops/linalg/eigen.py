@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import mlx.core as mx
 
-from lucid._core import dtypes
-from lucid._core.checks import require
-from lucid._core.derivatives import attach
-from lucid._core.entry import op
-from lucid._core.errors import AutogradError, InvalidArgument, InvalidType
-from lucid._core.tensor import Tensor
-from lucid._ops.linalg import kernels
-from lucid._ops.linalg.matrices import (
+from lucid._core.api.decorators import op
+from lucid._core.autograd.derivatives import attach
+from lucid._core.base import dtypes
+from lucid._core.base.errors import AutogradError, InvalidArgument, InvalidType
+from lucid._core.dispatch.value_checks import require
+from lucid._core.kernels import factorisations
+from lucid._core.tensor.base import Tensor
+from lucid._ops.linalg.checks import (
     Grads,
     check_factorisable,
     diagonal_mask,
@@ -76,7 +76,7 @@ def require_phase_invariance(along: Tensor) -> None:
 
     def find_fault(array: mx.array) -> list[mx.array]:
         scale = 1 + mx.abs(array).max((-2, -1))[..., None]
-        return [(mx.abs(kernels.diagonal(array).imag) > _PHASE_TOLERANCE * scale).any()]
+        return [(mx.abs(factorisations.diagonal(array).imag) > _PHASE_TOLERANCE * scale).any()]
 
     if along.dtype.is_complex and 0 not in along.shape:
         require(find_fault, along, error=_phase_error)
@@ -105,8 +105,8 @@ def _decompose(A: Tensor, upper: bool | None, vectors: bool) -> list[Tensor]:
         )
 
     def kernel(a: mx.array) -> list[mx.array]:
-        a = a if upper is None else kernels.hermitian(a, upper)
-        return [*kernels.eigen(a, upper is not None, vectors), fault_codes(a)]
+        a = a if upper is None else factorisations.hermitian(a, upper)
+        return [*factorisations.eigen(a, upper is not None, vectors), fault_codes(a)]
 
     *results, codes = factorise(kernel, A)
     require_sound(codes)

@@ -7,19 +7,19 @@ from functools import partial
 
 import mlx.core as mx
 
-from lucid._core.args import Dims, as_ints, as_real, resolve_dims
-from lucid._core.casting import cast
-from lucid._core.dispatch import apply
-from lucid._core.dtypes import DTypeLike, as_dtype
-from lucid._core.entry import op
-from lucid._core.errors import InvalidArgument, InvalidType
-from lucid._core.promotion import promote_types, widened
-from lucid._core.summation import accurate_sum
-from lucid._core.tensor import Tensor
-from lucid._ops.axes import plan_reduction
-from lucid._ops.join import stack
-from lucid._ops.linalg.matrices import check_matrices
+from lucid._core.api.arguments import Dims, as_ints, as_real, resolve_dims
+from lucid._core.api.decorators import op
+from lucid._core.base.dtypes import DTypeLike, as_dtype
+from lucid._core.base.errors import InvalidArgument, InvalidType
+from lucid._core.dispatch.calls import apply
+from lucid._core.dispatch.casting import cast
+from lucid._core.kernels.summation import accurate_sum
+from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.promotion import promote_types, widened
+from lucid._ops.linalg.checks import check_matrices
 from lucid._ops.linalg.orthogonal import svdvals
+from lucid._ops.reductions.axes import plan_reduction
+from lucid._ops.shapes.join import stack
 
 _SAFE_TO_SQUARE = 2.0**30
 

@@ -5,14 +5,12 @@ from __future__ import annotations
 from functools import partial
 from typing import NamedTuple
 
-from lucid._core.derivatives import attach
-from lucid._core.entry import op
-from lucid._core.errors import AutogradError, InvalidArgument
-from lucid._core.tensor import Tensor
-from lucid._ops.join import cat
-from lucid._ops.linalg import kernels
-from lucid._ops.linalg.eigen import gaps, require_phase_invariance
-from lucid._ops.linalg.matrices import (
+from lucid._core.api.decorators import op
+from lucid._core.autograd.derivatives import attach
+from lucid._core.base.errors import AutogradError, InvalidArgument
+from lucid._core.kernels import factorisations
+from lucid._core.tensor.base import Tensor
+from lucid._ops.linalg.checks import (
     Grads,
     check_factorisable,
     diagonal_mask,
@@ -23,7 +21,9 @@ from lucid._ops.linalg.matrices import (
     or_zeros,
     require_sound,
 )
+from lucid._ops.linalg.eigen import gaps, require_phase_invariance
 from lucid._ops.linalg.systems import substituted
+from lucid._ops.shapes.join import cat
 
 
 class QRResult(NamedTuple):
@@ -51,7 +51,7 @@ def qr(A: Tensor, mode: str = "reduced") -> QRResult:
     check_factorisable(A)
     if mode not in ("reduced", "complete", "r"):
         raise InvalidArgument(f"mode must be 'reduced', 'complete' or 'r', got {mode!r}")
-    factors = factorise(partial(kernels.qr, complete=mode == "complete"), A)
+    factors = factorise(partial(factorisations.qr, complete=mode == "complete"), A)
     Q, R = attach(factors, [A], _qr_backward, factors)
     return QRResult(A.new_zeros(0) if mode == "r" else Q, R)
 
@@ -64,7 +64,9 @@ def svd(A: Tensor, full_matrices: bool = True, *, driver: None = None) -> SVDRes
     sign of each pair of vectors is arbitrary. A non-finite matrix raises `LinAlgError`.
     """
     _check_svd(A, driver)
-    *factors, codes = factorise(lambda a: [*kernels.svd(a, full_matrices), fault_codes(a)], A)
+    *factors, codes = factorise(
+        lambda a: [*factorisations.svd(a, full_matrices), fault_codes(a)], A
+    )
     require_sound(codes)
     return SVDResult(*attach(factors, [A], _svd_backward, factors))
 
@@ -75,7 +77,7 @@ def svdvals(A: Tensor, *, driver: None = None) -> Tensor:
     _check_svd(A, driver)
     if needs_grad(A):
         return svd(A, full_matrices=False).S
-    values, codes = factorise(lambda a: [kernels.singular_values(a), fault_codes(a)], A)
+    values, codes = factorise(lambda a: [factorisations.singular_values(a), fault_codes(a)], A)
     require_sound(codes)
     return values
 

@@ -6,14 +6,15 @@ from functools import partial
 
 import mlx.core as mx
 
-from lucid._core.args import broadcast_shapes
-from lucid._core.derivatives import attach
-from lucid._core.entry import op
-from lucid._core.errors import InvalidArgument
-from lucid._core.limits import check_allocation
-from lucid._core.tensor import Tensor
-from lucid._ops.linalg import kernels
-from lucid._ops.linalg.matrices import (
+from lucid._core.api.arguments import broadcast_shapes
+from lucid._core.api.decorators import op
+from lucid._core.autograd.derivatives import attach
+from lucid._core.base.errors import InvalidArgument
+from lucid._core.base.limits import check_allocation
+from lucid._core.kernels import factorisations
+from lucid._core.kernels.matmul import matrix_product
+from lucid._core.tensor.base import Tensor
+from lucid._ops.linalg.checks import (
     Grads,
     check_factorisable,
     factorise,
@@ -22,8 +23,7 @@ from lucid._ops.linalg.matrices import (
     or_zeros,
     require_sound,
 )
-from lucid._ops.product_kernels import matrix_product
-from lucid._ops.products import check_same_dtype
+from lucid._ops.linalg.matmul import check_same_dtype
 
 _SINGULAR = "is singular (pivot {} is zero); linalg.lstsq and linalg.pinv accept such a matrix"
 _INDEFINITE = "is not positive definite (its leading minor of order {} is not positive)"
@@ -73,9 +73,9 @@ def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
     check_factorisable(A, square=True)
 
     def kernel(a: mx.array) -> list[mx.array]:
-        a = kernels.hermitian(a, upper)
-        lower = kernels.cholesky(a)
-        return [lower, fault_codes(a, ~(kernels.diagonal(lower).real > 0))]
+        a = factorisations.hermitian(a, upper)
+        lower = factorisations.cholesky(a)
+        return [lower, fault_codes(a, ~(factorisations.diagonal(lower).real > 0))]
 
     lower, codes = factorise(kernel, A)
     require_sound(codes, _INDEFINITE)
@@ -144,17 +144,22 @@ def substituted(
 def _solve_by_lu(a: mx.array, b: mx.array) -> list[mx.array]:
     if not a.size or not b.size:
         return [matrix_product(a, b), fault_codes(a)]
-    order, lower, upper = kernels.lu(a)
+    order, lower, upper = factorisations.lu(a)
     shape = (*mx.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *b.shape[-2:])
     rows = mx.broadcast_to(order[..., None], shape)
     b = mx.take_along_axis(mx.broadcast_to(b, shape), rows, -2)
-    x = kernels.solve_triangular(upper, kernels.solve_triangular(lower, b, False), True)
-    return [x, fault_codes(upper, kernels.diagonal(upper) == 0)]
+    x = factorisations.solve_triangular(
+        upper, factorisations.solve_triangular(lower, b, False), True
+    )
+    return [x, fault_codes(upper, factorisations.diagonal(upper) == 0)]
 
 
 def _solve_triangle(upper: bool, unit: bool, a: mx.array, b: mx.array) -> list[mx.array]:
-    a = kernels.triangle(a, upper, unit)
-    return [kernels.solve_triangular(a, b, upper), fault_codes(a, kernels.diagonal(a) == 0)]
+    a = factorisations.triangle(a, upper, unit)
+    return [
+        factorisations.solve_triangular(a, b, upper),
+        fault_codes(a, factorisations.diagonal(a) == 0),
+    ]
 
 
 def _cholesky_backward(grads: Grads, L: Tensor) -> Grads:

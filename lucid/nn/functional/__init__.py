@@ -1,8 +1,8 @@
 """The computations behind the layers, as functions of tensors."""
 
-from lucid._ops.exponential import sigmoid
-from lucid._ops.normalisation import log_softmax, softmax
-from lucid._ops.trigonometry import tanh
+from lucid._ops.pointwise.exponential import sigmoid
+from lucid._ops.pointwise.trigonometry import tanh
+from lucid._ops.reductions.softmax import log_softmax, softmax
 from lucid.nn.functional._activations import (
     elu,
     gelu,

@@ -6,14 +6,14 @@ import math
 
 import mlx.core as mx
 
-from lucid._core.args import as_real
-from lucid._core.casting import cast
-from lucid._core.dispatch import ArrayKernel, apply, apply_many
-from lucid._core.entry import op, store
-from lucid._core.errors import InvalidArgument
-from lucid._core.tensor import Tensor
-from lucid._ops import clamping
-from lucid._ops.elementwise import REAL, elementwise
+from lucid._core.api.arguments import as_real
+from lucid._core.api.decorators import op, store
+from lucid._core.base.errors import InvalidArgument
+from lucid._core.dispatch.calls import ArrayKernel, apply, apply_many
+from lucid._core.dispatch.casting import cast
+from lucid._core.tensor.base import Tensor
+from lucid._ops.pointwise import clamping
+from lucid._ops.pointwise.elementwise import REAL, elementwise
 from lucid.nn.functional._arguments import check_choice, wide
 
 _SQRT_HALF = math.sqrt(0.5)

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from lucid._core import dtypes
-from lucid._core.args import Size, as_ints, as_real, describe
-from lucid._core.casting import cast
-from lucid._core.devices import CPU
-from lucid._core.errors import InvalidArgument, InvalidType
-from lucid._core.limits import MAX_DIMENSION, Shape
-from lucid._core.promotion import widened
-from lucid._core.streams import metal_is_emulated
-from lucid._core.tensor import Tensor
-from lucid._ops.axes import fractional
+from lucid._core.api.arguments import Size, as_ints, as_real, describe
+from lucid._core.base import dtypes
+from lucid._core.base.devices import CPU
+from lucid._core.base.errors import InvalidArgument, InvalidType
+from lucid._core.base.limits import MAX_DIMENSION, Shape
+from lucid._core.base.streams import metal_is_emulated
+from lucid._core.dispatch.casting import cast
+from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.promotion import widened
+from lucid._ops.reductions.axes import fractional
 
 
 def wide(input: Tensor) -> Tensor:

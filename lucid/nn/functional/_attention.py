@@ -6,22 +6,22 @@ import math
 
 import mlx.core as mx
 
-from lucid._core import dtypes
-from lucid._core.args import as_real, broadcast_shapes
-from lucid._core.casting import cast, constant
-from lucid._core.context import context
-from lucid._core.dispatch import apply
-from lucid._core.entry import op
-from lucid._core.errors import InvalidArgument, InvalidType
-from lucid._core.limits import check_allocation
-from lucid._core.promotion import widened
-from lucid._core.tensor import Tensor
-from lucid._core.views import check_broadcast
-from lucid._ops.assignment import where
-from lucid._ops.axes import fractional
-from lucid._ops.creation import full
-from lucid._ops.product_kernels import matrix_product
-from lucid._ops.products import check_same_dtype
+from lucid._core.api.arguments import as_real, broadcast_shapes
+from lucid._core.api.decorators import op
+from lucid._core.base import dtypes
+from lucid._core.base.context import context
+from lucid._core.base.errors import InvalidArgument, InvalidType
+from lucid._core.base.limits import check_allocation
+from lucid._core.dispatch.calls import apply
+from lucid._core.dispatch.casting import cast, constant
+from lucid._core.dispatch.views import check_broadcast
+from lucid._core.kernels.matmul import matrix_product
+from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.promotion import widened
+from lucid._ops.basics.creation import full
+from lucid._ops.linalg.matmul import check_same_dtype
+from lucid._ops.reductions.axes import fractional
+from lucid._ops.selection.fill_where import where
 from lucid.nn.functional._arguments import on_gpu, present, wide
 from lucid.nn.functional._dropout import dropout
 

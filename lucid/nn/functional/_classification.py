@@ -6,17 +6,17 @@ from functools import partial
 
 import mlx.core as mx
 
-from lucid._core.args import as_int
-from lucid._core.casting import cast
-from lucid._core.checks import as_index, require_range, within
-from lucid._core.context import context
-from lucid._core.dispatch import apply, known_bounds
-from lucid._core.dtypes import bool_, holds
-from lucid._core.entry import op
-from lucid._core.errors import AutogradError, InvalidArgument, InvalidIndex, InvalidType
-from lucid._core.summation import accurate_sum
-from lucid._core.tensor import Tensor
-from lucid._ops.normalisation import log_softmax
+from lucid._core.api.arguments import as_int
+from lucid._core.api.decorators import op
+from lucid._core.base.context import context
+from lucid._core.base.dtypes import bool_, holds
+from lucid._core.base.errors import AutogradError, InvalidArgument, InvalidIndex, InvalidType
+from lucid._core.dispatch.calls import apply, known_bounds
+from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.value_checks import as_index, require_range, within
+from lucid._core.kernels.summation import accurate_sum
+from lucid._core.tensor.base import Tensor
+from lucid._ops.reductions.softmax import log_softmax
 from lucid.nn.functional._arguments import as_fraction, check_choice, check_shape_of, wide
 from lucid.nn.functional._losses import REDUCTIONS, reduce
 

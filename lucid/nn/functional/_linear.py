@@ -6,13 +6,13 @@ import math
 
 import mlx.core as mx
 
-from lucid._core.dispatch import apply
-from lucid._core.entry import op
-from lucid._core.errors import InvalidArgument
-from lucid._core.tensor import Tensor
-from lucid._core.views import check_broadcast
-from lucid._ops.product_kernels import LONG, matrix_product
-from lucid._ops.products import check_same_dtype, matmul
+from lucid._core.api.decorators import op
+from lucid._core.base.errors import InvalidArgument
+from lucid._core.dispatch.calls import apply
+from lucid._core.dispatch.views import check_broadcast
+from lucid._core.kernels.matmul import LONG, matrix_product
+from lucid._core.tensor.base import Tensor
+from lucid._ops.linalg.matmul import check_same_dtype, matmul
 
 
 @op

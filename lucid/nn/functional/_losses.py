@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import mlx.core as mx
 
-from lucid._core.args import as_real, broadcast_shapes
-from lucid._core.casting import cast
-from lucid._core.checks import require
-from lucid._core.dispatch import apply
-from lucid._core.entry import op
-from lucid._core.errors import InvalidArgument, warn
-from lucid._core.promotion import common_dtype, widened
-from lucid._core.tensor import Tensor
-from lucid._core.views import check_broadcast
-from lucid._ops.assignment import where
-from lucid._ops.axes import fractional
+from lucid._core.api.arguments import as_real, broadcast_shapes
+from lucid._core.api.decorators import op
+from lucid._core.base.errors import InvalidArgument, warn
+from lucid._core.dispatch.calls import apply
+from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.value_checks import require
+from lucid._core.dispatch.views import check_broadcast
+from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.promotion import common_dtype, widened
+from lucid._ops.reductions.axes import fractional
+from lucid._ops.selection.fill_where import where
 from lucid.nn.functional._activations import logsigmoid
 from lucid.nn.functional._arguments import check_choice, check_shape_of, wide
 

@@ -7,19 +7,27 @@ from functools import partial
 
 import mlx.core as mx
 
-from lucid._core import dtypes
-from lucid._core.args import Dims, Size, as_int, as_ints, as_real, broadcast_shapes, resolve_dim
-from lucid._core.casting import cast
-from lucid._core.context import GradMode
-from lucid._core.dispatch import apply, apply_many, mixed_devices_error
-from lucid._core.entry import op
-from lucid._core.errors import InvalidArgument
-from lucid._core.promotion import common_dtype, widened
-from lucid._core.summation import accurate_sum, divided
-from lucid._core.tensor import Tensor
-from lucid._core.type_info import finfo
-from lucid._ops.axes import fractional
+from lucid._core.api.arguments import (
+    Dims,
+    Size,
+    as_int,
+    as_ints,
+    as_real,
+    broadcast_shapes,
+    resolve_dim,
+)
+from lucid._core.api.decorators import op
+from lucid._core.base import dtypes
+from lucid._core.base.context import GradMode
+from lucid._core.base.errors import InvalidArgument
+from lucid._core.base.type_info import finfo
+from lucid._core.dispatch.calls import apply, apply_many, mixed_devices_error
+from lucid._core.dispatch.casting import cast
+from lucid._core.kernels.summation import accurate_sum, divided
+from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.promotion import common_dtype, widened
 from lucid._ops.linalg.norms import vector_norm
+from lucid._ops.reductions.axes import fractional
 from lucid.nn.functional._arguments import check_shape_of, on_gpu, present, wide
 
 Axes = tuple[int, ...]

@@ -7,16 +7,16 @@ from collections.abc import Sequence
 import mlx.core as mx
 import numpy as np
 
-from lucid._core import dtypes
-from lucid._core.args import as_ints
-from lucid._core.casting import from_host
-from lucid._core.dispatch import rearrange
-from lucid._core.entry import op
-from lucid._core.errors import InvalidArgument
-from lucid._core.limits import check_allocation
-from lucid._core.tensor import Tensor
-from lucid._ops.assignment import fill_value
-from lucid._ops.gather import take_slices
+from lucid._core.api.arguments import as_ints
+from lucid._core.api.decorators import op
+from lucid._core.base import dtypes
+from lucid._core.base.errors import InvalidArgument
+from lucid._core.base.limits import check_allocation
+from lucid._core.dispatch.calls import rearrange
+from lucid._core.dispatch.casting import from_host
+from lucid._core.tensor.base import Tensor
+from lucid._ops.selection.fill_where import fill_value
+from lucid._ops.selection.gather import take_slices
 from lucid.nn.functional._arguments import check_choice
 
 Widths = list[tuple[int, int]]

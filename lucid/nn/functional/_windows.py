@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from lucid._core import dtypes
-from lucid._core.casting import from_host
-from lucid._core.errors import InvalidArgument
-from lucid._core.limits import check_allocation
-from lucid._core.tensor import Tensor
-from lucid._ops.assignment import where
-from lucid._ops.gather import take_slices
+from lucid._core.base import dtypes
+from lucid._core.base.errors import InvalidArgument
+from lucid._core.base.limits import check_allocation
+from lucid._core.dispatch.casting import from_host
+from lucid._core.tensor.base import Tensor
+from lucid._ops.selection.fill_where import where
+from lucid._ops.selection.gather import take_slices
 
 Integers = npt.NDArray[np.int64]
 

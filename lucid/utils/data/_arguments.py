@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy.typing as npt
 
-from lucid._core.args import as_int, describe
-from lucid._core.casting import move
-from lucid._core.devices import CPU
-from lucid._core.errors import InvalidArgument, InvalidType
-from lucid._core.generator import Generator
-from lucid._core.tensor import Tensor
-from lucid._ops.gather import index_tensor
+from lucid._core.api.arguments import as_int, describe
+from lucid._core.api.generator import Generator
+from lucid._core.base.devices import CPU
+from lucid._core.base.errors import InvalidArgument, InvalidType
+from lucid._core.dispatch.casting import move
+from lucid._core.tensor.base import Tensor
+from lucid._ops.selection.gather import index_tensor
 
 Indices = Sequence[int] | Tensor | npt.NDArray[Any]
 

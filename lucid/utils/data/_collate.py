@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from lucid._core.args import describe
-from lucid._core.devices import CPU
-from lucid._core.entry import op
-from lucid._core.errors import InvalidArgument, InvalidType
-from lucid._core.tensor import Tensor
-from lucid._ops.importing import tensor
-from lucid._ops.join import stack
+from lucid._core.api.arguments import describe
+from lucid._core.api.decorators import op
+from lucid._core.base.devices import CPU
+from lucid._core.base.errors import InvalidArgument, InvalidType
+from lucid._core.tensor.base import Tensor
+from lucid._ops.basics.from_data import tensor
+from lucid._ops.shapes.join import stack
 
 Finish = Callable[[], Any]
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sized
 
-from lucid._core.args import as_int
-from lucid._core.devices import CPU
-from lucid._core.errors import InvalidArgument
-from lucid._core.generator import Generator
-from lucid._core.tensor import Tensor
-from lucid._ops.creation import arange
-from lucid._ops.gather import gather
+from lucid._core.api.arguments import as_int
+from lucid._core.api.generator import Generator
+from lucid._core.base.devices import CPU
+from lucid._core.base.errors import InvalidArgument
+from lucid._core.tensor.base import Tensor
+from lucid._ops.basics.creation import arange
 from lucid._ops.random import randperm
+from lucid._ops.selection.gather import gather
 from lucid.distributed import get_rank, get_world_size
 from lucid.utils.data._arguments import as_count
 from lucid.utils.data._samplers import TensorSampler, count_batches

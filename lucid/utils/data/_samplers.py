@@ -6,17 +6,17 @@ from collections.abc import Iterable, Iterator, Sequence, Sized
 from itertools import islice
 from typing import Any, Generic, TypeGuard, TypeVar
 
-from lucid._core import dtypes
-from lucid._core.args import describe
-from lucid._core.devices import CPU
-from lucid._core.errors import InvalidArgument
-from lucid._core.generator import Generator
-from lucid._core.tensor import Tensor
-from lucid._ops.creation import arange
-from lucid._ops.gather import gather
-from lucid._ops.importing import tensor
-from lucid._ops.join import cat
+from lucid._core.api.arguments import describe
+from lucid._core.api.generator import Generator
+from lucid._core.base import dtypes
+from lucid._core.base.devices import CPU
+from lucid._core.base.errors import InvalidArgument
+from lucid._core.tensor.base import Tensor
+from lucid._ops.basics.creation import arange
+from lucid._ops.basics.from_data import tensor
 from lucid._ops.random import multinomial, randint, randperm
+from lucid._ops.selection.gather import gather
+from lucid._ops.shapes.join import cat
 from lucid.utils.data._arguments import Indices, as_count, as_generator, as_positions
 
 Key = TypeVar("Key", covariant=True)

@@ -8,15 +8,15 @@ from typing import Any
 
 import mlx.core as mx
 
-from lucid._core.casting import move
-from lucid._core.checks import checked_index
-from lucid._core.devices import CPU
-from lucid._core.dispatch import read
-from lucid._core.errors import InvalidArgument
-from lucid._core.running import run_like
-from lucid._core.tensor import Tensor, wrap
-from lucid._ops import gather_kernels
-from lucid._ops.gather import take_slices
+from lucid._core.base.devices import CPU
+from lucid._core.base.errors import InvalidArgument
+from lucid._core.dispatch.calls import read
+from lucid._core.dispatch.casting import move
+from lucid._core.dispatch.steps import run_like
+from lucid._core.dispatch.value_checks import checked_index
+from lucid._core.kernels.take import take_on_cpu
+from lucid._core.tensor.base import Tensor, wrap
+from lucid._ops.selection.gather import take_slices
 from lucid.utils.data._arguments import Indices, as_positions
 from lucid.utils.data._datasets import Subset, TensorDataset
 
@@ -80,7 +80,7 @@ def _take(source: Tensor, rows: Tensor) -> Tensor:
 def _gather_all(span: slice, on_cpu: bool, rows: mx.array, *columns: mx.array) -> list[mx.array]:
     rows = rows[span]
     if on_cpu:
-        return [gather_kernels.take(each, rows, 0) for each in columns]
+        return [take_on_cpu(each, rows, 0) for each in columns]
     return [mx.take(each, rows, 0) for each in columns]
 
 

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterable, Iterator
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
-from lucid._core.context import context
-from lucid._core.devices import device, get_default_device
-from lucid._core.errors import LucidError
+from lucid._core.base.context import context
+from lucid._core.base.devices import device, get_default_device
+from lucid._core.base.errors import LucidError
 
 Item = TypeVar("Item")
 Task = Callable[[], Any]

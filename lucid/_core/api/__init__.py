@@ -1,0 +1,1 @@
+"""What public functions share: their decorator, arguments, trees and generators."""

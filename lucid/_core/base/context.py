@@ -1,0 +1,71 @@
+"""What each thread has switched on: gradient recording, the default device and tracing."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+if TYPE_CHECKING:
+    from lucid._core.base.devices import device
+    from lucid._transforms.trace import Trace
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _Context(threading.local):
+    def __init__(self) -> None:
+        self.grad_enabled = True
+        self.outer_grad_modes: list[bool] = []
+        self.devices: list[device] = []
+        self.trace: Trace | None = None
+        self.scope = 0  # the number of that trace, with which it marks what it makes
+
+
+context = _Context()
+
+
+def is_grad_enabled() -> bool:
+    """Tell whether this thread records operations for `backward`."""
+    return context.grad_enabled
+
+
+class GradMode:
+    """Sets gradient recording for a `with` block or a decorated function."""
+
+    def __init__(self, mode: bool) -> None:
+        self.mode = bool(mode)
+
+    def __enter__(self) -> None:
+        context.outer_grad_modes.append(context.grad_enabled)
+        context.grad_enabled = self.mode
+
+    def __exit__(self, *exception: object) -> None:
+        context.grad_enabled = context.outer_grad_modes.pop()
+
+    def __call__(self, function: Function) -> Function:
+        mode = GradMode(self.mode)
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with mode:
+                return function(*args, **kwargs)
+
+        def generate(*args: Any, **kwargs: Any) -> Any:
+            # The mode holds while the generator runs, and not while its consumer does.
+            steps = function(*args, **kwargs)
+            resume, message = steps.send, None
+            while True:
+                try:
+                    with mode:
+                        item = resume(message)
+                except StopIteration as stop:
+                    return stop.value
+                try:
+                    resume, message = steps.send, (yield item)
+                except BaseException as error:
+                    resume, message = steps.throw, error
+
+        wrapper = generate if inspect.isgeneratorfunction(function) else call
+        return cast(Function, functools.wraps(function)(wrapper))

@@ -1,0 +1,92 @@
+"""The two devices, and which of them new tensors go to."""
+
+from __future__ import annotations
+
+import os
+from typing import Any, ClassVar, Self
+
+from lucid._core.base.context import context
+from lucid._core.base.errors import InvalidArgument, InvalidType
+from lucid._core.base.streams import metal_is_usable, streams
+
+_NAMES = {"cpu": "cpu", "metal": "metal", "mps": "metal"}
+
+
+class device:
+    """Where a tensor is computed: `"cpu"`, `"metal"` (also `"mps"`) or `"auto"`.
+
+    `"auto"` is Metal when it is usable. As a context manager, a device is the default for the
+    tensors that this thread creates.
+    """
+
+    __slots__ = ("type",)
+    _instances: ClassVar[dict[str, Any]] = {}
+    type: str
+    index = None
+
+    def __new__(cls, type: str | device, index: int | None = None) -> Self:
+        if not isinstance(type, str | device):
+            raise InvalidType(f"a device is a name such as 'cpu' or 'metal', got {type!r}")
+        name = str(type).removesuffix(":0")
+        if name == "auto":
+            name = "metal" if metal_is_usable() else "cpu"
+        if name not in _NAMES or index not in (None, 0):
+            given = type if index is None else f"{type}:{index}"
+            raise InvalidArgument(f"unknown device {given!r}; use 'cpu', 'metal' or 'auto'")
+        name = _NAMES[name]
+        if name != "cpu":
+            streams[name]  # raises where there is no Metal
+        instance = super().__new__(cls)
+        instance.type = name
+        shared: Self = cls._instances.setdefault(name, instance)
+        return shared
+
+    def __enter__(self) -> Self:
+        context.devices.append(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        context.devices.pop()
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, str) and _NAMES.get(other) == self.type)
+
+    def __hash__(self) -> int:
+        return hash(self.type)
+
+    def __str__(self) -> str:
+        return self.type
+
+    def __repr__(self) -> str:
+        return f"device(type={self.type!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return device, (self.type,)
+
+
+DeviceLike = device | str
+CPU = device("cpu")
+
+_default: device | None = None
+
+
+def get_default_device() -> device:
+    """Return the device that new tensors go to."""
+    if context.devices:
+        return context.devices[-1]
+    if _default is None:
+        set_default_device(os.environ.get("LUCID_DEVICE") or CPU)
+    return _default or CPU
+
+
+def set_default_device(device: DeviceLike | None) -> None:
+    """Choose the device that new tensors go to. None restores `LUCID_DEVICE`, or `"cpu"`."""
+    global _default
+    _default = None if device is None else as_device(device)
+
+
+def as_device(spec: DeviceLike | None, default: device | None = None) -> device:
+    """Turn a device or its name into a device. None gives `default`, or the default device."""
+    if spec is None:
+        return default or get_default_device()
+    return spec if isinstance(spec, device) else device(spec)

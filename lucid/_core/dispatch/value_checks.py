@@ -1,0 +1,135 @@
+"""Checks that have to look at values, and the knowledge that lets most indices skip them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import mlx.core as mx
+import numpy as np
+
+from lucid._core.base import dtypes
+from lucid._core.base.context import context
+from lucid._core.base.devices import CPU, device
+from lucid._core.base.dtypes import Kind
+from lucid._core.base.errors import InvalidIndex, InvalidType, LucidError
+from lucid._core.dispatch.calls import (
+    apply,
+    identity,
+    known_bounds,
+    mixed_devices_error,
+    read,
+    rearrange,
+)
+from lucid._core.dispatch.steps import run
+from lucid._core.lazy.evaluation import evaluate, to_host
+from lucid._core.lazy.values import Bounds, Value
+from lucid._core.tensor.base import Tensor, wrap
+
+
+def require(
+    find_fault: Callable[..., Sequence[mx.array]],
+    *tensors: Tensor,
+    error: Callable[..., LucidError],
+) -> None:
+    """Raise `error(*details)` if the kernel `find_fault` gives `(True, *details)`, all 0-d.
+
+    This evaluates the tensors. Under `compile` and `vmap` the raise comes after the whole
+    function has run, so the ops that follow must survive the fault without a crash or a hang.
+    """
+    values = [read(tensor) for tensor in tensors]
+    device = next((value.device for value in values if value.device is not CPU), CPU)
+    found = run(find_fault, values, device)
+    if context.trace is None:
+        evaluate([*values, *found])
+    raise_if_faulty(found, error)
+
+
+def raise_if_faulty(found: Sequence[Value], error: Callable[..., LucidError]) -> None:
+    """Do the second half of `require`. Under `vmap` there is one finding per sample."""
+    if context.trace is not None:
+        context.trace.defer(found, None, error)
+        return
+    evaluate(found)
+    faulty, *details = np.broadcast_arrays(*[to_host(value) for value in found])
+    if faulty.any():
+        raise error(*[each.flat[faulty.argmax()].item() for each in details])
+
+
+def require_range(
+    tensor: Tensor, low: int, high: int, error: Callable[[float], LucidError]
+) -> Tensor:
+    """Return the tensor once no element is outside `low..high`, else raise `error(element)`.
+
+    Nothing is evaluated if the range that is known of the tensor settles it.
+    """
+    if 0 in tensor.shape or within(known_bounds(tensor), low, high):
+        return tensor
+    value = read(tensor)
+    if context.trace is not None and value.depth:
+        context.trace.defer([value], (low, high), error)
+        return _clipped(tensor, low, high)
+    data = to_host(value).real
+    smallest, largest = data.min().item(), data.max().item()
+    for extreme in (smallest, largest):
+        if not low - 1 < extreme < high + 1:  # a fraction is cut off; NaN fails
+            raise error(extreme)
+    if value.dtype._kind is Kind.INTEGER:
+        value.bounds = (smallest, largest)
+    return wrap(value)
+
+
+def within(known: Bounds | None, low: int, high: int) -> bool:
+    """Tell whether a known range proves that every element lies in `low..high`."""
+    return known is not None and low <= known[0] and known[1] <= high
+
+
+def as_index(index: Tensor, device: device) -> Tensor:
+    """Return an integer tensor ready for MLX to index with on `device`. Its range is unchecked."""
+    if index.dtype._kind is not Kind.INTEGER or index.dtype is dtypes.int4:
+        raise InvalidType(f"an index must have an integer dtype such as int64, got {index.dtype}")
+    if index.device is not device:
+        if index.device is not CPU:
+            raise mixed_devices_error(device, index.device)
+        index = rearrange(identity, index, device=device)
+    if index.dtype in (dtypes.int32, dtypes.int64):
+        return index
+    bounds = known_bounds(index)
+    if index.dtype is dtypes.uint64:  # the upper half must not turn into valid negative indices
+        return apply(lambda a: mx.minimum(a, 2**63 - 1).astype(mx.int64), index, bounds=bounds)
+    return apply(lambda array: array.astype(mx.int64), index, bounds=bounds)
+
+
+def checked_index(
+    index: Tensor, size: int, dim: int, device: device, *, negative: bool = True
+) -> Tensor:
+    """Return `as_index(index)` once it is sure to be valid for a dimension of `size`."""
+    low = -size if negative else 0
+    if not size and 0 not in index.shape:  # no clipping could make this safe to defer
+        raise index_error(0, size, dim, low)
+    return require_range(
+        as_index(index, device), low, size - 1, lambda found: index_error(found, size, dim, low)
+    )
+
+
+def index_error(found: float, size: int, dim: int, low: int) -> InvalidIndex:
+    """Return the error for an index outside `low..size - 1`."""
+    if not size:
+        return InvalidIndex(f"dimension {dim} has size 0, so no index is valid")
+    return InvalidIndex(
+        f"index {found} is out of range for dimension {dim} of size {size}; "
+        f"valid indices are {low} to {size - 1}"
+    )
+
+
+def bounded(tensor: Tensor, low: int, high: int) -> Tensor:
+    """Declare that a new integer result lies in `low..high` whatever its inputs were."""
+    tensor._storage.value.bounds = (low, high)
+    return tensor
+
+
+def _clipped(tensor: Tensor, low: int, high: int) -> Tensor:
+    """Keep the ops after a deferred check from reading or writing out of bounds."""
+    smallest, largest = dtypes.integer_range(tensor.dtype)
+    low, high = max(low, smallest), min(high, largest)
+    bounds = (low, high) if tensor.dtype._kind is Kind.INTEGER else None
+    return apply(lambda array: mx.clip(array, low, high), tensor, bounds=bounds)

@@ -1,0 +1,75 @@
+"""The matrix product on MLX arrays, for the cases where `mx.matmul` refuses or loses accuracy."""
+
+from __future__ import annotations
+
+import mlx.core as mx
+
+from lucid._core.base.limits import check_allocation
+from lucid._core.base.streams import on_cpu
+from lucid._core.kernels.summation import SHORT, accurate_sum
+
+LONG = 2**15  # contractions up to this length, which covers a network's layers, are one MLX op
+_LIMB_BITS = 16
+_EXACT_TERMS = 2 ** (53 - 2 * _LIMB_BITS)  # float64 adds this many products of limbs exactly
+
+
+def matrix_product(left: mx.array, right: mx.array) -> mx.array:
+    """Like `mx.matmul`, for two arrays of any one dtype and a contraction of any length."""
+    if right.ndim == 1:
+        return matrix_product(left, right[:, None]).squeeze(-1)
+    if left.ndim == 1:
+        return matrix_product(left[None], right).squeeze(-2)
+    dtype, (rows, length), columns = left.dtype, left.shape[-2:], right.shape[-1]
+    if not (left.size and right.size):
+        # For an empty result, which a gradient has too, MLX frees a strided operand's copy while
+        # another thread is still making it.
+        return (left[..., None] * right[..., None, :, :]).sum(-2).astype(dtype)
+    if mx.issubdtype(dtype, mx.inexact):
+        if length <= (SHORT if rows == columns == 1 else LONG):
+            return left @ right
+        wide = mx.float32 if dtype.size == 2 else dtype
+        return _product_in_blocks(left.astype(wide), right.astype(wide)).astype(dtype)
+    batch = mx.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    check_allocation((*batch, rows, columns), mx.float64.size)
+    if dtype == mx.bool_:
+        return left.astype(mx.float32) @ right.astype(mx.float32) > 0
+    with on_cpu():
+        total = mx.zeros((*batch, rows, columns), mx.uint64)
+        for start in range(0, length, _EXACT_TERMS):
+            terms = slice(start, min(start + _EXACT_TERMS, length))
+            total = total + _integer_product(left[..., terms], right[..., terms, :])
+        return total.astype(dtype)
+
+
+def _product_in_blocks(left: mx.array, right: mx.array) -> mx.array:
+    """Contract a block at a time, because BLAS may keep one running sum, which drifts."""
+    (rows, length), columns = left.shape[-2:], right.shape[-1]
+    block = max(SHORT, min(rows, columns))  # so the partial products are smaller than the inputs
+    count = length // block
+    if count < 2:
+        return left @ right
+    end = count * block
+    parts = mx.unflatten(left[..., :end], -1, (count, block)).swapaxes(-2, -3) @ mx.unflatten(
+        right[..., :end, :], -2, (count, block)
+    )
+    total = accurate_sum(parts, [parts.ndim - 3])
+    return total if end == length else total + left[..., end:] @ right[..., end:, :]
+
+
+def _integer_product(left: mx.array, right: mx.array) -> mx.array:
+    """Multiply by long multiplication, keeping the bits that the dtype has room for."""
+    lefts, rights = _limbs(left), _limbs(right)
+    terms = [
+        (first @ second).astype(mx.uint64) << (_LIMB_BITS * (i + j))
+        for i, first in enumerate(lefts)
+        for j, second in enumerate(rights[: len(rights) - i])
+    ]
+    return sum(terms[1:], terms[0])
+
+
+def _limbs(array: mx.array) -> list[mx.array]:
+    bits = array.astype(mx.uint64)
+    return [
+        ((bits >> shift) & (2**_LIMB_BITS - 1)).astype(mx.float64)
+        for shift in range(0, 8 * array.dtype.size, _LIMB_BITS)
+    ]

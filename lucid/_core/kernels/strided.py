@@ -1,0 +1,181 @@
+"""Kernels that read and write the part of an array that a layout describes.
+
+Nearly every layout is one slice of the base, suitably reshaped, followed by a transposition.
+However many view ops led to it, it then costs one MLX slice or slice update. The rest (windows
+that overlap, offsets that are themselves pending) become a gather or a scatter.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import mlx.core as mx
+
+from lucid._core.base.layout import Layout, contiguous, merge_runs
+from lucid._core.base.limits import MAX_DIMENSION, Shape
+from lucid._core.base.streams import scatter_stream
+
+_LARGE_BYTES = 2**16
+_SMALL_SHARE = 8
+
+
+class _Plan(NamedTuple):
+    frame: Shape  # the shape that the base is sliced in
+    key: tuple[slice, ...] | None  # None when the slice would be the whole base
+    cut: Shape  # the shape of that slice
+    compact: Shape  # the view's shape with 1 for each broadcast dimension
+    order: tuple[int, ...] | None  # the view's dimensions, by falling stride
+    flipped: tuple[int, ...]  # the view's dimensions that run backwards
+
+
+def read(layout: Layout, base: mx.array, shift: mx.array | None = None) -> mx.array:
+    """Return the elements of `base` that `layout`, moved along by `shift`, shows."""
+    if 0 in layout.shape:
+        return mx.zeros(layout.shape, base.dtype)
+    plan = _plan(base.shape, layout) if shift is None else None
+    if plan is None:
+        framed, index = _located(base, layout, shift)
+        return framed[index]
+    part = base if plan.key is None else _reshaped(base, plan.frame)[plan.key]
+    if plan.order is None:
+        part = _reshaped(part, plan.compact)
+    else:
+        part = _reshaped(part, tuple([plan.compact[dim] for dim in plan.order]))
+        part = part.transpose([plan.order.index(dim) for dim in range(len(plan.order))])
+    if plan.flipped:  # a copy, since negative strides abort PyTorch when they are exported
+        part = mx.contiguous(mx.flip(part, plan.flipped))
+    elif base.nbytes > _LARGE_BYTES and part.size * _SMALL_SHARE < base.size:
+        part = mx.contiguous(part)  # a copy, or whatever keeps this part would keep all of `base`
+    return part if plan.compact == layout.shape else mx.broadcast_to(part, layout.shape)
+
+
+def write(
+    layout: Layout, base: mx.array, update: mx.array, shift: mx.array | None = None
+) -> mx.array:
+    """Return `base` with the elements of a layout that does not overlap set to `update`."""
+    if 0 in layout.shape:
+        return base
+    plan = _plan(base.shape, layout) if shift is None else None
+    if plan is None:
+        framed, index = _located(own_handle(base), layout, shift)
+        with scatter_stream(base.dtype):
+            framed[index] = update
+        return framed.reshape(base.shape)
+    update = _as_cut(plan, mx.broadcast_to(update, layout.shape))
+    if plan.key is None:
+        return _reshaped(update, base.shape)
+    framed = own_handle(_reshaped(base, plan.frame))
+    framed[plan.key] = update
+    return _reshaped(framed, base.shape)
+
+
+def add(
+    layout: Layout, base: mx.array, update: mx.array, shift: mx.array | None = None
+) -> mx.array:
+    """Return `base` with `update` added to the elements of a layout that does not broadcast."""
+    if 0 in layout.shape:
+        return base
+    plan = _plan(base.shape, layout) if shift is None else None
+    if plan is None:
+        framed, index = _located(base, layout, shift)
+        return framed.at[index].add(update).reshape(base.shape)
+    update = _as_cut(plan, update)
+    if plan.key is None:
+        return base + _reshaped(update, base.shape)
+    return _reshaped(_reshaped(base, plan.frame).at[plan.key].add(update), base.shape)
+
+
+def own_handle(array: mx.array) -> mx.array:
+    """Return a second Python handle on an array, which item assignment may then rebind."""
+    return array.astype(array.dtype)
+
+
+def _reshaped(array: mx.array, shape: Shape) -> mx.array:
+    return array if array.shape == shape else array.reshape(shape)
+
+
+def _as_cut(plan: _Plan, update: mx.array) -> mx.array:
+    if plan.flipped:
+        update = mx.flip(update, plan.flipped)
+    return _reshaped(update if plan.order is None else update.transpose(plan.order), plan.cut)
+
+
+def _located(
+    base: mx.array, layout: Layout, shift: mx.array | None
+) -> tuple[mx.array, tuple[mx.array, ...]]:
+    """Return the base, flattened if MLX can, and the index of the layout's elements in it."""
+    positions = mx.array(layout.offset, mx.int64)
+    if shift is not None:
+        positions = positions + shift
+    for size, stride in zip(layout.shape, layout.strides, strict=True):
+        positions = positions[..., None] + mx.arange(size, dtype=mx.int64) * stride
+    positions = mx.stop_gradient(positions)
+    if base.size <= MAX_DIMENSION:
+        return base.reshape(-1), (positions,)
+    steps = zip(base.shape, contiguous(base.shape).strides, strict=True)
+    return base, tuple([positions // mx.array(stride, mx.int64) % size for size, stride in steps])
+
+
+@lru_cache(maxsize=4096)
+def _plan(base_shape: Shape, layout: Layout) -> _Plan | None:
+    shape, strides, first = layout
+    # Whole rows are planned directly, since a loop over them has more layouts than are cached.
+    if base_shape and strides == contiguous(shape).strides:
+        row = math.prod(base_shape[1:])
+        (start, skew), (count, rest) = divmod(first, row), divmod(math.prod(shape), row)
+        if not skew and not rest and count < base_shape[0]:
+            rows = slice(start, start + count)
+            return _Plan(base_shape, (rows,), (count, *base_shape[1:]), shape, None, ())
+    compact = tuple([size if stride else 1 for size, stride in zip(shape, strides, strict=True)])
+    moving = [dim for dim, size in enumerate(compact) if size > 1]
+    flipped = tuple([dim for dim in moving if strides[dim] < 0])
+    first += sum([strides[dim] * (shape[dim] - 1) for dim in flipped])
+    by_stride = sorted(moving, key=lambda dim: -abs(strides[dim]))
+    runs = merge_runs([(shape[dim], abs(strides[dim])) for dim in by_stride])
+    order = None
+    if by_stride != moving:
+        order = (*by_stride, *[dim for dim in range(len(shape)) if dim not in moving])
+
+    frame, ranges = base_shape, _fit(base_shape, runs, first)
+    if ranges is None:
+        frame = _frame_for(math.prod(base_shape), runs)
+        ranges = _fit(frame, runs, first) if max(frame) <= MAX_DIMENSION else None
+    if ranges is None:
+        return None
+    cut = tuple([len(each) for each in ranges])
+    key = tuple([slice(each.start, each[-1] + 1, each.step) for each in ranges])
+    return _Plan(frame, None if cut == frame else key, cut, compact, order, flipped)
+
+
+def _fit(frame: Shape, runs: list[tuple[int, int]], first: int) -> list[range] | None:
+    """Express (size, stride) runs that begin at element `first` as one range per axis."""
+    runs, ranges, axis_stride = list(runs), [], 1
+    for axis_size in reversed(frame):
+        first, start = divmod(first, axis_size)
+        count, step = 1, 1
+        if runs and runs[-1][1] < axis_stride * axis_size:
+            count, stride = runs.pop()
+            step, misaligned = divmod(stride, axis_stride)
+            if misaligned or not step:
+                return None
+            if start + (count - 1) * step >= axis_size:  # the run goes on along the next axis
+                per_row = axis_size // step
+                if start >= step or axis_size % step or count % per_row:
+                    return None
+                runs.append((count // per_row, axis_stride * axis_size))
+                count = per_row
+        ranges.append(range(start, start + count * step, step))
+        axis_stride *= axis_size
+    return None if runs else ranges[::-1]
+
+
+def _frame_for(total: int, runs: list[tuple[int, int]]) -> Shape:
+    """Return a shape for the base that gives each run an axis of its own."""
+    frame = []
+    for _, stride in runs:
+        inner = math.gcd(total, stride)
+        frame.append(total // inner)
+        total = inner
+    return (*frame, total)

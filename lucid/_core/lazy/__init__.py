@@ -1,0 +1,1 @@
+"""Values, the pending graph behind them, and when it is evaluated."""

@@ -1,0 +1,129 @@
+"""When pending work is done: on request, and early enough to keep memory bounded."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import mlx.core as mx
+import numpy as np
+import numpy.typing as npt
+
+from lucid._core.base import dtypes
+from lucid._core.base.errors import LucidError, OutOfMemory
+from lucid._core.base.streams import lock, streams
+from lucid._core.lazy.buffer_cache import buffer_cache
+from lucid._core.lazy.values import Value
+from lucid._core.tensor.trace_hooks import unreadable_error
+
+MAX_DEPTH = 1000  # a graph node costs over a kilobyte, and MLX walks graphs recursively
+NODE_BYTES = 4096  # what an op counts for besides its result, so that tiny ops cause sweeps too
+SWEEP_BYTES = 32 * 2**20
+LONG_CHAIN = 24  # in a sweep, this depth marks a loop, and less marks a pipeline
+HELD_BYTES = 64 * 2**20
+
+
+def evaluate(values: Iterable[Value]) -> None:
+    """Compute the values that are still pending, in one pass over their graphs."""
+    with lock:
+        pending = [value for value in values if value.depth]
+        if not pending:
+            return
+        if any(value.scope for value in pending):
+            raise unreadable_error()
+        try:
+            with mx.stream(streams["cpu"]):
+                mx.eval([value.array for value in pending])
+        except (RuntimeError, MemoryError) as error:
+            out_of_memory = isinstance(error, MemoryError) or "malloc" in str(error)
+            raise (OutOfMemory if out_of_memory else LucidError)(str(error)) from error
+        for value in pending:
+            value.depth = 0
+        buffer_cache.keep_room(max([value.nbytes for value in pending]))
+
+
+def to_host(value: Value) -> npt.NDArray[Any]:
+    """Evaluate a value and return it as a read-only NumPy array. bfloat16 becomes float32."""
+    with lock:
+        evaluate([value])
+        array = value.array
+        if value.dtype is dtypes.bfloat16:
+            with mx.stream(streams["cpu"]):
+                array = array.astype(mx.float32)
+                mx.eval(array)
+        if array.size == 0:
+            return _frozen(np.empty(value.shape, dtypes.numpy_dtype(value.dtype)))
+        return _frozen(array)
+
+
+def _frozen(buffer: Any) -> npt.NDArray[Any]:
+    # The memoryview keeps the array alive, which also stops MLX from reusing its memory.
+    return np.asarray(memoryview(buffer).toreadonly())
+
+
+class Ledger:
+    """Follows the live values, and evaluates some before their graphs hold too much memory."""
+
+    def __init__(self) -> None:
+        self._values: list[weakref.ref[Value]] = []
+        self.until_sweep = SWEEP_BYTES  # below 0, `make_room` has work to do
+        self._largest = 0  # the largest recent value, in bytes
+        self._unavoidable = 0  # held bytes that evaluating did not release
+
+    def enter(self, value: Value) -> None:
+        """Take note of a new value. The caller holds the lock."""
+        self._values.append(weakref.ref(value))
+        self.until_sweep -= value.nbytes + NODE_BYTES
+        if value.nbytes > self._largest:
+            self._largest = value.nbytes
+        if not value.depth and self.until_sweep < 0:
+            self._sweep()
+
+    def make_room(self, inputs: Sequence[Value], depth: int) -> int:
+        """Do any evaluation that is due before an op is added, and return its inputs' depth.
+
+        Afterwards would be too late: the op's input would still be in use, so an update of a
+        large array could not reuse its buffer.
+        """
+        if depth >= MAX_DEPTH:
+            evaluate(value for value in inputs if value.depth >= MAX_DEPTH)
+        if self.until_sweep < 0:
+            self._sweep()
+        elif depth < MAX_DEPTH:
+            return depth
+        return max([value.depth for value in inputs], default=0)
+
+    def live(self) -> list[Value]:
+        """Return the pending and the large values that are still in use; forget the rest."""
+        values = [
+            value
+            for reference in self._values
+            if (value := reference()) and (value.depth or value.nbytes > NODE_BYTES)
+        ]
+        self._values = [weakref.ref(value) for value in values]
+        return values
+
+    def settle(self, max_bytes: float) -> None:
+        """Evaluate every pending value of at most `max_bytes`."""
+        evaluate(value for value in self.live() if value.nbytes <= max_bytes)
+
+    def _sweep(self) -> None:
+        evaluate(value for value in self.live() if value.depth >= LONG_CHAIN)
+        held = self._held_by_graphs()
+        growth = held - self._unavoidable
+        # One or two large inputs are a pipeline, which stays lazy. More is a loop.
+        if growth > max(HELD_BYTES, 3 * self._largest):
+            self.settle(growth / 4)
+            self._unavoidable, self._largest = self._held_by_graphs(), 0
+        elif growth < 0:
+            self._unavoidable = held
+        self._largest -= self._largest // 16  # one large tensor must not raise the bar for ever
+        self.until_sweep = SWEEP_BYTES + NODE_BYTES * len(self._values)
+
+    def _held_by_graphs(self) -> int:
+        in_tensors = sum(value.nbytes for value in self.live() if not value.depth)
+        return max(0, mx.get_active_memory() - in_tensors)
+
+
+ledger = Ledger()

@@ -1,0 +1,1 @@
+"""What a tensor is made of, its place on the tape, and its stand-in under a trace."""

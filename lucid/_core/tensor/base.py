@@ -1,0 +1,109 @@
+"""What a tensor is made of. `lucid/_tensor.py` adds the methods."""
+
+from __future__ import annotations
+
+import weakref
+from typing import TYPE_CHECKING, Any, Literal
+
+from lucid._core.base import devices, dtypes
+from lucid._core.base.layout import Layout
+from lucid._core.base.limits import Shape
+from lucid._core.lazy.values import Storage, Value
+from lucid._core.tensor.tape import Edge, Leaf
+
+__all__ = ["Part", "Tensor", "TensorBase", "View", "base_of", "new_tensor", "wrap"]
+
+Part = Literal["real", "imag"]
+
+
+class View:
+    """Which part of its base a view shows. It holds no value, so it pins no old one."""
+
+    __slots__ = ("base", "base_edge", "last_read", "layout", "part", "shift", "tracked")
+
+    def __init__(
+        self, base: Tensor, layout: Layout, shift: Tensor | None, part: Part | None, tracked: bool
+    ) -> None:
+        self.base = base  # never itself a view
+        self.layout = layout
+        self.shift = shift  # a further offset that is not evaluated yet, as in x[x.argmax()]
+        self.part = part
+        self.tracked = tracked  # the grad mode that the view was made in
+        self.base_edge = base._edge  # once the base has another, the view's own edge is stale
+        # A value of the base, and what was read from it, for as long as others keep both.
+        self.last_read: tuple[weakref.ref[Value], weakref.ref[Value]] | None = None
+
+
+class TensorBase:
+    """A storage cell, optionally seen through a view, with a place on the autograd tape."""
+
+    __slots__ = ("__weakref__", "_edge", "_grad", "_heir", "_leaf", "_storage", "_view")
+
+    _storage: Storage
+    _view: View | None
+    _edge: Edge | None
+    _grad: Tensor | None
+    _heir: Tensor  # unset until a base turns into a view, as by `t_`; the base of its views since
+    _leaf: Leaf  # unset until the tensor first requires grad; it keeps the hooks while frozen
+
+    def __init_subclass__(cls) -> None:
+        global _result_type
+        if _result_type is TensorBase:  # the first subclass is `lucid.Tensor`
+            _result_type = cls
+
+    @property
+    def shape(self) -> Shape:
+        """The size of each dimension, as a tuple."""
+        view = self._view
+        return self._storage.value.shape if view is None else view.layout.shape
+
+    @property
+    def ndim(self) -> int:
+        """The number of dimensions."""
+        return len(self.shape)
+
+    @property
+    def dtype(self) -> dtypes.dtype:
+        """The type of the elements."""
+        view = self._view
+        return dtypes.float32 if view is not None and view.part else self._storage.value.dtype
+
+    @property
+    def device(self) -> devices.device:
+        """The device that computes on this tensor."""
+        return self._storage.value.device
+
+
+_result_type: Any = TensorBase
+
+# The layers below `_tensor.py` name the full class for type checkers and test for its base.
+if TYPE_CHECKING:
+    from lucid._tensor import Tensor
+else:
+    Tensor = TensorBase
+
+
+def new_tensor(storage: Storage, view: View | None, edge: Edge | None) -> Tensor:
+    """Assemble a `lucid.Tensor`."""
+    tensor: Tensor = object.__new__(_result_type)
+    tensor._storage = storage
+    tensor._view = view
+    tensor._edge = edge
+    tensor._grad = None
+    return tensor
+
+
+def wrap(value: Value, edge: Edge | None = None) -> Tensor:
+    """Return a tensor with a storage of its own that holds `value`."""
+    return new_tensor(Storage(value), None, edge)
+
+
+def base_of(tensor: Tensor, view: View) -> Tensor:
+    """Return the base of a view. If that was given other data, the view gets a new one."""
+    if view.base._storage is not tensor._storage or view.base._view is not None:
+        heir = getattr(view.base, "_heir", None)
+        if heir is not None and heir._storage is tensor._storage:
+            view.base = heir
+        else:
+            view.base, view.base_edge = new_tensor(tensor._storage, None, None), None
+    return view.base

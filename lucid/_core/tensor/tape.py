@@ -1,0 +1,140 @@
+"""The records that autograd keeps of a forward pass. `backward.py` walks them."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import mlx.core as mx
+
+from lucid._core.base.context import context
+from lucid._core.base.devices import device
+from lucid._core.base.dtypes import dtype
+from lucid._core.base.layout import Layout
+from lucid._core.base.limits import Shape
+from lucid._core.lazy.values import Value
+
+if TYPE_CHECKING:
+    from lucid._core.tensor.base import Tensor
+
+Kernel = Callable[..., Any]
+Rule = Callable[..., mx.array | Sequence[mx.array | None]]
+Spec = tuple[Shape, dtype, device]
+Edge = tuple["Node", int]  # a node, and which of its outputs
+Hook = Callable[["Tensor"], "Tensor | None"]
+
+_clock = itertools.count()
+
+
+class Node:
+    """One recorded step. Its `edges` lead to the steps that made its inputs."""
+
+    __slots__ = ("edges", "hooks", "keepers", "outputs", "scope", "time")
+
+    def __init__(self, edges: Sequence[Edge | None], outputs: Sequence[Spec]) -> None:
+        self.edges = edges
+        self.outputs = outputs
+        self.scope = context.scope
+        self.time = next(_clock)  # a node is younger than its inputs, which orders the tape
+        self.hooks: dict[int, dict[object, Hook]] | None = None
+        # The tensors whose `.grad` receives the gradient of each output.
+        self.keepers: dict[int, weakref.ref[Tensor]] | None = None
+
+    def release(self) -> None:
+        """Let go of what was saved for the backward pass."""
+
+    def is_released(self) -> bool:
+        """Tell whether a backward pass through this node is no longer possible."""
+        return False
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"
+
+
+class Leaf(Node):
+    """Where a gradient ends up: a tensor that asked for one."""
+
+    __slots__ = ()
+
+
+class KernelNode(Node):
+    """A kernel, with the inputs and results that its derivative reads."""
+
+    __slots__ = ("inputs", "kernel", "results", "rule")
+
+    def __init__(
+        self,
+        edges: Sequence[Edge | None],
+        outputs: Sequence[Spec],
+        kernel: Kernel,
+        rule: Rule | None,
+        inputs: Sequence[Value | Spec],
+        results: Sequence[Value],
+    ) -> None:
+        super().__init__(edges, outputs)
+        self.kernel = kernel
+        self.rule = rule
+        self.inputs: Sequence[Value | Spec] | None = inputs
+        self.results = results
+
+    def release(self) -> None:
+        if self.results or any(type(each) is Value for each in self.inputs or ()):
+            self.inputs, self.results = None, ()
+
+    def is_released(self) -> bool:
+        return self.inputs is None
+
+
+class ViewNode(Node):
+    """A view of its one input."""
+
+    __slots__ = ("layout", "shift")
+
+    def __init__(self, edge: Edge, output: Spec, layout: Layout, shift: Tensor | None) -> None:
+        super().__init__((edge,), (output,))
+        self.layout = layout
+        self.shift = shift
+
+
+class CustomNode(Node):
+    """A step whose derivative is written with tensors: `backward(grads, *saved)`."""
+
+    __slots__ = ("backward", "saved")
+
+    def __init__(
+        self,
+        edges: Sequence[Edge | None],
+        outputs: Sequence[Spec],
+        backward: Callable[..., Sequence[Tensor | None]],
+        saved: Sequence[tuple[Value, Edge | int | None]],
+    ) -> None:
+        super().__init__(edges, outputs)
+        self.backward = backward
+        # An int stands for one of this node's own outputs, since an edge would be a cycle.
+        self.saved: Sequence[tuple[Value, Edge | int | None]] | None = saved
+
+    def release(self) -> None:
+        if self.saved:
+            self.saved = None
+
+    def is_released(self) -> bool:
+        return self.saved is None
+
+
+def spec_of(held: Value | Tensor) -> Spec:
+    """Return what a gradient for this value or tensor must look like."""
+    return held.shape, held.dtype, held.device
+
+
+def ancestry(roots: Iterable[Node]) -> set[Node]:
+    """Return the nodes, and every node that they lead to."""
+    reached = set(roots)
+    stack = list(reached)
+    while stack:
+        for edge in stack.pop().edges:
+            if edge is not None and edge[0] not in reached:
+                reached.add(edge[0])
+                stack.append(edge[0])
+    return reached

@@ -1,0 +1,191 @@
+"""`save` and `load`: the name picks the format to write, and the content the one to read."""
+
+from __future__ import annotations
+
+import os
+import re
+import zipfile
+from collections.abc import Mapping
+from typing import IO, Any
+
+import numpy as np
+
+from lucid._core.api.arguments import describe
+from lucid._core.api.decorators import op
+from lucid._core.base import dtypes
+from lucid._core.base.devices import CPU, DeviceLike, as_device, device as Device
+from lucid._core.base.errors import InvalidArgument, InvalidType
+from lucid._core.dispatch.calls import host
+from lucid._core.dispatch.casting import from_host, snapshot
+from lucid._core.tensor.base import Tensor
+from lucid._files import npy
+from lucid._files.access import File, located, reading, size_of, writing
+from lucid._files.archive import open_archive, reading_entry, writing_entry
+from lucid._files.checkpoint import is_checkpoint, read_checkpoint, write_checkpoint
+from lucid._files.safetensors import METADATA, SafetensorsFile, write_safetensors
+from lucid._ops.basics import evaluation, from_data
+
+_PICKLE = (
+    "this is a pickle, such as torch.save writes, and Lucid never reads one because it can run "
+    "code. Convert it where PyTorch is installed: state = torch.load(path, 'cpu', "
+    "weights_only=True); lucid.save({k: lucid.tensor(v) for k, v in state.items()}, "
+    "'weights.safetensors')"
+)
+_OTHER_FORMATS = {
+    rb"\x80[\x02-\x05]": _PICKLE,
+    rb"\x1f\x8b": "this is gzip data; unpack it, or pass gzip.open(path)",
+    rb"version https://git-lfs": "this is a Git LFS pointer, not the data; run git lfs pull",
+    rb"(?i)\s*<(!doctype|html)": "this is a web page, not the data; download the file again",
+    rb"GGUF": "this is a GGUF file; read it with mlx.core.load and use lucid.from_mlx",
+    rb"\x89HDF": "this is an HDF5 file; read it with h5py and use lucid.tensor",
+    rb"\Z": "there is nothing to read: the file is empty, or is open at its end",
+}
+_ZIP_STRAYS = re.compile(r"__MACOSX/.*|(.*/)?(\.DS_Store)?", re.DOTALL)  # and folders
+_MAX_ENTRY_NAME = 2**16 - 1 - len(".npy")
+
+
+@op
+def save(obj: object, path: File) -> None:
+    """Evaluate `obj` and write it to a path, which is replaced in one step, or to a binary file.
+
+    A name that ends in `.npy` takes one tensor; `.safetensors` or `.npz`, a dict from names to
+    tensors. Any other name gets a checkpoint, which holds nested dicts, lists and tuples of
+    tensors and plain values. No pickle is written.
+    """
+    if isinstance(obj, str | os.PathLike) and isinstance(path, Tensor | Mapping | list | tuple):
+        raise InvalidType("the object comes first and the path second: save(obj, path)")
+    name = path if isinstance(path, str | os.PathLike) else getattr(path, "name", "")
+    name = os.fsdecode(name).lower() if isinstance(name, str | bytes | os.PathLike) else ""
+    with writing(path) as stream:
+        if name.endswith(".npy"):
+            npy.write_npy(stream, host(_stored_tensor(obj, ".npy")))
+        elif name.endswith(".npz"):
+            _write_npz(stream, _stored_tensors(obj, ".npz"))
+        elif name.endswith(".safetensors"):
+            write_safetensors(stream, _stored_tensors(obj, ".safetensors"))
+        else:
+            write_checkpoint(stream, obj)
+
+
+@op
+def load(
+    path: File,
+    device: DeviceLike | None = None,
+    *,
+    map_location: DeviceLike | None = None,
+    weights_only: bool | None = None,
+) -> Any:
+    """Read a checkpoint, safetensors, NPY or NPZ data from a path or a binary file.
+
+    The content decides the format. Tensors are copied onto `device`, or the default device.
+    `map_location` is PyTorch's name for `device`; `weights_only` changes nothing, since no file
+    can run code.
+    """
+    if device is not None and map_location is not None:
+        raise InvalidArgument("device and map_location mean the same; give one of them")
+    target = as_device(map_location if device is None else device)
+    with reading(path) as stream:
+        size, start = size_of(stream), stream.read(64)
+        stream.seek(0)
+        # A header's length can begin like any other format, but its upper half is zero.
+        has_header = start[8:].lstrip().startswith(b"{")
+        if not has_header or any(start[4:8]):
+            if start.startswith(npy.MAGIC):
+                return _read_npy(stream, size, target)
+            if start.startswith(b"PK"):
+                return _read_npz(stream, target)
+            if not has_header:
+                raise InvalidArgument(_explain(start))
+        file = SafetensorsFile(stream)
+        return read_checkpoint(file, target) if is_checkpoint(file) else file.tensors(target)
+
+
+def _explain(start: bytes) -> str:
+    cut_in_length = 2 < len(start) <= 8 and not any(start[4:])
+    for signature, message in _OTHER_FORMATS.items():
+        if re.match(signature, start) and not cut_in_length:
+            return message
+    return (
+        "this is truncated, or is not a checkpoint, safetensors, NPY or NPZ file: "
+        f"it starts with {start[:16]!r}"
+    )
+
+
+def _stored_tensor(obj: object, suffix: str) -> Tensor:
+    if not isinstance(obj, Tensor | np.ndarray):
+        raise InvalidType(
+            f"{suffix} needs a tensor here, got {describe(obj)}; a checkpoint (a name such as "
+            "'state.ckpt') holds nested data and plain values"
+        )
+    tensor = snapshot(obj) if isinstance(obj, Tensor) else from_data.tensor(obj, device=CPU)
+    dtype = tensor.dtype
+    if dtype is dtypes.int4 or (dtype is dtypes.bfloat16 and suffix != ".safetensors"):
+        raise InvalidType(
+            f"{suffix} has no {dtype.name}; cast to {dtypes.numpy_dtype(dtype)} first, or write a "
+            "checkpoint (a name such as 'state.ckpt')"
+        )
+    return tensor
+
+
+def _stored_tensors(obj: object, suffix: str) -> dict[str, Tensor]:
+    if not isinstance(obj, Mapping):
+        raise InvalidType(
+            f"{suffix} holds a dict from names to tensors, got {describe(obj)}; a checkpoint "
+            "(a name such as 'state.ckpt') holds other data"
+        )
+    tensors = {}
+    for name, value in obj.items():
+        if not isinstance(name, str):
+            raise InvalidType(f"the names in {suffix} are strings, got {describe(name)}")
+        if not _can_name(name, suffix):
+            raise InvalidArgument(f"{suffix} cannot hold the name {name[:100]!r}; choose another")
+        with located(f"obj[{name!r}]"):
+            tensors[name] = _stored_tensor(value, suffix)
+    evaluation.eval(tensors)
+    return tensors
+
+
+def _can_name(name: str, suffix: str) -> bool:
+    encoded = name.encode(errors="replace")
+    if encoded.decode() != name:
+        return False
+    if suffix == ".safetensors":
+        return name != METADATA
+    stray = _ZIP_STRAYS.fullmatch(f"{name}.npy")
+    return "\0" not in name and len(encoded) <= _MAX_ENTRY_NAME and not stray
+
+
+def _write_npz(stream: IO[bytes], tensors: dict[str, Tensor]) -> None:
+    with zipfile.ZipFile(stream, "w") as archive:
+        for name, tensor in tensors.items():
+            with writing_entry(archive, f"{name}.npy") as entry:
+                npy.write_npy(entry, host(tensor))
+
+
+def _read_npz(stream: IO[bytes], device: Device) -> dict[str, Tensor]:
+    archive, tensors = open_archive(stream), {}
+    if any(name.endswith(".pkl") for name in archive.namelist()):
+        raise InvalidArgument(_PICKLE)
+    for entry in archive.infolist():
+        with reading_entry(archive, entry) as contents:  # opening tells a stray from a damaged name
+            if _ZIP_STRAYS.fullmatch(entry.filename):
+                continue
+            if not entry.filename.endswith(".npy"):
+                raise InvalidArgument("an NPZ file holds only .npy files; unpack this zip first")
+            name = entry.filename.removesuffix(".npy")
+            tensors[name] = _read_npy(contents, entry.file_size, device)
+    return tensors
+
+
+def _read_npy(stream: IO[bytes], size: int, device: Device) -> Tensor:
+    array = npy.read_npy(stream, size)
+    if array.dtype.names is not None:
+        raise InvalidType(
+            f"this holds records with the fields {array.dtype.names}, not numbers; read an .mts "
+            "file with lucid.labeled.load, and other records with numpy.load"
+        )
+    if array.dtype == np.complex128:
+        raise InvalidType(
+            "MLX has no complex128; use lucid.tensor(numpy.load(path), dtype=lucid.complex64)"
+        )
+    return from_host(array, dtypes.as_dtype(array.dtype), device)

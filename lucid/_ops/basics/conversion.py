@@ -1,0 +1,130 @@
+"""From a tensor to another dtype or device, to Python and to NumPy."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import mlx.core as mx
+import numpy.typing as npt
+
+from lucid._core.api.arguments import describe
+from lucid._core.api.decorators import op
+from lucid._core.base import dtypes
+from lucid._core.base.devices import DeviceLike, as_device, device as Device
+from lucid._core.base.dtypes import DTypeLike, as_dtype
+from lucid._core.base.errors import InvalidArgument, InvalidType
+from lucid._core.dispatch.calls import host, identity, rearrange
+from lucid._core.dispatch.casting import cast_and_move
+from lucid._core.tensor import promotion
+from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.promotion import Number
+from lucid._ops.basics.legacy import named_dtype
+
+
+@op
+def to(
+    input: Tensor,
+    *targets: Tensor | DeviceLike | DTypeLike | None,
+    device: DeviceLike | None = None,
+    dtype: DTypeLike | None = None,
+    non_blocking: bool = False,
+    copy: bool = False,
+) -> Tensor:
+    """Return this tensor on a device, in a dtype, or both; or with those of another tensor.
+
+    If nothing changes, and `copy` is not set, the result is the tensor itself. A change of device
+    moves no bytes and never blocks.
+    """
+    for target in targets:
+        if isinstance(target, Tensor):
+            device, dtype = target.device, target.dtype
+        elif isinstance(target, Device) or (
+            isinstance(target, str) and target not in dtypes.BY_NAME
+        ):
+            device = target
+        elif target is not None and not isinstance(target, bool):  # a bool is `non_blocking`
+            dtype = target
+    result = cast_and_move(input, as_dtype(dtype, input.dtype), as_device(device, input.device))
+    return clone(input) if copy and result is input else result
+
+
+@op
+def type(input: Tensor, dtype: DTypeLike | Callable[..., Tensor]) -> Tensor:
+    """Return this tensor in another dtype, which `FloatTensor` and its like may stand for."""
+    return to(input, dtype=named_dtype(dtype))
+
+
+@op
+def type_as(input: Tensor, other: Tensor) -> Tensor:
+    """Return this tensor with the dtype and device of `other`."""
+    return cast_and_move(input, other.dtype, other.device)
+
+
+@op
+def cpu(input: Tensor) -> Tensor:
+    """Return this tensor on `"cpu"`."""
+    return to(input, "cpu")
+
+
+@op
+def clone(input: Tensor) -> Tensor:
+    """Return an independent copy, through which gradients still flow."""
+    # A copy of a small view must not keep the memory of a large base.
+    return rearrange(identity if input._view is None else mx.contiguous, input, vjp=identity)
+
+
+@op
+def item(input: Tensor) -> Any:
+    """Evaluate a tensor of one element and return that element as a Python number."""
+    if math.prod(input.shape) != 1:
+        raise InvalidArgument(
+            f"a tensor of shape {input.shape} is not one number; "
+            "reduce it first, as with .any(), .all() or .sum(), or use .tolist()"
+        )
+    return host(input).item()
+
+
+@op
+def tolist(input: Tensor) -> Any:
+    """Evaluate a tensor and return it as nested lists of Python numbers."""
+    return host(input).tolist()
+
+
+@op
+def numpy(input: Tensor, *, force: bool = False) -> npt.NDArray[Any]:
+    """Evaluate a tensor and return a read-only NumPy array, which stays valid and never changes.
+
+    Any tensor converts, on either device and with or without a gradient, so `force` is not needed.
+    """
+    if input.dtype is dtypes.bfloat16:
+        raise InvalidType("NumPy has no bfloat16; convert with .float().numpy()")
+    return host(input)
+
+
+@op
+def result_type(tensor1: Tensor | Number, tensor2: Tensor | Number) -> dtypes.dtype:
+    """Return the dtype that arithmetic on the two operands has."""
+    for operand in (tensor1, tensor2):
+        if not isinstance(operand, Tensor | Number):
+            raise InvalidType(f"expected a tensor or a number, got {describe(operand)}")
+    return promotion.common_dtype(tensor1, tensor2)
+
+
+@op
+def is_tensor(obj: object) -> bool:
+    """Tell whether `obj` is a Lucid tensor."""
+    return isinstance(obj, Tensor)
+
+
+@op
+def is_floating_point(input: Tensor) -> bool:
+    """Tell whether the dtype is a real floating one."""
+    return input.dtype.is_floating_point
+
+
+@op
+def is_complex(input: Tensor) -> bool:
+    """Tell whether the dtype is complex."""
+    return input.dtype.is_complex

@@ -1,0 +1,100 @@
+"""Doing pending work on request, and the memory that it takes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import mlx.core as mx
+
+from lucid._core.api.arguments import describe
+from lucid._core.api.decorators import op
+from lucid._core.base.context import context
+from lucid._core.base.devices import DeviceLike, as_device
+from lucid._core.base.errors import InvalidType
+from lucid._core.base.streams import lock, streams
+from lucid._core.lazy.evaluation import evaluate
+from lucid._core.lazy.values import Value
+from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.trace_hooks import escaped_error
+
+_PLAIN = (str, int, float, complex)
+
+
+@op
+def eval(*tensors: Any) -> None:
+    """Compute now what is pending behind tensors. In a traced function this does nothing.
+
+    They may be in lists, tuples, dicts, modules, optimisers or labelled maps.
+    """
+    evaluate(_values_in(tensors))
+
+
+@op
+def async_eval(*tensors: Any) -> None:
+    """Like `eval`, but return once the work is scheduled. A later read waits for it."""
+    values = [value for value in _values_in(tensors) if value.depth]
+    if any(value.scope for value in values):
+        raise escaped_error()
+    with lock, mx.stream(streams["cpu"]):
+        mx.async_eval([value.array for value in values])  # type: ignore[no-untyped-call]
+        for value in values:
+            value.depth = 1  # no graph is left, but `eval` still has to wait
+
+
+@op
+def synchronize(device: DeviceLike | None = None) -> None:
+    """Wait until the work that is scheduled on a device, or on all of them, is done."""
+    with lock:
+        for name in list(streams) if device is None else [as_device(device).type]:
+            mx.synchronize(streams[name])
+
+
+@op
+def get_active_memory() -> int:
+    """Return the bytes that evaluated arrays occupy now. Both devices share one memory."""
+    return mx.get_active_memory()
+
+
+@op
+def get_peak_memory() -> int:
+    """Return the most bytes that were active since the start, or since `reset_peak_memory`."""
+    return mx.get_peak_memory()
+
+
+@op
+def reset_peak_memory() -> None:
+    """Start measuring the peak afresh."""
+    mx.reset_peak_memory()
+
+
+def tensors_in(*trees: Any) -> list[Tensor]:
+    """Return the tensors in nested containers."""
+    nodes, tensors, seen = list(trees), [], set()
+    for node in nodes:  # which grows, and keeps each node alive so that its id is not reused
+        if isinstance(node, Tensor):
+            tensors.append(node)
+        elif not (id(node) in seen or node is None or isinstance(node, _PLAIN)):
+            seen.add(id(node))
+            nodes += _children(node)
+    return tensors
+
+
+def _children(node: Any) -> Iterable[Any]:
+    if isinstance(node, dict):
+        return node.values()
+    if isinstance(node, (list, tuple, Iterator)):
+        return node
+    if hasattr(node, "_tensors"):  # labelled blocks and maps, modules, optimisers
+        return list(node._tensors())
+    raise InvalidType(f"expected tensors or containers of them, got {describe(node)}")
+
+
+def _values_in(trees: tuple[Any, ...]) -> list[Value]:
+    """Return the values that tensors are stored in. A view of an evaluated base costs nothing."""
+    values = []
+    for tensor in tensors_in(*trees) if context.trace is None else ():
+        values.append(tensor._storage.value)
+        if tensor._view is not None and tensor._view.shift is not None:
+            values.append(tensor._view.shift._storage.value)
+    return values

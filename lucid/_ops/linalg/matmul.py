@@ -1,0 +1,186 @@
+"""Products of vectors and matrices."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import mlx.core as mx
+
+from lucid._core.api.arguments import as_number, broadcast_shapes
+from lucid._core.api.decorators import op
+from lucid._core.base.dtypes import Kind
+from lucid._core.base.errors import InvalidArgument, InvalidType
+from lucid._core.dispatch.calls import apply
+from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.views import check_broadcast
+from lucid._core.kernels.matmul import LONG, matrix_product
+from lucid._core.kernels.summation import SHORT
+from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.promotion import Number, widened
+
+
+def check_same_dtype(first: Tensor, *others: Tensor) -> None:
+    """Raise unless the tensors share a dtype: as in PyTorch, contractions do not promote."""
+    for other in others:
+        if other.dtype is not first.dtype:
+            raise InvalidType(
+                f"expected tensors of one dtype, got {first.dtype} and {other.dtype}; "
+                "cast one with .to(dtype)"
+            )
+
+
+@op
+def matmul(input: Tensor, other: Tensor) -> Tensor:
+    """Multiply matrices, vectors or broadcast batches of matrices.
+
+    Integer products are exact until they wrap around. For bool, the sum is a logical or.
+    """
+    left, right, dtype = input.shape, other.shape, input.dtype
+    if dtype is not other.dtype:
+        check_same_dtype(input, other)
+    if not left or not right:
+        raise InvalidArgument(
+            f"expected at least one dimension each, got shapes {left} and {right}; "
+            "use * to multiply by a scalar"
+        )
+    length, matching = left[-1], right[-2:][0]
+    if length != matching:
+        raise InvalidArgument(
+            f"shapes {left} and {right} cannot be multiplied: "
+            f"the contracted sizes, {length} and {matching}, must be equal"
+        )
+    if len(left) > 2 and len(right) > 2 and left[:-2] != right[:-2]:
+        broadcast_shapes(left[:-2], right[:-2])
+    plain = dtype._differentiable and (
+        length <= SHORT or (length <= LONG and len(right) > 1 and right[-1] > 1)
+    )
+    empty = 0 in left or 0 in right
+    return apply(mx.matmul if plain and not empty else matrix_product, input, other)
+
+
+@op
+def mm(input: Tensor, mat2: Tensor) -> Tensor:
+    """Multiply two matrices, without broadcasting."""
+    _check_ranks(input, mat2, (2, 2))
+    return matmul(input, mat2)
+
+
+@op
+def bmm(input: Tensor, mat2: Tensor) -> Tensor:
+    """Multiply two equally long batches of matrices."""
+    _check_ranks(input, mat2, (3, 3))
+    if input.shape[0] != mat2.shape[0]:
+        raise InvalidArgument(
+            f"the batches of shapes {input.shape} and {mat2.shape} differ; matmul broadcasts them"
+        )
+    return matmul(input, mat2)
+
+
+@op
+def mv(input: Tensor, vec: Tensor) -> Tensor:
+    """Multiply a matrix by a vector."""
+    _check_ranks(input, vec, (2, 1))
+    return matmul(input, vec)
+
+
+@op
+def dot(input: Tensor, tensor: Tensor) -> Tensor:
+    """Return the sum of the products of two vectors' elements."""
+    _check_ranks(input, tensor, (1, 1))
+    return matmul(input, tensor)
+
+
+@op
+def vdot(input: Tensor, other: Tensor) -> Tensor:
+    """Like `dot`, with the first vector conjugated."""
+    return dot(input.conj(), other)
+
+
+@op
+def outer(input: Tensor, vec2: Tensor) -> Tensor:
+    """Return the matrix of the products of every element of one vector with each of another."""
+    _check_ranks(input, vec2, (1, 1))
+    return input.unsqueeze(1) * vec2
+
+
+@op
+def kron(input: Tensor, other: Tensor) -> Tensor:
+    """Return the Kronecker product: one block `x * other` for each element `x` of `input`."""
+    ndim = max(input.ndim, other.ndim)
+    blocks, within = ((1,) * (ndim - each.ndim) + each.shape for each in (input, other))
+    left = input.reshape([size for count in blocks for size in (count, 1)])
+    right = other.reshape([size for count in within for size in (1, count)])
+    return (left * right).reshape([a * b for a, b in zip(blocks, within, strict=True)])
+
+
+@op
+def trace(input: Tensor) -> Tensor:
+    """Return the sum of a matrix's diagonal."""
+    if input.ndim != 2:
+        raise InvalidArgument(
+            f"expected a matrix, got shape {input.shape}; "
+            "for a batch use x.diagonal(0, -2, -1).sum(-1)"
+        )
+    return input.diagonal().sum()
+
+
+@op
+def addmm(
+    input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1
+) -> Tensor:
+    """Return `beta * input + alpha * mm(mat1, mat2)`. A factor of 0 drops its term, NaN and all."""
+    return _add_product(mm, input, mat1, mat2, beta, alpha)
+
+
+@op
+def addmv(
+    input: Tensor, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: Number = 1
+) -> Tensor:
+    """Like `addmm`, for the product of a matrix and a vector."""
+    return _add_product(mv, input, mat, vec, beta, alpha)
+
+
+@op
+def baddbmm(
+    input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
+) -> Tensor:
+    """Like `addmm`, for the product of two batches of matrices."""
+    return _add_product(bmm, input, batch1, batch2, beta, alpha)
+
+
+def _add_product(
+    multiply: Callable[[Tensor, Tensor], Tensor],
+    input: Tensor,
+    left: Tensor,
+    right: Tensor,
+    beta: Number,
+    alpha: Number,
+) -> Tensor:
+    check_same_dtype(input, left, right)
+    working = widened(input.dtype)
+    product = multiply(cast(left, working), cast(right, working))
+    check_broadcast(input.shape, product.shape)
+    total = _scaled(cast(input, working), beta, "beta") + _scaled(product, alpha, "alpha")
+    return cast(total, input.dtype)
+
+
+def _scaled(term: Tensor, factor: Number, name: str) -> Tensor:
+    factor = as_number(factor, name)
+    if isinstance(factor, complex) and not term.dtype.is_complex:
+        raise InvalidType(f"{name} must be real for tensors of dtype {term.dtype}, got {factor}")
+    if term.dtype._kind < Kind.FLOAT:
+        if not math.isfinite(factor.real):
+            raise InvalidArgument(f"{name} must be finite for dtype {term.dtype}, got {factor}")
+        factor = int(factor.real)
+    if factor == 0:
+        return apply(mx.zeros_like, term, vjp=mx.zeros_like, linear=True)
+    return term if factor == 1 else term * factor
+
+
+def _check_ranks(first: Tensor, second: Tensor, ranks: tuple[int, int]) -> None:
+    if (first.ndim, second.ndim) != ranks:
+        raise InvalidArgument(
+            f"expected a {ranks[0]}-d and a {ranks[1]}-d tensor, "
+            f"got shapes {first.shape} and {second.shape}"
+        )

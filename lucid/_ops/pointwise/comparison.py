@@ -1,0 +1,161 @@
+"""Comparing elements, and testing what kind of number they are."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import mlx.core as mx
+
+from lucid._core.api.arguments import as_real
+from lucid._core.api.decorators import op
+from lucid._core.base.errors import InvalidArgument
+from lucid._core.dispatch.calls import apply
+from lucid._core.kernels.float_math import is_inexact
+from lucid._core.tensor.base import Tensor
+from lucid._ops.basics.conversion import item
+from lucid._ops.pointwise.elementwise import ANY, COMPOUND, EQUALITY, ORDERED, Operand, elementwise
+
+_SMALL_POOL = 4  # up to this size, `isin` compares all pairs instead of sorting
+
+
+@op
+def eq(input: Operand, other: Operand) -> Tensor:
+    """Return `input == other` for each element."""
+    return elementwise(EQUALITY, mx.equal, input, other)
+
+
+@op
+def ne(input: Operand, other: Operand) -> Tensor:
+    """Return `input != other` for each element."""
+    return elementwise(EQUALITY, mx.not_equal, input, other)
+
+
+@op
+def lt(input: Operand, other: Operand) -> Tensor:
+    """Return `input < other` for each element."""
+    return elementwise(ORDERED, mx.less, input, other)
+
+
+@op
+def le(input: Operand, other: Operand) -> Tensor:
+    """Return `input <= other` for each element."""
+    return elementwise(ORDERED, mx.less_equal, input, other)
+
+
+@op
+def gt(input: Operand, other: Operand) -> Tensor:
+    """Return `input > other` for each element."""
+    return elementwise(ORDERED, mx.greater, input, other)
+
+
+@op
+def ge(input: Operand, other: Operand) -> Tensor:
+    """Return `input >= other` for each element."""
+    return elementwise(ORDERED, mx.greater_equal, input, other)
+
+
+@op
+def equal(input: Tensor, other: Tensor) -> bool:
+    """Tell whether two tensors have the same shape and elements. This evaluates them."""
+    return input.shape == other.shape and _all(eq(input, other))
+
+
+@op
+def isclose(
+    input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Tensor:
+    """Tell where `abs(input - other) <= atol + rtol * abs(other)`.
+
+    An infinity is close only to itself, and NaN only to NaN, if `equal_nan` is set.
+    """
+    rtol, atol = float(as_real(rtol, "rtol")), float(as_real(atol, "atol"))
+    if not (rtol >= 0 and atol >= 0):
+        raise InvalidArgument(f"tolerances must be zero or more, got rtol={rtol} and atol={atol}")
+    return elementwise(COMPOUND, partial(_isclose, rtol, atol, bool(equal_nan)), input, other)
+
+
+@op
+def allclose(
+    input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> bool:
+    """Tell whether `isclose` holds for every element. This evaluates the tensors."""
+    return _all(isclose(input, other, rtol, atol, equal_nan))
+
+
+@op
+def isin(
+    elements: Operand, test_elements: Operand, *, assume_unique: bool = False, invert: bool = False
+) -> Tensor:
+    """Tell which of `elements` occur in `test_elements`, or with `invert`, which do not.
+
+    The result is the same with and without `assume_unique`.
+    """
+    kernel = (lambda x, pool: ~_occurs(x, pool)) if invert else _occurs
+    return elementwise(ORDERED, kernel, elements, test_elements)
+
+
+@op
+def isnan(input: Tensor) -> Tensor:
+    """Tell which elements are NaN. A complex number is if either part is."""
+    return elementwise(ANY, mx.isnan, input)
+
+
+@op
+def isinf(input: Tensor) -> Tensor:
+    """Tell which elements are infinite. A complex number is if either part is."""
+    return elementwise(ANY, mx.isinf, input)
+
+
+@op
+def isfinite(input: Tensor) -> Tensor:
+    """Tell which elements are neither infinite nor NaN."""
+    return elementwise(ANY, mx.isfinite, input)
+
+
+@op
+def isposinf(input: Tensor) -> Tensor:
+    """Tell which elements are positive infinity."""
+    return elementwise(ORDERED, mx.isposinf, input)
+
+
+@op
+def isneginf(input: Tensor) -> Tensor:
+    """Tell which elements are negative infinity."""
+    return elementwise(ORDERED, mx.isneginf, input)
+
+
+@op
+def isreal(input: Tensor) -> Tensor:
+    """Tell which elements have no imaginary part."""
+    return elementwise(ANY, lambda x: mx.imag(x) == 0, input)
+
+
+not_equal = ne
+less = lt
+less_equal = le
+greater = gt
+greater_equal = ge
+
+
+def _all(mask: Tensor) -> bool:
+    return bool(item(apply(mx.all, mask)))
+
+
+def _isclose(rtol: float, atol: float, equal_nan: bool, a: mx.array, b: mx.array) -> mx.array:
+    if is_inexact(a):
+        gap, size = mx.abs(a - b), mx.abs(b)
+    else:  # the gap between any two integers fits uint64
+        exact = mx.maximum(a, b).astype(mx.uint64) - mx.minimum(a, b).astype(mx.uint64)
+        gap, size = exact.astype(mx.float32), mx.abs(b.astype(mx.float32))
+    close = (a == b) | (mx.isfinite(gap) & (gap <= atol + rtol * size))
+    return close | (mx.isnan(a) & mx.isnan(b)) if equal_nan else close
+
+
+def _occurs(x: mx.array, pool: mx.array) -> mx.array:
+    if not pool.size or not x.size:
+        return mx.zeros(x.shape, mx.bool_)
+    if pool.size <= _SMALL_POOL:
+        return mx.any(x[..., None] == pool.flatten(), axis=-1)
+    ordered = mx.sort(pool.flatten())
+    place = mx.minimum(mx.searchsorted(ordered, x), pool.size - 1)
+    return mx.take(ordered, place) == x

@@ -1,0 +1,190 @@
+"""What all elementwise ops share: operands, promotion, broadcasting and half precision.
+
+An op declares its `Promotion` and gives a kernel. The kernel and its `vjp` then see arrays of one
+dtype, with Python numbers among them as 0-d arrays.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
+
+import mlx.core as mx
+import numpy as np
+
+from lucid._core.api.arguments import describe
+from lucid._core.base import dtypes
+from lucid._core.base.devices import CPU
+from lucid._core.base.dtypes import Kind
+from lucid._core.base.errors import InvalidType
+from lucid._core.dispatch.calls import ArrayKernel, apply, host
+from lucid._core.dispatch.casting import cast, constant, constant_beside
+from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.promotion import Number, common_dtype, floating, storage_only_error, widened
+from lucid._core.tensor.tape import Rule
+from lucid._ops.basics.from_data import tensor
+from lucid._ops.pointwise.bounds import BoundsRule, result_bounds
+
+Operand = Tensor | Number
+
+FULL_FLOATS = (dtypes.float32, dtypes.float64)
+
+
+@dataclass(frozen=True)
+class Promotion:
+    """A category of elementwise op: the dtypes that it takes and computes in."""
+
+    lowest: Kind = Kind.BOOL
+    highest: Kind = Kind.COMPLEX
+    to_float: bool = False  # bool and integer operands give the default floating dtype
+    widen: bool = False  # several roundings, so half precision is computed in float32
+    compares: bool = False  # numbers are rounded to half precision, so that half(0.1) == 0.1
+
+
+ANY = Promotion()
+NUMERIC = Promotion(lowest=Kind.INTEGER)
+EQUALITY = Promotion(compares=True)
+ORDERED = Promotion(highest=Kind.FLOAT, compares=True)
+REAL = Promotion(lowest=Kind.INTEGER, highest=Kind.FLOAT)
+FLOATING = Promotion(lowest=Kind.FLOAT, highest=Kind.FLOAT, compares=True)
+BITWISE = Promotion(highest=Kind.INTEGER)
+INTEGRAL = Promotion(lowest=Kind.INTEGER, highest=Kind.INTEGER)
+QUOTIENT = Promotion(to_float=True)
+COMPOUND = Promotion(widen=True)
+REAL_COMPOUND = Promotion(lowest=Kind.INTEGER, highest=Kind.FLOAT, widen=True)
+INEXACT_COMPOUND = Promotion(lowest=Kind.FLOAT, widen=True)
+ANALYTIC = Promotion(to_float=True, widen=True)
+REAL_ANALYTIC = Promotion(highest=Kind.FLOAT, to_float=True, widen=True)
+
+
+def elementwise(
+    promotion: Promotion,
+    kernel: ArrayKernel,
+    *operands: Operand,
+    vjp: Rule | None = None,
+    linear: bool = False,
+    bounds: BoundsRule | None = None,
+) -> Tensor:
+    """Promote and broadcast the operands, and apply a kernel. `vjp` and `linear` are `apply`'s.
+
+    A kernel may change the kind of dtype, as a comparison does. `bounds` gives the range of an
+    integer result from the ranges of the operands.
+    """
+    count = len(operands)
+    if vjp is None and count > 1 and not linear:
+        vjp = partial(_broadcast_first, kernel)
+
+    # Most calls have nothing to promote: a float tensor, alone or with its like or a number.
+    first, last = operands[0], operands[-1]
+    if count < 3 and isinstance(first, Tensor) and promotion.highest is not Kind.INTEGER:
+        dtype = first.dtype
+        if dtype in FULL_FLOATS:
+            if type(last) is float or type(last) is int:
+                return apply(kernel, first, constant_beside(last, first), vjp=vjp, linear=linear)
+            if count == 1:
+                return apply(kernel, first, vjp=vjp, linear=linear)
+            if isinstance(last, Tensor) and last.dtype is dtype:
+                return apply(kernel, first, last, vjp=vjp, linear=linear)
+
+    tensors, dtype = promote(promotion, *operands)
+    working = tensors[0].dtype
+    known = result_bounds(bounds, tensors) if bounds and working._kind is Kind.INTEGER else None
+    result = apply(kernel, *tensors, vjp=vjp, linear=linear, bounds=known)
+    return cast(result, dtype) if result.dtype is working else result
+
+
+def analytic(kernel: ArrayKernel, input: Tensor, rule: Rule) -> Tensor:
+    """Apply a function of a real or complex variable, given its `vjp` for real numbers."""
+    return elementwise(ANALYTIC, kernel, input, vjp=holomorphic(rule))
+
+
+def stepwise(
+    promotion: Promotion, kernel: ArrayKernel, *operands: Operand, bounds: BoundsRule | None = None
+) -> Tensor:
+    """Apply a function that is constant between its jumps, so that its gradient is zero."""
+    zeros = (None,) * len(operands)
+    return elementwise(
+        promotion, kernel, *operands, vjp=lambda _: zeros, linear=True, bounds=bounds
+    )
+
+
+def holomorphic(rule: Rule) -> Rule:
+    """Extend a `vjp` to complex numbers, where it takes the derivative at the conjugate."""
+
+    def extended(grad: mx.array, *arrays: mx.array) -> mx.array | Sequence[mx.array | None]:
+        return rule(grad, *(map(mx.conj, arrays) if grad.dtype == mx.complex64 else arrays))
+
+    return extended
+
+
+def promote(promotion: Promotion, *operands: Operand) -> tuple[list[Tensor], dtypes.dtype]:
+    """Return the operands as tensors of the dtype to compute in, and the result's dtype."""
+    if len(operands) == 1 and not isinstance(operands[0], Tensor):
+        raise InvalidType(f"expected a tensor, got {describe(operands[0])}")
+    given = [each if isinstance(each, Tensor) else as_operand(each, operands) for each in operands]
+    dtype = common_dtype(*given)
+    if dtype is dtypes.int4 or any(getattr(each, "dtype", None) is dtypes.int4 for each in given):
+        raise storage_only_error()
+    if not promotion.lowest <= dtype._kind <= promotion.highest:
+        kinds = [
+            kind.name.lower() for kind in Kind if promotion.lowest <= kind <= promotion.highest
+        ]
+        raise InvalidType(f"not defined for {dtype}; expected a dtype of kind {', '.join(kinds)}")
+    if promotion.to_float:
+        dtype = floating(dtype)
+    working = dtype
+    if dtype.itemsize < 8 and dtype is not dtypes.float32:
+        working = _working_dtype(promotion, dtype, given)
+    tensors = [
+        cast(each, working) if isinstance(each, Tensor) else constant(each, working)
+        for each in given
+    ]
+    return tensors, dtype
+
+
+def as_operand(value: Any, beside: tuple[Any, ...] = ()) -> Operand:
+    """Return a tensor or a Python number. A NumPy array goes to the device of those `beside` it."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, Tensor | Number):
+        return value
+    if isinstance(value, np.ndarray):
+        devices = [each.device for each in beside if isinstance(each, Tensor)]
+        return tensor(value, device=next((each for each in devices if each is not CPU), CPU))
+    raise InvalidType(f"expected a tensor or a number, got {describe(value)}")
+
+
+def operand_dtype(*operands: Operand) -> dtypes.dtype:
+    """Return the dtype that the operands promote to."""
+    return common_dtype(*[as_operand(each, operands) for each in operands])
+
+
+def _working_dtype(promotion: Promotion, dtype: dtypes.dtype, given: list[Operand]) -> dtypes.dtype:
+    """Widen a narrow dtype where it would spoil an operand before the op has used it."""
+    if dtype._kind is Kind.INTEGER:
+        return dtype if all(_fits(each, dtype) for each in given) else dtypes.int64
+    if dtype not in dtypes.HALVES or promotion.compares:
+        return dtype
+    return widened(dtype) if promotion.widen or not all(_fits(x, dtype) for x in given) else dtype
+
+
+def _fits(operand: Operand, dtype: dtypes.dtype) -> bool:
+    if isinstance(operand, Tensor):
+        return operand.dtype in (dtype, dtypes.bool_) or bool(operand.shape)
+    if dtype._limits is not None:
+        return dtype._limits[0] <= operand.real <= dtype._limits[1]
+    return _is_exact(operand, dtype)
+
+
+@lru_cache(maxsize=512)
+def _is_exact(number: Number, dtype: dtypes.dtype) -> bool:
+    return bool(host(constant(number, dtype)).item() == number)
+
+
+def _broadcast_first(
+    kernel: ArrayKernel, grad: mx.array, result: mx.array, *arrays: mx.array
+) -> list[mx.array]:
+    """Use MLX's rule, but leave the undoing of broadcasts to Lucid's accurate sum."""
+    return list(mx.vjp(kernel, list(mx.broadcast_arrays(*arrays)), [grad])[1])

@@ -1,0 +1,1 @@
+"""Ops that work along dimensions: sums, extremes, scans and sorts."""

@@ -1,0 +1,142 @@
+"""What the ops that work along dimensions share: reading `dim`, result types and picking."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import mlx.core as mx
+
+from lucid._core.api.arguments import Dims, resolve_dim, resolve_dims
+from lucid._core.base import dtypes
+from lucid._core.base.dtypes import DTypeLike, as_dtype
+from lucid._core.base.errors import InvalidDimension, InvalidType
+from lucid._core.base.limits import Shape, check_shape
+from lucid._core.dispatch.calls import ArrayKernel, apply, rearrange
+from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.promotion import storage_only_error
+
+
+class ValuesAndIndices(NamedTuple):
+    """Elements picked along a dimension, and the positions that they came from."""
+
+    values: Tensor
+    indices: Tensor
+
+
+class Reduction(NamedTuple):
+    """Which axes a reduction removes, and the shapes on the way."""
+
+    axes: tuple[int, ...]
+    keepdim: bool
+    source: Shape
+    kept: Shape  # with size 1 on the axes, so that it broadcasts against the source
+    shape: Shape  # of the result
+    length: int  # how many elements go into each result
+
+    def restored(self, array: mx.array) -> mx.array:
+        """Give a result, or its gradient, the reduced axes back."""
+        return array if self.keepdim else array.reshape(self.kept)
+
+    def require_elements(self) -> None:
+        """Raise if a result would have no element to come from."""
+        if not self.length:
+            raise InvalidDimension(
+                f"dims {self.axes} of shape {self.source} hold no element to choose; "
+                "reduce along a dim of non-zero size"
+            )
+
+
+def plan_reduction(input: Tensor, dim: Dims | None, keepdim: bool = False) -> Reduction:
+    """Read a reduction's arguments. No `dim`, or an empty one, means every dimension."""
+    source = input.shape
+    named = () if dim is None else resolve_dims(dim, len(source))
+    axes = tuple(sorted(named)) if named and source else tuple(range(len(source)))
+    kept = tuple([1 if axis in axes else size for axis, size in enumerate(source)])
+    shape = kept if keepdim else tuple([n for axis, n in enumerate(source) if axis not in axes])
+    length = math.prod([source[axis] for axis in axes])
+    return Reduction(axes, bool(keepdim), source, kept, shape, length)
+
+
+def reduce_by_rank(input: Tensor, dim: int | None, keepdim: bool, find: ArrayKernel) -> Tensor:
+    """Return the position that `find(lanes)` chooses along `dim`, or in the flattened tensor."""
+    axis = None if dim is None else resolve_dim(dim, input.ndim)
+    plan = plan_reduction(ordered(input), axis, keepdim)
+    plan.require_elements()
+    check_shape((plan.length,))
+
+    def kernel(array: mx.array) -> mx.array:
+        if not array.size:
+            return mx.zeros(plan.shape, mx.int64)
+        lanes = array.reshape(-1) if axis is None else to_lanes(array, axis)
+        return find(lanes).reshape(plan.shape).astype(mx.int64)
+
+    return apply(kernel, input, bounds=(0, plan.length - 1))
+
+
+def find_positions(input: Tensor, axis: int, find: ArrayKernel, count: int | None = None) -> Tensor:
+    """Return the `count` positions that `find(lanes)` gives in each lane, by default a laneful."""
+    source, length = ordered(input).shape, lane_length(input, axis)
+    count = length if count is None else count
+    shape = source and (*source[:axis], count, *source[axis + 1 :])
+
+    def kernel(array: mx.array) -> mx.array:
+        if length == 1 or 0 in shape:
+            return mx.zeros(shape, mx.int64)
+        return mx.moveaxis(find(to_lanes(array, axis)), -1, axis).astype(mx.int64)
+
+    return apply(kernel, input, bounds=(0, length - 1))
+
+
+def pick(input: Tensor, dim: int, indices: Tensor) -> ValuesAndIndices:
+    """Pair valid positions along `dim`, which they may lack, with the elements found there."""
+    axis, shape = resolve_dim(dim, input.ndim), indices.shape
+
+    def kernel(array: mx.array, positions: mx.array) -> mx.array:
+        if 0 in shape:
+            return mx.zeros(shape, array.dtype)
+        if not array.ndim:
+            return array
+        if positions.ndim == array.ndim:
+            return mx.take_along_axis(array, positions, axis)
+        return mx.take_along_axis(array, mx.expand_dims(positions, axis), axis).squeeze(axis)
+
+    return ValuesAndIndices(rearrange(kernel, input, by=[indices]), indices)
+
+
+def to_lanes(array: mx.array, axis: int) -> mx.array:
+    """Put `axis` last, so that each run of elements along it is a lane. 0-d is a lane of one."""
+    return mx.moveaxis(array, axis, -1) if array.ndim else array.reshape(1)
+
+
+def lane_length(input: Tensor, axis: int) -> int:
+    """Return the size of a dimension, which is 1 for a 0-d tensor."""
+    return input.shape[axis] if input.shape else 1
+
+
+def same_value(first: mx.array, second: mx.array) -> mx.array:
+    """Compare for equality, with NaN equal to NaN."""
+    if not mx.issubdtype(first.dtype, mx.floating):
+        return mx.equal(first, second)
+    return mx.equal(first, second) | (mx.isnan(first) & mx.isnan(second))
+
+
+def ordered(input: Tensor) -> Tensor:
+    """Return a tensor whose elements can be ranked, or raise."""
+    if input.dtype.is_complex:
+        raise InvalidType("complex numbers have no order; use .abs(), .real or .imag")
+    return input
+
+
+def total_dtype(input: Tensor, dtype: DTypeLike | None) -> dtypes.dtype:
+    """Return the dtype of a sum or product. Integers widen to int64, or they would wrap around."""
+    if input.dtype is dtypes.int4:
+        raise storage_only_error()
+    return as_dtype(dtype, input.dtype if input.dtype._differentiable else dtypes.int64)
+
+
+def fractional(dtype: dtypes.dtype, *, or_complex: bool = True) -> dtypes.dtype:
+    """Return a floating dtype, or a complex one if that is allowed. Any other raises."""
+    if not (dtype.is_floating_point or (or_complex and dtype.is_complex)):
+        raise InvalidType(f"expected a floating dtype, got {dtype}; cast with .float()")
+    return dtype

@@ -1,0 +1,237 @@
+"""Variances, standard deviations and covariances."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+
+import mlx.core as mx
+
+from lucid._core.api.arguments import Dims, as_int, as_real, describe
+from lucid._core.api.decorators import op
+from lucid._core.base import dtypes
+from lucid._core.base.dtypes import Kind
+from lucid._core.base.errors import InvalidArgument
+from lucid._core.dispatch.calls import ArrayKernel, apply
+from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.value_checks import require
+from lucid._core.kernels.summation import SHORT, accurate_sum, divided
+from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.promotion import floating, widened
+from lucid._ops.reductions.axes import Reduction, fractional, plan_reduction
+from lucid._ops.reductions.sums import mean
+from lucid._ops.shapes.views import reshape
+
+# If the magnitudes sum to outside this range, deviations are rescaled, exactly, before squaring.
+_TINY, _HUGE, _RESCALE = 2.0**-10, 2.0**62, 2.0**70
+_MEAN_ERROR = 2.0**-16  # more than the relative error of an accurate mean of equal elements
+_PIECE, _MAX_PIECES = 2**19, 64  # elements in a piece of a large array, and how many pieces
+
+
+@op
+def var(
+    input: Tensor,
+    dim: Dims | None = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor:
+    """Return the sum of squared deviations from the mean, divided by `count - correction`.
+
+    `correction` is 1 by default; `unbiased=False` is another way to make it 0.
+    """
+    return _spread(input, dim, unbiased, keepdim, correction, root=False)
+
+
+@op
+def std(
+    input: Tensor,
+    dim: Dims | None = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor:
+    """Return the square root of `var`. Where that is 0, so is the gradient."""
+    return _spread(input, dim, unbiased, keepdim, correction, root=True)
+
+
+@op
+def var_mean(
+    input: Tensor,
+    dim: Dims | None = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Return `var` and `mean`."""
+    spread = var(input, dim, unbiased, keepdim, correction=correction)
+    return spread, mean(input, None if isinstance(dim, bool) else dim, keepdim)
+
+
+@op
+def std_mean(
+    input: Tensor,
+    dim: Dims | None = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Return `std` and `mean`."""
+    spread = std(input, dim, unbiased, keepdim, correction=correction)
+    return spread, mean(input, None if isinstance(dim, bool) else dim, keepdim)
+
+
+@op
+def cov(
+    input: Tensor,
+    *,
+    correction: int = 1,
+    fweights: Tensor | None = None,
+    aweights: Tensor | None = None,
+) -> Tensor:
+    """Return the covariance matrix of variables, one a row, whose columns are observations.
+
+    `fweights` counts how often each observation occurred and `aweights` says how much it matters.
+    Both are evaluated, to check them.
+    """
+    if input.ndim > 2 or input.dtype is dtypes.bool_:
+        raise InvalidArgument(f"expected numbers in at most 2 dimensions, got {describe(input)}")
+    dtype, correction = floating(input.dtype), as_int(correction, "correction")
+    rows = cast(input if input.ndim == 2 else reshape(input, 1, -1), widened(dtype))
+    plan = plan_reduction(rows, 1)
+    if fweights is None and aweights is None:
+        centre = partial(_deviations, plan)  # a symmetric projection, and so its own derivative
+        deviations = apply(centre, rows, vjp=centre, linear=True)
+        matrix = deviations @ deviations.conj().t() / max(plan.length - correction, 0)
+    else:
+        frequency = _checked_weights(fweights, "fweights", Kind.INTEGER, rows)
+        importance = _checked_weights(aweights, "aweights", Kind.FLOAT, rows)
+        weights = frequency * importance
+        total = weights.sum()
+        require(lambda array: [mx.equal(array, 0)], total, error=_zero_weights_error)
+        deviations = rows - (rows * weights).sum(1, keepdim=True) / total
+        freedom = total - correction * (weights * importance).sum() / total
+        matrix = deviations @ (deviations * weights).conj().t() / freedom.clamp(min=0)
+    return cast(matrix.squeeze(), dtype)
+
+
+@op
+def corrcoef(input: Tensor) -> Tensor:
+    """Return the correlation matrix of variables, one a row, whose columns are observations."""
+    matrix = cov(cast(input, widened(input.dtype)))
+    if not matrix.shape:
+        return cast(matrix / matrix, floating(input.dtype))
+    spread = matrix.diagonal().real.sqrt()
+    matrix = matrix / spread.unsqueeze(1) / spread
+    if matrix.dtype.is_complex:
+        return matrix.real.clamp(-1, 1) + 1j * matrix.imag.clamp(-1, 1)
+    return cast(matrix.clamp(-1, 1), floating(input.dtype))
+
+
+def _checked_weights(weights: Tensor | None, name: str, kind: Kind, rows: Tensor) -> Tensor:
+    dtype = _real_dtype(rows.dtype)
+    if weights is None:
+        return rows.new_ones(rows.shape[1], dtype=dtype)
+    if weights.dtype._kind is not kind or weights.ndim > 1 or weights.numel() != rows.shape[1]:
+        raise InvalidArgument(
+            f"{name} must hold one {kind.name.lower()} for each of {rows.shape[1]} observations, "
+            f"got {describe(weights)}"
+        )
+    negative = partial(InvalidArgument, f"{name} must not be negative")
+    require(lambda array: [mx.any(array < 0)], weights, error=negative)
+    return cast(weights, dtype)
+
+
+def _zero_weights_error() -> InvalidArgument:
+    return InvalidArgument("the weights sum to zero; at least one observation must count")
+
+
+def _real_dtype(dtype: dtypes.dtype) -> dtypes.dtype:
+    return dtypes.float32 if dtype.is_complex else dtype
+
+
+def _spread(
+    input: Tensor,
+    dim: Dims | None,
+    unbiased: bool | None,
+    keepdim: bool,
+    correction: float | None,
+    root: bool,
+) -> Tensor:
+    if isinstance(dim, bool):  # PyTorch reads `x.var(False)` as `unbiased`
+        dim, unbiased = None, dim
+    if correction is None:
+        correction = 1 if unbiased is None or unbiased else 0
+    elif unbiased is not None:
+        raise InvalidArgument("expected either correction or unbiased, got both")
+    plan, dtype = plan_reduction(input, dim, keepdim), fractional(input.dtype)
+    freedom = max(plan.length - as_real(correction, "correction"), 0)
+
+    def kernel(array: mx.array) -> mx.array:
+        if not array.size:
+            return mx.full(plan.shape, math.nan, array.real.dtype)
+        pivot, offset = _centre(plan, array)
+        size = _sum_of(mx.abs, plan, array)
+        scale = mx.where(size > _HUGE, 1 / _RESCALE, mx.where(size < _TINY, _RESCALE, 1.0))
+        scaled = divided(_sum_of(_scaled_square, plan, array, pivot, offset, scale), freedom)
+        return (mx.sqrt(scaled) / scale if root else scaled / scale / scale).reshape(plan.shape)
+
+    def vjp(grad: mx.array, result: mx.array, array: mx.array) -> mx.array:
+        grad, result = plan.restored(grad), plan.restored(result)
+        deviations = _deviations(plan, array)
+        if not root:
+            return deviations * divided(grad, freedom / 2)
+        flat = mx.equal(result, 0)
+        return deviations / mx.where(flat, 1, result) * divided(mx.where(flat, 0, grad), freedom)
+
+    return cast(apply(kernel, cast(input, widened(dtype)), vjp=vjp), _real_dtype(dtype))
+
+
+def _scaled_square(array: mx.array, pivot: mx.array, offset: mx.array, scale: mx.array) -> mx.array:
+    scaled = (array - pivot - offset) * scale
+    return mx.square(mx.abs(scaled) if scaled.dtype == mx.complex64 else scaled)
+
+
+def _deviations(plan: Reduction, array: mx.array) -> mx.array:
+    if not array.size:
+        return array
+    pivot, offset = _centre(plan, array)
+    return array - pivot - offset
+
+
+def _centre(plan: Reduction, array: mx.array) -> tuple[mx.array, mx.array]:
+    """Return the mean as a pivot and an offset from it, which together hold twice the digits.
+
+    With the first element as the pivot, equal elements deviate by exactly 0. In a long run it may
+    be an outlier that swamps the others, so there it only stands in for a mean that is close to it.
+    """
+    pivot = array[tuple([slice(size) for size in plan.kept])]
+    if plan.length > SHORT:
+        rough = divided(accurate_sum(array, plan.axes, keepdims=True), plan.length)
+        gap = mx.abs(rough - pivot)
+        pivot = mx.where(mx.isfinite(gap) & (gap > _MEAN_ERROR * mx.abs(pivot)), rough, pivot)
+    pivot = mx.stop_gradient(pivot)
+    return pivot, divided(_sum_of(mx.subtract, plan, array, pivot), plan.length)
+
+
+def _sum_of(term: ArrayKernel, plan: Reduction, array: mx.array, *operands: mx.array) -> mx.array:
+    """Sum `term(array, *operands)` to the shape `plan.kept`, which the operands have.
+
+    A large array goes piece by piece: MLX reuses small temporaries, while fresh memory for a
+    large one takes several times as long as the arithmetic.
+    """
+    count = min(array.size // _PIECE, _MAX_PIECES)
+    axis = next((axis for axis, size in enumerate(array.shape) if size >= count), None)
+    if count < 2 or axis is None:
+        return accurate_sum(term(array, *operands), plan.axes, keepdims=True)
+    cuts = [array.shape[axis] * index // count for index in range(1, count)]
+    reduced = axis in plan.axes
+    shares = [[each] * count if reduced else mx.split(each, cuts, axis) for each in operands]
+    pieces = zip(mx.split(array, cuts, axis), *shares, strict=True)
+    sums = [accurate_sum(term(*piece), plan.axes, keepdims=True) for piece in pieces]
+    joined = mx.concatenate(sums, axis)
+    return joined.sum(axis, keepdims=True) if reduced else joined

@@ -1,0 +1,117 @@
+"""Finding positions: of non-zero elements, and of values in sorted sequences."""
+
+from __future__ import annotations
+
+from typing import Literal, overload
+
+import mlx.core as mx
+
+from lucid._core.api.decorators import op
+from lucid._core.base import dtypes
+from lucid._core.base.errors import InvalidArgument
+from lucid._core.dispatch.calls import apply
+from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.value_checks import checked_index
+from lucid._core.tensor.base import Tensor
+from lucid._ops.basics.creation import new_zeros
+from lucid._ops.pointwise.elementwise import ORDERED, Operand, promote
+from lucid._ops.reductions.axes import pick
+from lucid._ops.selection.indexing import mask_positions
+from lucid._ops.shapes.join import stack
+from lucid._ops.shapes.views import reshape
+
+
+@overload
+def nonzero(input: Tensor, *, as_tuple: Literal[False] = False) -> Tensor: ...
+@overload
+def nonzero(input: Tensor, *, as_tuple: Literal[True]) -> tuple[Tensor, ...]: ...
+@op
+def nonzero(input: Tensor, *, as_tuple: bool = False) -> Tensor | tuple[Tensor, ...]:
+    """Return the positions of non-zero elements, one per row, or one tensor per dimension.
+
+    The shape of the result depends on the values, so this evaluates the input.
+    """
+    mask = cast(input, dtypes.bool_)
+    positions = mask_positions(mask if mask.shape else reshape(mask, 1))
+    if as_tuple:
+        return tuple(positions)
+    return stack(positions, 1) if mask.shape else new_zeros(positions[0], positions[0].shape[0], 0)
+
+
+@op
+def argwhere(input: Tensor) -> Tensor:
+    """Return the positions of non-zero elements, one per row. This evaluates the input."""
+    return nonzero(input)
+
+
+@op
+def searchsorted(
+    sorted_sequence: Tensor,
+    input: Operand,
+    *,
+    out_int32: bool = False,
+    right: bool = False,
+    side: Literal["left", "right"] | None = None,
+    sorter: Tensor | None = None,
+) -> Tensor:
+    """Return where each value would be inserted to keep the last dimension in ascending order.
+
+    Args:
+        sorted_sequence: One sequence for all values, or one for each row of `input`.
+        input: The values to place.
+        out_int32: Give int32 instead of int64.
+        right: Place a value after the elements that equal it, instead of before them.
+        side: `"right"` is another way to set `right`.
+        sorter: The positions that sort `sorted_sequence`, if that is not sorted already.
+    """
+    if side not in (None, "left", "right") or (right and side == "left"):
+        raise InvalidArgument(f"side must be 'left' or 'right' and agree with right, got {side!r}")
+    shape, right = sorted_sequence.shape, bool(right or side == "right")
+    (sequence, values), _ = promote(ORDERED, sorted_sequence, input)
+    if not shape or (len(shape) > 1 and shape[:-1] != values.shape[:-1]):
+        raise InvalidArgument(
+            "expected a 1-D sequence, or one that differs from the values in the last dimension "
+            f"only; got shapes {shape} and {values.shape}"
+        )
+    if sorter is not None:
+        if sorter.shape != shape:
+            raise InvalidArgument(
+                f"sorter must have the sequence's shape {shape}, got {sorter.shape}"
+            )
+        order = checked_index(sorter, shape[-1], len(shape) - 1, sequence.device, negative=False)
+        sequence = pick(sequence, -1, order).values
+    index_type = mx.int32 if out_int32 else mx.int64
+
+    def kernel(lanes: mx.array, wanted: mx.array) -> mx.array:
+        if not lanes.size or not wanted.size:
+            return mx.zeros(wanted.shape, index_type)
+        if lanes.ndim > 1:
+            return _bisect(lanes, wanted, right).astype(index_type)
+        return mx.searchsorted(lanes, wanted, "right" if right else "left").astype(index_type)
+
+    return apply(kernel, sequence, values, bounds=(0, shape[-1]))
+
+
+@op
+def bucketize(
+    input: Operand, boundaries: Tensor, *, out_int32: bool = False, right: bool = False
+) -> Tensor:
+    """Return the bucket of each value, given ascending 1-D boundaries. See `searchsorted`."""
+    if boundaries.ndim != 1:
+        raise InvalidArgument(f"expected 1-D boundaries, got shape {boundaries.shape}")
+    return searchsorted(boundaries, input, out_int32=out_int32, right=right)
+
+
+def _bisect(lanes: mx.array, wanted: mx.array, right: bool) -> mx.array:
+    """Search every lane at once; MLX's own search takes a single sequence."""
+    passed, remaining = mx.zeros(wanted.shape, mx.int32), lanes.shape[-1] + 1
+    while step := remaining // 2:
+        probe = mx.take_along_axis(lanes, passed + (step - 1), -1)
+        beyond = ~_sorts_before(wanted, probe) if right else _sorts_before(probe, wanted)
+        passed, remaining = mx.where(beyond, passed + step, passed), remaining - step
+    return passed
+
+
+def _sorts_before(first: mx.array, second: mx.array) -> mx.array:
+    # Under vmap, MLX's `&` and `|` read out of bounds when only one operand is batched.
+    return mx.logical_or(first < second, mx.logical_and(mx.isnan(second), ~mx.isnan(first)))

@@ -1,0 +1,133 @@
+"""Sorting, and picking elements by rank. NaN ranks above every number, and -0.0 ties with 0.0."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import mlx.core as mx
+
+from lucid._core.api.arguments import as_int, resolve_dim
+from lucid._core.api.decorators import op
+from lucid._core.base.devices import CPU
+from lucid._core.base.errors import InvalidArgument
+from lucid._core.tensor.base import Tensor
+from lucid._ops.reductions.axes import (
+    ValuesAndIndices,
+    find_positions,
+    lane_length,
+    pick,
+    plan_reduction,
+    reduce_by_rank,
+    same_value,
+)
+
+_WORTH_PARTITIONING = 32  # shorter lanes sort as quickly as they partition
+
+
+@op
+def argsort(
+    input: Tensor, dim: int = -1, descending: bool = False, stable: bool | None = False
+) -> Tensor:
+    """Return the positions that sort along `dim`. Ties keep their order, whatever `stable` is."""
+    find = partial(sorting_order, descending=bool(descending))
+    return find_positions(input, resolve_dim(dim, input.ndim), find)
+
+
+@op
+def sort(
+    input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = False
+) -> ValuesAndIndices:
+    """Return `(values, indices)` sorted along `dim`. Ties keep their order, as in `argsort`."""
+    return pick(input, dim, argsort(input, dim, descending))
+
+
+@op
+def msort(input: Tensor) -> Tensor:
+    """Return the values sorted along the first dimension."""
+    return sort(input, 0).values
+
+
+@op
+def topk(
+    input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
+) -> ValuesAndIndices:
+    """Return `(values, indices)` of the `k` largest or smallest along `dim`, most extreme first.
+
+    Which of several equal elements are returned is not specified.
+    """
+    axis, largest = resolve_dim(dim, input.ndim), bool(largest)
+    k, length = _checked_k(k, 0, input, axis), lane_length(input, axis)
+    # Metal's partition is a whole sort, so there it would only add a second one.
+    partition = input.device is CPU and length >= max(2 * k, _WORTH_PARTITIONING)
+
+    def find(lanes: mx.array) -> mx.array:
+        if not partition:
+            return sorting_order(lanes, largest)[..., :k]
+        order = mx.argpartition(_sortable(lanes), length - k if largest else k - 1, -1)
+        chosen = mx.sort(order[..., -k:] if largest else order[..., :k], -1)
+        ranking = sorting_order(mx.take_along_axis(lanes, chosen, -1), largest)
+        return mx.take_along_axis(chosen, ranking, -1)
+
+    return pick(input, axis, find_positions(input, axis, find, k))
+
+
+@op
+def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
+    """Return `(values, indices)` of the `k`-th smallest element along `dim`, counting from 1."""
+    axis = resolve_dim(dim, input.ndim)
+    plan_reduction(input, axis).require_elements()
+    find = partial(position_of_rank, rank=_checked_k(k, 1, input, axis) - 1)
+    return pick(input, axis, reduce_by_rank(input, axis, keepdim, find))
+
+
+@op
+def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
+    """Return `(values, indices)` of the commonest value along `dim`, at its last position.
+
+    Of values that are equally common, the smallest wins.
+    """
+
+    def find(lanes: mx.array) -> mx.array:
+        order, ranks = sorting_order(lanes), mx.arange(lanes.shape[-1])
+        starts = run_starts(mx.take_along_axis(lanes, order, -1))
+        repeats = ranks - mx.cummax(mx.where(starts, ranks, 0), -1)
+        return mx.take_along_axis(order, mx.argmax(repeats, -1, keepdims=True), -1)
+
+    return pick(input, dim, reduce_by_rank(input, dim, keepdim, find))
+
+
+def sorting_order(lanes: mx.array, descending: bool = False) -> mx.array:
+    """Return the stable order of the last axis."""
+    if not descending:
+        return mx.argsort(_sortable(lanes), -1)
+    # Negating would misplace NaN, unsigned values and the lowest integer; reversing twice does not.
+    return lanes.shape[-1] - 1 - sorting_order(lanes[..., ::-1])[..., ::-1]
+
+
+def position_of_rank(lanes: mx.array, rank: int) -> mx.array:
+    """Return `sorting_order(lanes)[..., rank]`, without sorting long lanes."""
+    if lanes.shape[-1] < _WORTH_PARTITIONING:
+        return sorting_order(lanes)[..., rank]
+    parted = mx.partition(lanes := _sortable(lanes), rank, -1)
+    value = parted[..., rank : rank + 1]
+    earlier_ties = same_value(parted[..., :rank], value).sum(-1, keepdims=True)
+    return mx.argmax(mx.cumsum(same_value(lanes, value).astype(mx.int32), -1) > earlier_ties, -1)
+
+
+def run_starts(lanes: mx.array) -> mx.array:
+    """Mark the elements that differ from the one before them on the last axis."""
+    first = mx.ones_like(lanes[..., :1]).astype(mx.bool_)
+    return mx.concatenate([first, mx.not_equal(lanes[..., 1:], lanes[..., :-1])], -1)
+
+
+def _sortable(lanes: mx.array) -> mx.array:
+    return lanes.astype(mx.uint8) if lanes.dtype == mx.bool_ else lanes  # Metal sorts no bools
+
+
+def _checked_k(k: int, lowest: int, input: Tensor, axis: int) -> int:
+    k, length = as_int(k, "k"), lane_length(input, axis)
+    if not lowest <= k <= length:
+        raise InvalidArgument(
+            f"k must be from {lowest} to {length}, the size of dim {axis}; got {k}"
+        )
+    return k

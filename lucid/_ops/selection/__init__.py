@@ -1,0 +1,1 @@
+"""Gathering, indexing and scattering."""

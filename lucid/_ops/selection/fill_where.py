@@ -1,0 +1,81 @@
+"""Overwriting a tensor, and choosing between two by a mask."""
+
+from __future__ import annotations
+
+from typing import overload
+
+from lucid._core.api.arguments import as_number, describe
+from lucid._core.api.decorators import op
+from lucid._core.base.errors import InvalidArgument
+from lucid._core.dispatch.casting import cast, cast_and_move, constant
+from lucid._core.dispatch.views import write
+from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.promotion import common_dtype
+from lucid._ops.pointwise.elementwise import Operand, as_operand
+from lucid._ops.selection.indexing import choose, mask_positions
+from lucid._ops.shapes.views import diagonal
+
+
+@op
+def copy_(input: Tensor, src: Tensor, non_blocking: bool = False) -> Tensor:
+    """Set this tensor to `src`, which is broadcast, cast and moved as needed."""
+    return write(input, src)
+
+
+@op
+def fill_(input: Tensor, value: Operand) -> Tensor:
+    """Set every element to a number or a 0-d tensor."""
+    return write(input, fill_value(value, input))
+
+
+@op
+def zero_(input: Tensor) -> Tensor:
+    """Set every element to zero."""
+    return fill_(input, 0)
+
+
+@op
+def fill_diagonal_(input: Tensor, fill_value: Operand) -> Tensor:
+    """Set the main diagonal of a matrix to a number."""
+    if input.ndim != 2:
+        raise InvalidArgument(f"expected a matrix, got shape {input.shape}")
+    fill_(diagonal(input), fill_value)
+    return input
+
+
+@op
+def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
+    """Return `input` with a number or a 0-d tensor wherever the broadcast `mask` is true."""
+    return choose(mask, fill_value(value, input), input)
+
+
+@overload
+def where(condition: Tensor) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: Tensor, input: Operand, other: Operand) -> Tensor: ...
+@op
+def where(
+    condition: Tensor, input: Operand | None = None, other: Operand | None = None
+) -> Tensor | tuple[Tensor, ...]:
+    """Take elements from `input` where `condition` is true, and from `other` elsewhere.
+
+    With only a condition, evaluate it and return its true positions, one tensor per dimension.
+    """
+    if input is None and other is None:
+        return tuple(mask_positions(condition if condition.shape else condition.reshape(1)))
+    operands = [as_operand(each, (condition,)) for each in (input, other)]
+    dtype = common_dtype(*operands)
+    chosen, rest = (
+        cast(each, dtype) if isinstance(each, Tensor) else constant(each, dtype)
+        for each in operands
+    )
+    return choose(condition, chosen, rest)
+
+
+def fill_value(value: Operand, input: Tensor) -> Tensor:
+    """Return a number or 0-d tensor as a 0-d tensor that can be put into `input`."""
+    if not isinstance(value, Tensor):
+        return constant(as_number(value, "value"), input.dtype)
+    if value.shape:
+        raise InvalidArgument(f"value must be a number or a 0-d tensor, got {describe(value)}")
+    return cast_and_move(value, input.dtype, input.device)

@@ -1,0 +1,137 @@
+"""Picking elements by index."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+import mlx.core as mx
+
+from lucid._core.api.arguments import broadcast_shapes, existing_dim, resolve_dim
+from lucid._core.api.decorators import op
+from lucid._core.base import dtypes
+from lucid._core.base.context import context
+from lucid._core.base.devices import CPU
+from lucid._core.base.errors import GatherWarning, InvalidArgument, InvalidIndex, warn
+from lucid._core.dispatch.calls import apply, known_bounds, rearrange
+from lucid._core.dispatch.value_checks import as_index, checked_index, index_error, within
+from lucid._core.kernels.take import take_in_bulk, take_on_cpu
+from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.history import edge_of
+from lucid._ops.basics.from_data import tensor
+from lucid._ops.shapes.views import reshape
+
+Mode = Literal["raise", "clip", "wrap"]
+
+
+@op
+def gather(input: Tensor, dim: int, index: Tensor, *, mode: Mode = "raise") -> Tensor:
+    """Pick whole slices along `dim`, as `numpy.take` does.
+
+    The result has the shape of `input` with the shape of `index` in place of `dim`. For PyTorch's
+    per-element gather, use `take_along_dim`.
+
+    Args:
+        input: The tensor to pick from.
+        dim: The dimension to pick along.
+        index: Integer positions of any rank. A list or NumPy array works too.
+        mode: What an index out of range does. `"raise"` lets negative ones count from the end.
+            `"clip"` moves each to the nearer of 0 and the last position, and `"wrap"` takes the
+            remainder; these two never evaluate anything.
+    """
+    dim, index = existing_dim(input, dim), index_tensor(index)
+    size = input.shape[dim]
+    if mode == "raise":
+        valid = checked_index(index, size, dim, input.device)
+    elif mode in ("clip", "wrap"):
+        valid = _brought_into_range(index, size, dim, input, mode)
+    else:
+        raise InvalidArgument(f"mode must be 'raise', 'clip' or 'wrap', got {mode!r}")
+    if index.ndim == input.ndim > 1 and _others(index, dim) == _others(input, dim):
+        warn(
+            f"lucid.gather picks whole slices, as numpy.take does, so an index of shape "
+            f"{index.shape} adds dimensions; for PyTorch's gather use lucid.take_along_dim",
+            GatherWarning,
+        )
+    return take_slices(input, dim, valid)
+
+
+@op
+def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    """Pick slices along `dim` by a 1-D index of positions from 0."""
+    dim, index = resolve_dim(dim, input.ndim), index_tensor(index)
+    if index.ndim > 1:
+        raise InvalidIndex(f"expected a 1-D index, got shape {index.shape}; gather takes any rank")
+    if not input.shape:
+        return reshape(index_select(reshape(input, 1), 0, index), ())
+    valid = checked_index(index, input.shape[dim], dim, input.device, negative=False)
+    return take_slices(input, dim, valid if valid.shape else reshape(valid, 1))
+
+
+@op
+def take(input: Tensor, index: Tensor) -> Tensor:
+    """Pick elements of the flattened tensor. The result has the shape of `index`."""
+    return gather(reshape(input, -1), 0, index)
+
+
+@op
+def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
+    """Pick one element per index along `dim`, as PyTorch's `gather` does.
+
+    The other dimensions broadcast. Without `dim`, both tensors are flattened first.
+    """
+    indices = index_tensor(indices)
+    if dim is None:
+        return take(input, reshape(indices, -1))
+    axis = existing_dim(input, dim)
+    if indices.ndim != input.ndim:
+        raise InvalidArgument(
+            f"expected indices with {input.ndim} dimensions, like the input, got {indices.shape}"
+        )
+    others = broadcast_shapes(_others(input, axis), _others(indices, axis))
+    shape = (*others[:axis], indices.shape[axis], *others[axis:])
+    if 0 in shape:
+        index = as_index(indices, input.device)
+        return rearrange(lambda array, _: mx.zeros(shape, array.dtype), input, by=[index])
+    valid = checked_index(indices, input.shape[axis], axis, input.device)
+    return rearrange(lambda array, index: mx.take_along_axis(array, index, axis), input, by=[valid])
+
+
+def index_tensor(index: Any) -> Tensor:
+    """Return an index or mask that may be host data as a tensor."""
+    if isinstance(index, Tensor):
+        return index
+    result = tensor(index, device=CPU)
+    untyped = 0 in result.shape and isinstance(index, list | tuple | range)
+    return tensor(index, dtypes.int64, CPU) if untyped else result
+
+
+def take_slices(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    """Do `gather` with an index that `checked_index` has passed."""
+    shape = (*input.shape[:dim], *index.shape, *input.shape[dim + 1 :])
+    is_cpu = input.device is CPU
+    in_bulk = is_cpu and context.trace is None and edge_of(input) is None  # nothing will replay it
+    wraps = in_bulk and not within(known_bounds(index), 0, input.shape[dim])
+
+    def kernel(array: mx.array, positions: mx.array) -> mx.array:
+        if 0 in shape:
+            return mx.zeros(shape, array.dtype)
+        if in_bulk:
+            return take_in_bulk(array, positions, dim, wraps=wraps)
+        if is_cpu:
+            return take_on_cpu(array, positions, dim)
+        return mx.take(array, positions, dim)
+
+    return rearrange(kernel, input, by=[index])
+
+
+def _others(input: Tensor, dim: int) -> tuple[int, ...]:
+    return input.shape[:dim] + input.shape[dim + 1 :]
+
+
+def _brought_into_range(index: Tensor, size: int, dim: int, input: Tensor, mode: Mode) -> Tensor:
+    if not size and 0 not in index.shape:
+        raise index_error(0, size, dim, 0)
+    if mode == "wrap" and index.dtype is dtypes.uint64:
+        index = apply(lambda array: array % max(size, 1), index)
+    index = as_index(index, input.device)
+    return apply(lambda a: mx.clip(a, 0, size - 1) if mode == "clip" else a % max(size, 1), index)

@@ -1,0 +1,199 @@
+"""`x[key]` and `x[key] = value`.
+
+A key is applied in two steps, as in PyTorch. Its ints, slices, `None` and `...` make a view. Its
+lists, arrays and masks then gather from that view, or scatter into it.
+"""
+
+from __future__ import annotations
+
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import mlx.core as mx
+import numpy as np
+
+from lucid._core.api.arguments import broadcast_shapes
+from lucid._core.api.decorators import op
+from lucid._core.base import dtypes
+from lucid._core.base.devices import CPU
+from lucid._core.base.errors import InvalidArgument, InvalidIndex, InvalidType
+from lucid._core.base.limits import Shape
+from lucid._core.base.streams import lock, on_cpu, scatter_stream
+from lucid._core.dispatch.calls import apply, host, mixed_devices_error, rearrange
+from lucid._core.dispatch.casting import cast_and_move, constant, from_host, move
+from lucid._core.dispatch.value_checks import as_index, checked_index
+from lucid._core.dispatch.views import check_broadcast, settled_source, write
+from lucid._core.kernels import strided
+from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.promotion import Number
+from lucid._ops.basics.from_data import tensor
+from lucid._ops.selection.gather import take_slices
+from lucid._ops.selection.keys import Selection, parse_key
+from lucid._ops.shapes.views import reshape
+
+_METAL_MAX_INDICES = 20
+
+
+@dataclass
+class _Picks:
+    """Checked index tensors for some dimensions of a view, and the shape that they select."""
+
+    dims: list[int]
+    indices: list[Tensor]
+    index_shape: Shape
+    position: int  # where the index dimensions go in the result
+    shape: Shape
+
+    def leading(self, array: mx.array) -> mx.array:
+        """Move the indexed dimensions to the front."""
+        return array.transpose(self._order(array.ndim))
+
+    def restored(self, array: mx.array) -> mx.array:
+        """Undo `leading`."""
+        return array.transpose(np.argsort(self._order(array.ndim)).tolist())
+
+    def result_order(self) -> list[int]:
+        """Return the order that takes the index dimensions from the front to their position."""
+        count = len(self.index_shape)
+        before = range(count, count + self.position)
+        return [*before, *range(count), *range(count + self.position, len(self.shape))]
+
+    def _order(self, ndim: int) -> list[int]:
+        return [*self.dims, *[dim for dim in range(ndim) if dim not in self.dims]]
+
+
+@op
+def getitem(input: Tensor, key: Any) -> Tensor:
+    """Return `input[key]`: a view, unless the key holds a list, an array or a mask."""
+    selection = parse_key(input, key)
+    if not selection.indices:
+        return selection.view
+    picks = _resolve(selection)
+    if len(picks.dims) == 1:
+        return take_slices(selection.view, picks.dims[0], picks.indices[0])
+    return rearrange(partial(_gather, picks), selection.view, by=picks.indices)
+
+
+@op
+def setitem(input: Tensor, key: Any, value: Any) -> None:
+    """Do `input[key] = value`. The value is cast, and broadcast to the selected shape."""
+    put(input, key, value, accumulate=False)
+
+
+getitem.__name__, setitem.__name__ = "indexing", "index assignment"
+
+
+def put(input: Tensor, key: Any, value: Any, accumulate: bool) -> None:
+    """Set `input[key]` to `value`, or add `value` to it, once for each time an index occurs."""
+    selection, source = parse_key(input, key), _as_source(value, input)
+    view = selection.view
+    if not selection.indices:
+        source = _without_leading_ones(source, view.shape)
+        write(view, view + source if accumulate else source)
+        return
+    source = cast_and_move(source, input.dtype, input.device)
+    (dim, (first, _)), *others = selection.indices.items()
+    if first.dtype is dtypes.bool_ and not others and not accumulate and not source.shape:
+        mask = reshape(
+            move(first, view.device), first.shape + (1,) * (view.ndim - dim - first.ndim)
+        )
+        with lock:
+            write(view, choose(mask, source, view))
+        return
+    picks = _resolve(selection)
+    source = _without_leading_ones(source, picks.shape)
+    check_broadcast(source.shape, picks.shape)
+    with lock:
+        source = settled_source(view, source)
+        kernel = partial(_scatter, picks, accumulate)
+        if accumulate:
+            write(view, apply(kernel, view, source, *picks.indices, linear=True))
+        else:
+            write(view, rearrange(kernel, view, source, by=picks.indices))
+
+
+def choose(mask: Tensor, chosen: Tensor, rest: Tensor) -> Tensor:
+    """Do `where` for one dtype. MLX's own rule would leak a NaN into the unchosen gradient."""
+    if mask.dtype is not dtypes.bool_:
+        raise InvalidType(f"expected a bool mask, got {mask.dtype}; compare, or cast with .bool()")
+    return rearrange(
+        lambda a, b, at: mx.where(at, a, b),
+        chosen,
+        rest,
+        by=[mask],
+        vjp=lambda grad, at: (mx.where(at, grad, 0), mx.where(at, 0, grad), None),
+    )
+
+
+def mask_positions(mask: Tensor) -> list[Tensor]:
+    """Evaluate a mask and return the positions of its true elements, one tensor per dimension."""
+    return [from_host(each, dtypes.int64, mask.device) for each in np.nonzero(host(mask))]
+
+
+def _resolve(selection: Selection) -> _Picks:
+    view, by_dim = selection.view, {}
+    for dim, (index, original) in selection.indices.items():
+        expanded = mask_positions(index) if index.dtype is dtypes.bool_ else [index]
+        by_dim.update({dim + k: (each, original + k) for k, each in enumerate(expanded)})
+    try:
+        index_shape = broadcast_shapes(*[index.shape for index, _ in by_dim.values()])
+    except InvalidArgument as error:
+        raise InvalidIndex(f"index {error.args[0]}") from None
+    indices = [
+        as_index(index, view.device)
+        if 0 in index_shape
+        else checked_index(index, view.shape[dim], original, view.device)
+        for dim, (index, original) in by_dim.items()
+    ]
+    dims = list(by_dim)
+    position = dims[0] if dims[-1] - dims[0] == len(dims) - 1 else 0
+    rest = [size for dim, size in enumerate(view.shape) if dim not in by_dim]
+    shape = (*rest[:position], *index_shape, *rest[position:])
+    return _Picks(dims, indices, index_shape, position, shape)
+
+
+def _gather(picks: _Picks, array: mx.array, *indices: mx.array) -> mx.array:
+    if 0 in picks.shape:
+        return mx.zeros(picks.shape, array.dtype)
+    with on_cpu() if len(indices) > _METAL_MAX_INDICES else nullcontext():
+        return picks.leading(array)[indices].transpose(picks.result_order())
+
+
+def _scatter(
+    picks: _Picks, accumulate: bool, array: mx.array, update: mx.array, *indices: mx.array
+) -> mx.array:
+    if 0 in picks.shape:
+        return array
+    update = mx.broadcast_to(update, picks.shape).transpose(
+        np.argsort(picks.result_order()).tolist()
+    )
+    target = strided.own_handle(picks.leading(array))
+    with on_cpu() if len(indices) > _METAL_MAX_INDICES else scatter_stream(array.dtype):
+        if accumulate:
+            target = target.at[indices].add(update)
+        else:
+            target[indices] = update
+    return picks.restored(target)
+
+
+def _as_source(value: Any, input: Tensor) -> Tensor:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, Number):
+        return constant(value, input.dtype)
+    if not isinstance(value, Tensor):
+        return tensor(value, input.dtype, input.device)
+    if value.device is not input.device and (value.shape or value.device is not CPU):
+        raise mixed_devices_error(input.device, value.device)
+    if value.dtype.is_complex and not input.dtype.is_complex:
+        raise InvalidType(f"complex values do not fit {input.dtype}; take their real part first")
+    return value
+
+
+def _without_leading_ones(source: Tensor, shape: Shape) -> Tensor:
+    extra = source.ndim - len(shape)
+    if extra > 0 and all(size == 1 for size in source.shape[:extra]):
+        return reshape(source, source.shape[extra:])
+    return source

@@ -1,0 +1,1 @@
+"""Views, splits and joins."""

@@ -1,0 +1,77 @@
+"""Reversing, rolling and rotating. Each result is a copy."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import mlx.core as mx
+
+from lucid._core.api.arguments import Dims, Size, as_int, as_ints, existing_dim, resolve_dims
+from lucid._core.api.decorators import op
+from lucid._core.base.errors import InvalidArgument
+from lucid._core.dispatch.calls import rearrange
+from lucid._core.tensor.base import Tensor
+from lucid._ops.basics.conversion import clone
+from lucid._ops.shapes.views import reshape, transpose
+
+
+@op
+def flip(input: Tensor, *which: Dims, dims: Dims | None = None) -> Tensor:
+    """Return a copy with the order of the elements reversed along the given dimensions."""
+    if bool(which) == (dims is not None):
+        raise InvalidArgument("expected the dimensions to reverse, once, as in flip(x, (0, 1))")
+    chosen = resolve_dims(as_ints(which or dims, "dims"), input.ndim)
+    axes = tuple([dim for dim, size in enumerate(input.shape) if dim in chosen and size > 1])
+    if not axes or 0 in input.shape:
+        return clone(input)
+
+    def kernel(array: mx.array) -> mx.array:
+        return mx.contiguous(mx.flip(array, axes))  # PyTorch aborts on an exported negative stride
+
+    return rearrange(kernel, input, vjp=kernel)
+
+
+@op
+def fliplr(input: Tensor) -> Tensor:
+    """Return a copy with the columns, dimension 1, in reverse order."""
+    return flip(input, existing_dim(input, 1))
+
+
+@op
+def flipud(input: Tensor) -> Tensor:
+    """Return a copy with the rows, dimension 0, in reverse order."""
+    return flip(input, existing_dim(input, 0))
+
+
+@op
+def roll(input: Tensor, shifts: Size, dims: Dims | None = None) -> Tensor:
+    """Shift the elements along `dims`; those that fall off the end come back at the start.
+
+    Without `dims`, the tensor is rolled as if it were flat.
+    """
+    steps, axes = as_ints(shifts, "shifts"), () if dims is None else as_ints(dims, "dims")
+    if not steps or len(steps) != (len(axes) or 1):
+        raise InvalidArgument(f"expected one shift per dimension, got {steps} for dims {axes}")
+    if not axes:
+        return reshape(roll(reshape(input, -1), steps, 0), input.shape)
+    axes = tuple([existing_dim(input, axis) for axis in axes])
+    if 0 in input.shape:
+        return clone(input)
+
+    def rolled(direction: int, array: mx.array) -> mx.array:
+        for step, axis in zip(steps, axes, strict=True):
+            array = mx.roll(array, direction * step % array.shape[axis], axis)
+        return array
+
+    return rearrange(partial(rolled, 1), input, vjp=partial(rolled, -1))
+
+
+@op
+def rot90(input: Tensor, k: int = 1, dims: Dims = (0, 1)) -> Tensor:
+    """Rotate by `k` quarter turns, from the first of `dims` towards the second."""
+    plane = resolve_dims(dims, input.ndim)
+    if len(plane) != 2:
+        raise InvalidArgument(f"expected the two dimensions of a plane, got {dims}")
+    turns = as_int(k, "k") % 4
+    reversed_dims = ((), plane[:1], plane, plane[1:])[turns]
+    return flip(transpose(input, *plane) if turns % 2 else input, reversed_dims)

@@ -1,0 +1,298 @@
+"""Ops that show the same elements in another shape or order. Nearly all return views."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, overload
+
+from lucid._core.api.arguments import (
+    Dims,
+    Size,
+    as_int,
+    as_ints,
+    broadcast_shapes,
+    existing_dim,
+    resolve_dim,
+    resolve_dims,
+)
+from lucid._core.api.decorators import op
+from lucid._core.base.errors import InvalidArgument, InvalidType
+from lucid._core.base.layout import Layout
+from lucid._core.base.limits import Shape, check_shape
+from lucid._core.dispatch.calls import rearrange
+from lucid._core.dispatch.views import check_broadcast, layout_of, make_part_view, make_view
+from lucid._core.tensor.base import Tensor
+from lucid._ops.basics.conversion import clone
+
+
+@overload
+def size(input: Tensor, dim: None = None) -> Shape: ...
+@overload
+def size(input: Tensor, dim: int) -> int: ...
+@op
+def size(input: Tensor, dim: int | None = None) -> Shape | int:
+    """Return the shape, or the size of one dimension."""
+    return input.shape if dim is None else input.shape[existing_dim(input, dim)]
+
+
+@op
+def dim(input: Tensor) -> int:
+    """Return the number of dimensions."""
+    return input.ndim
+
+
+ndimension = dim
+
+
+@op
+def stride(input: Tensor, dim: int | None = None) -> Any:
+    """Return how many elements of the base one step along each dimension, or along one, skips."""
+    strides = layout_of(input).strides
+    return strides if dim is None else strides[existing_dim(input, dim)]
+
+
+@op
+def numel(input: Tensor) -> int:
+    """Return the number of elements."""
+    return math.prod(input.shape)
+
+
+nelement = numel
+
+
+@op
+def element_size(input: Tensor) -> int:
+    """Return the bytes that one element occupies."""
+    return input.dtype.itemsize
+
+
+@op
+def is_contiguous(input: Tensor) -> bool:
+    """Tell whether the elements are consecutive in their base, in row-major order."""
+    return layout_of(input).is_contiguous()
+
+
+@op
+def contiguous(input: Tensor) -> Tensor:
+    """Return the tensor itself if it is contiguous, else a copy that is."""
+    return input if is_contiguous(input) else clone(input)
+
+
+@op
+def reshape(input: Tensor, *sizes: Size, shape: Size | None = None) -> Tensor:
+    """Return the elements in a new shape, in which one size may be -1.
+
+    The result is a view where the strides allow it, and otherwise a copy.
+    """
+    new_shape = _infer_shape(as_ints(sizes if shape is None else shape, "shape"), numel(input))
+    if layout_of(input).reshape(new_shape) is None:
+        return rearrange(lambda array: array.reshape(new_shape), input)
+    return make_view(input, lambda layout: layout.reshape(new_shape) or layout)
+
+
+@op
+def view(input: Tensor, *sizes: Size, size: Size | None = None) -> Tensor:
+    """Like `reshape`, but raise where the result could not be a view."""
+    shape = _infer_shape(as_ints(sizes if size is None else size, "shape"), numel(input))
+    if layout_of(input).reshape(shape) is None:
+        raise InvalidArgument(
+            f"the strides of this tensor of shape {input.shape} cannot show it as {shape}; "
+            "use reshape, which copies when it must"
+        )
+    return reshape(input, shape)
+
+
+@op
+def view_as(input: Tensor, other: Tensor) -> Tensor:
+    """Return `view` in the shape of `other`."""
+    return view(input, other.shape)
+
+
+@op
+def reshape_as(input: Tensor, other: Tensor) -> Tensor:
+    """Return `reshape` in the shape of `other`."""
+    return reshape(input, other.shape)
+
+
+@op
+def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    """Merge the dimensions from `start_dim` to `end_dim` into one."""
+    shape = input.shape
+    first, last = resolve_dim(start_dim, len(shape)), resolve_dim(end_dim, len(shape))
+    if first > last:
+        raise InvalidArgument(f"start_dim {start_dim} comes after end_dim {end_dim}")
+    if first == last and shape:
+        return input
+    return reshape(input, (*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :]))
+
+
+@op
+def unflatten(input: Tensor, dim: int, sizes: Size) -> Tensor:
+    """Split one dimension into several, of which one size may be -1."""
+    shape, dim, given = input.shape, existing_dim(input, dim), as_ints(sizes, "sizes")
+    if not given:
+        raise InvalidArgument("sizes must not be empty")
+    return reshape(input, (*shape[:dim], *_infer_shape(given, shape[dim]), *shape[dim + 1 :]))
+
+
+@op
+def ravel(input: Tensor) -> Tensor:
+    """Return the elements as one contiguous dimension."""
+    return reshape(contiguous(input), -1)
+
+
+@op
+def squeeze(input: Tensor, dim: Dims | None = None, *more_dims: int) -> Tensor:
+    """Drop the dimensions of size 1: all of them, or those among `dim`."""
+    chosen = tuple(range(input.ndim))
+    if dim is not None:
+        chosen = resolve_dims((*as_ints(dim, "dim"), *more_dims), input.ndim)
+    kept = [each for each, size in enumerate(input.shape) if size != 1 or each not in chosen]
+    return make_view(input, lambda layout: layout.permute(kept))
+
+
+@op
+def unsqueeze(input: Tensor, dim: int) -> Tensor:
+    """Insert a dimension of size 1."""
+    position = resolve_dim(dim, input.ndim + 1)
+    return make_view(input, lambda layout: layout.unsqueeze(position))
+
+
+@op
+def permute(input: Tensor, *order: Dims, dims: Dims | None = None) -> Tensor:
+    """Put the dimensions in the given order."""
+    given = as_ints(order if dims is None else dims, "dims")
+    if len(given) != input.ndim:
+        raise InvalidArgument(f"expected an order of {input.ndim} dimensions, got {given}")
+    resolved = resolve_dims(given, input.ndim)
+    return make_view(input, lambda layout: layout.permute(resolved))
+
+
+@op
+def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
+    """Swap two dimensions."""
+    first, second = resolve_dim(dim0, input.ndim), resolve_dim(dim1, input.ndim)
+    swapped = {first: second, second: first}
+    order = [swapped.get(each, each) for each in range(input.ndim)]
+    return make_view(input, lambda layout: layout.permute(order))
+
+
+swapdims = transpose
+
+
+@op
+def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
+    """Swap two dimensions: `transpose` under NumPy's name."""
+    return transpose(input, axis0, axis1)
+
+
+@op
+def t(input: Tensor) -> Tensor:
+    """Transpose a matrix. A vector or a 0-d tensor stays as it is."""
+    if input.ndim > 2:
+        raise InvalidArgument(f"expected at most 2 dimensions, got {input.ndim}; use transpose")
+    return transpose(input, 0, -1)
+
+
+@op
+def movedim(input: Tensor, source: Dims, destination: Dims) -> Tensor:
+    """Move dimensions to new positions. The others keep their order."""
+    sources, targets = resolve_dims(source, input.ndim), resolve_dims(destination, input.ndim)
+    if len(sources) != len(targets):
+        raise InvalidArgument(f"source {source} and destination {destination} differ in length")
+    placed = dict(zip(targets, sources, strict=True))
+    others = (each for each in range(input.ndim) if each not in sources)
+    return permute(input, [placed[i] if i in placed else next(others) for i in range(input.ndim)])
+
+
+moveaxis = movedim
+
+
+@op
+def expand(input: Tensor, *sizes: Size, size: Size | None = None) -> Tensor:
+    """Broadcast to a larger shape without copying. A size of -1 keeps that dimension."""
+    given = as_ints(sizes if size is None else size, "size")
+    current = (-1,) * (len(given) - input.ndim) + input.shape
+    shape = tuple([old if new == -1 else new for old, new in zip(current, given, strict=False)])
+    check_broadcast(input.shape, check_shape(shape))
+    return make_view(input, lambda layout: layout.expand(shape))
+
+
+@op
+def expand_as(input: Tensor, other: Tensor) -> Tensor:
+    """Return `expand` to the shape of `other`."""
+    return expand(input, other.shape)
+
+
+@op
+def broadcast_to(input: Tensor, size: Size) -> Tensor:
+    """Broadcast to a larger shape without copying."""
+    return expand(input, size)
+
+
+@op
+def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+    """Expand every tensor to the shape that they all broadcast to."""
+    shape = broadcast_shapes(*[each.shape for each in tensors])
+    return tuple([expand(each, shape) for each in tensors])
+
+
+@op
+def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    """Return a view of a diagonal of two dimensions, as the last dimension.
+
+    A positive `offset` is above the main diagonal.
+    """
+    rows, columns = resolve_dims((dim1, dim2), input.ndim)
+    top, left = max(-as_int(offset, "offset"), 0), max(as_int(offset, "offset"), 0)
+    length = max(min(input.shape[rows] - top, input.shape[columns] - left), 0)
+    others = [each for each in range(input.ndim) if each not in (rows, columns)]
+
+    def transform(layout: Layout) -> Layout:
+        shape, strides, start = layout.permute(others)
+        down, right = layout.strides[rows], layout.strides[columns]
+        return Layout((*shape, length), (*strides, down + right), start + top * down + left * right)
+
+    return make_view(input, transform)
+
+
+@op
+def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
+    """Return a view of the windows of `size` that start every `step`, as a new last dimension."""
+    axis = resolve_dim(dimension, input.ndim)
+    width, hop, length = as_int(size, "size"), as_int(step, "step"), (input.shape or (1,))[axis]
+    if not 0 <= width <= length or hop <= 0:
+        raise InvalidArgument(
+            f"expected a size from 0 to {length} and a positive step, got {width} and {hop}"
+        )
+
+    def transform(layout: Layout) -> Layout:
+        if not layout.shape:
+            return Layout((width,), (1,), layout.offset)
+        shape, strides, start = layout.narrow(axis, 0, (length - width) // hop + 1, hop)
+        return Layout((*shape, width), (*strides, layout.strides[axis]), start)
+
+    return make_view(input, transform)
+
+
+@op
+def real(input: Tensor) -> Tensor:
+    """Return a view of the real part. A real tensor is returned as it is."""
+    return make_part_view(input, "real") if input.dtype.is_complex else input
+
+
+@op
+def imag(input: Tensor) -> Tensor:
+    """Return a view of the imaginary part of a complex tensor."""
+    if not input.dtype.is_complex:
+        raise InvalidType(f"expected a complex tensor, got {input.dtype}")
+    return make_part_view(input, "imag")
+
+
+def _infer_shape(sizes: tuple[int, ...], count: int) -> Shape:
+    shape = sizes
+    if sizes.count(-1) == 1 and (known := -math.prod(sizes)) > 0 and count % known == 0:
+        shape = tuple([count // known if size == -1 else size for size in sizes])
+    if min(shape, default=0) < 0 or math.prod(shape) != count:
+        raise InvalidArgument(f"shape {sizes} does not determine a shape for {count} elements")
+    return check_shape(shape)

@@ -1,0 +1,62 @@
+"""Pickling and deep-copying tensors."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, TypeVar
+
+import numpy.typing as npt
+
+from lucid._core.base.devices import as_device
+from lucid._core.base.dtypes import as_dtype
+from lucid._core.base.errors import AutogradError
+from lucid._core.dispatch.calls import host
+from lucid._core.dispatch.casting import from_host
+from lucid._core.dispatch.views import make_leaf
+from lucid._core.lazy.values import Storage
+from lucid._core.tensor.base import Tensor, View, new_tensor
+from lucid._core.tensor.history import edge_of
+from lucid._core.tensor.trace_hooks import assign_grad, grad_of, local
+from lucid._ops.basics.gradients import is_leaf
+
+AnyTensor = TypeVar("AnyTensor", bound=Tensor)
+
+
+def reduce(tensor: Tensor) -> tuple[Any, ...]:
+    """Return what `pickle` stores: the values, dtype, device, `requires_grad` and attributes."""
+    settings = (tensor.dtype.name, tensor.device.type, edge_of(tensor) is not None)
+    return rebuild, (type(tensor), host(tensor).copy(), *settings), vars(tensor) or None
+
+
+def rebuild(
+    cls: type[AnyTensor], data: npt.NDArray[Any], dtype: str, device: str, requires_grad: bool
+) -> AnyTensor:
+    """Undo `reduce`. Saved pickles name this function, so its place and arguments are fixed."""
+    return _instance(cls, from_host(data, as_dtype(dtype), as_device(device)), requires_grad)
+
+
+def deep_copy(tensor: AnyTensor, memo: dict[int, Any]) -> AnyTensor:
+    """Copy a leaf with its gradient, lazily. Copies of tensors that alias still alias."""
+    if not is_leaf(tensor):
+        raise AutogradError("deepcopy: only a leaf can be copied; use detach() or clone()")
+    original = local(tensor)
+    storage, view = original._storage, original._view
+    # The original storage is kept in the memo, so that its id is not reused meanwhile.
+    base, _ = memo.setdefault(
+        id(storage), (new_tensor(Storage(storage.value), None, None), storage)
+    )
+    own_view = None if view is None else View(base, view.layout, view.shift, view.part, True)
+    twin = new_tensor(base._storage, own_view, None)
+    result = memo[id(tensor)] = _instance(type(tensor), twin, edge_of(tensor) is not None)
+    assign_grad(result, copy.deepcopy(grad_of(tensor), memo))
+    vars(result).update(copy.deepcopy(vars(tensor), memo))
+    return result
+
+
+def _instance(cls: type[AnyTensor], source: Tensor, requires_grad: bool) -> AnyTensor:
+    result = object.__new__(cls)
+    result._storage, result._view = source._storage, source._view
+    result._edge = result._grad = None
+    if requires_grad:
+        make_leaf(result, True)
+    return result
