@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lucid._core.api.arguments import as_ints, describe
+from lucid._core.api.trees import flatten, unflatten
 from lucid._core.autograd.backward import backpropagate
 from lucid._core.autograd.derivatives import conform, zeros
 from lucid._core.base.context import GradMode, context
@@ -17,7 +18,6 @@ from lucid._core.tensor.base import Tensor, wrap
 from lucid._core.tensor.history import edge_of
 from lucid._core.tensor.tape import CustomNode, Edge, Node, Spec, ancestry, spec_of
 from lucid._ops.basics.creation import eye, ones_like
-from lucid._transforms.trees import flatten, unflatten
 from lucid._transforms.vmap import vmap
 
 __all__ = ["grad", "grad_and_value", "jacrev", "jvp", "vjp", "vmap"]

@@ -22,6 +22,7 @@ import mlx.core as mx
 from lucid._core.api.arguments import describe
 from lucid._core.api.decorators import op
 from lucid._core.api.generator import default_generator
+from lucid._core.api.trees import flatten, unflatten
 from lucid._core.base import errors
 from lucid._core.base.context import GradMode, context
 from lucid._core.base.devices import CPU, as_device
@@ -45,7 +46,6 @@ from lucid._core.tensor.history import edge_of
 from lucid._files.atomic import atomic_write
 from lucid._transforms.graph import Graph, performed
 from lucid._transforms.trace import Check, Trace
-from lucid._transforms.trees import flatten, unflatten
 
 FORMAT, VERSION = "lucid.export", 1
 _GRAPH, _DESCRIPTION = "graph.mlxfn", "function.json"

@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from lucid._core.api.arguments import describe
+from lucid._core.api.trees import Builder, Flattener, Form, refill, tensors_in
 from lucid._core.base.context import GradMode, context
 from lucid._core.base.devices import get_default_device
 from lucid._core.base.dtypes import get_default_dtype
 from lucid._core.base.errors import AutogradError, InvalidType, TraceError, warn
 from lucid._core.dispatch.views import make_alias, write
 from lucid._core.tensor.base import Tensor
-from lucid._ops.basics.evaluation import tensors_in
 from lucid._ops.basics.gradients import set_data
 from lucid._transforms.captured_tensors import Path, Survey, Test, assign, follow, spelled
 from lucid._transforms.graph import Bindings, Graph, performed
@@ -23,7 +23,6 @@ from lucid._transforms.replay_safety import (
     leaves_only_values,
 )
 from lucid._transforms.trace import Input, Trace, signature_of
-from lucid._transforms.trees import Builder, Flattener, Form, refill
 
 
 class Call:

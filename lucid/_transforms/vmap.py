@@ -9,6 +9,7 @@ from typing import Any, Literal
 import mlx.core as mx
 
 from lucid._core.api.arguments import as_int, describe, existing_dim
+from lucid._core.api.trees import flatten, unflatten
 from lucid._core.base.context import GradMode, context
 from lucid._core.base.errors import InvalidArgument, InvalidType, TraceError
 from lucid._core.dispatch.calls import apply
@@ -19,7 +20,6 @@ from lucid._ops.shapes.views import movedim
 from lucid._transforms.graph import Batch, Graph
 from lucid._transforms.replay_safety import are_independent, differentiates_outside
 from lucid._transforms.trace import Input, Trace
-from lucid._transforms.trees import flatten, unflatten
 
 Randomness = Literal["error", "different", "same"]
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from lucid._core.api.arguments import describe
 from lucid._core.api.decorators import op
+from lucid._core.api.trees import map_leaves
 from lucid._core.base.context import GradMode
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.tensor.base import Tensor
@@ -156,18 +158,17 @@ class Optimizer:
         return group
 
     def _loaded_state(self, saved: dict[str, Any], param: Tensor, group: Group) -> dict[str, Any]:
-        return {name: _copied(value, param, name != "step") for name, value in saved.items()}
+        return {
+            name: map_leaves(partial(_copied, param, name != "step"), value)
+            for name, value in saved.items()
+        }
 
 
-def _copied(value: Any, param: Tensor, cast: bool) -> Any:
-    if isinstance(value, Tensor):
-        follows = cast and value.is_floating_point() and param.is_floating_point()
-        return tensor(value, param.dtype if follows else None, param.device)
-    if isinstance(value, dict):
-        return {key: _copied(item, param, cast) for key, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(_copied(item, param, cast) for item in value)
-    return copy.deepcopy(value)
+def _copied(param: Tensor, cast: bool, leaf: Any) -> Any:
+    if not isinstance(leaf, Tensor):
+        return copy.deepcopy(leaf)
+    follows = cast and leaf.is_floating_point() and param.is_floating_point()
+    return tensor(leaf, param.dtype if follows else None, param.device)
 
 
 def _ordered(params: Any) -> list[Any]:

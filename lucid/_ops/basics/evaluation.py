@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
 from typing import Any
 
 import mlx.core as mx
 
-from lucid._core.api.arguments import describe
 from lucid._core.api.decorators import op
+from lucid._core.api.trees import tensors_in
 from lucid._core.base.context import context
 from lucid._core.base.devices import DeviceLike, as_device
-from lucid._core.base.errors import InvalidType
 from lucid._core.base.streams import lock, streams
 from lucid._core.lazy.evaluation import evaluate
 from lucid._core.lazy.values import Value
-from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.trace_hooks import escaped_error
-
-_PLAIN = (str, int, float, complex)
 
 
 @op
@@ -66,28 +61,6 @@ def get_peak_memory() -> int:
 def reset_peak_memory() -> None:
     """Start measuring the peak afresh."""
     mx.reset_peak_memory()
-
-
-def tensors_in(*trees: Any) -> list[Tensor]:
-    """Return the tensors in nested containers."""
-    nodes, tensors, seen = list(trees), [], set()
-    for node in nodes:  # which grows, and keeps each node alive so that its id is not reused
-        if isinstance(node, Tensor):
-            tensors.append(node)
-        elif not (id(node) in seen or node is None or isinstance(node, _PLAIN)):
-            seen.add(id(node))
-            nodes += _children(node)
-    return tensors
-
-
-def _children(node: Any) -> Iterable[Any]:
-    if isinstance(node, dict):
-        return node.values()
-    if isinstance(node, (list, tuple, Iterator)):
-        return node
-    if hasattr(node, "_tensors"):  # labelled blocks and maps, modules, optimisers
-        return list(node._tensors())
-    raise InvalidType(f"expected tensors or containers of them, got {describe(node)}")
 
 
 def _values_in(trees: tuple[Any, ...]) -> list[Value]:

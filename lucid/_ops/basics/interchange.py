@@ -12,6 +12,7 @@ import numpy.typing as npt
 
 from lucid._core.api.arguments import describe
 from lucid._core.api.decorators import op
+from lucid._core.api.trees import map_leaves
 from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU, DeviceLike, as_device
 from lucid._core.base.dtypes import as_dtype
@@ -137,11 +138,12 @@ def numpy_function(
     def convert(value: Any) -> Any:
         if isinstance(value, Tensor):
             return np.broadcast_to(0, value.shape) if shape_only else numpy(value)
-        return type(value)(map(convert, value)) if type(value) in (list, tuple) else value
+        return value
 
     # Without the dispatch, which would come back here for a tensor in another kind of container.
     function = getattr(function, "_implementation", function)
-    return function(*convert(args), **{name: convert(value) for name, value in kwargs.items()})
+    args, values = map_leaves(convert, (args, list(kwargs.values())), enter_dicts=False)
+    return function(*args, **dict(zip(kwargs, values, strict=True)))
 
 
 def host_bits(input: Tensor) -> npt.NDArray[Any]:

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from lucid._core.api.arguments import describe
 from lucid._core.base.errors import InvalidType
 from lucid._core.tensor.base import Tensor
 
-Form = tuple[Any, ...]  # hashable; equal for trees that differ only in their tensors' identities
+# Hashable, and equal for trees that differ only in their tensors' identities. The form of a tensor
+# is its number and that of a string is itself; any other is a tuple that starts with a tag.
+Form = int | str | tuple[Any, ...]
 
-_PLAIN = frozenset({bool, int, str, bytes, type(None)})
+_PLAIN = frozenset({bool, int, bytes, type(None)})
 
 
 class Frozen:
@@ -51,23 +55,37 @@ class Flattener:
 
     def form(self, node: Any) -> Form:
         """Return the structure of a tree."""
+        return self.contents((node,))[0]
+
+    def contents(self, nodes: Iterable[Any]) -> tuple[Form, ...]:
+        """Return the forms of what a container holds now. A dict's keys and values alternate."""
+        if isinstance(nodes, dict):
+            nodes = chain.from_iterable(nodes.items())
+        numbers = self._numbers
+        forms: list[Form] = []
+        for node in nodes:  # on every compiled call, so the usual leaves cost no call of their own
+            kind = type(node)
+            if kind is str:
+                forms.append(node)
+            elif (identity := id(node)) in numbers and self._distinct:
+                forms.append(numbers[identity])
+            elif isinstance(node, Tensor):
+                numbers[identity] = number = len(self.tensors)
+                self.tensors.append(node)
+                forms.append(number)
+            elif kind is dict or isinstance(node, (list, dict)):
+                numbers[identity] = "container", len(self.containers)
+                self.containers.append(node)
+                factory = node.default_factory if isinstance(node, defaultdict) else None
+                forms.append(("mutable", kind, factory, self.contents(node) if node else ()))
+            else:
+                forms.append(("value", kind, node) if kind in _PLAIN else self._other(node))
+        return tuple(forms)
+
+    def _other(self, node: Any) -> Form:
         kind = type(node)
-        if kind in _PLAIN:
-            return "value", kind, node
-        known = self._numbers.get(id(node))
-        if known is not None and self._distinct:
-            return known
-        if isinstance(node, Tensor):
-            known = self._numbers[id(node)] = "tensor", len(self.tensors)
-            self.tensors.append(node)
-            return known
-        if isinstance(node, list | dict):
-            self._numbers[id(node)] = "container", len(self.containers)
-            self.containers.append(node)
-            factory = node.default_factory if isinstance(node, defaultdict) else None
-            return "mutable", kind, factory, self.contents(node)
         if isinstance(node, tuple):
-            return "tuple", kind, tuple([self.form(each) for each in node])
+            return "tuple", kind, self.contents(node)
         if dataclasses.is_dataclass(node) and not isinstance(node, type):
             names = [field.name for field in dataclasses.fields(node)]
             return "dataclass", kind, tuple([(n, self.form(getattr(node, n))) for n in names])
@@ -78,12 +96,6 @@ class Flattener:
         if kind is not float:
             self.objects.append(node)
         return "frozen", Frozen(node)
-
-    def contents(self, container: list[Any] | dict[Any, Any]) -> Form:
-        """Return the structure of what a list or dict holds now."""
-        if isinstance(container, dict):
-            return tuple([(self.form(key), self.form(each)) for key, each in container.items()])
-        return tuple([self.form(each) for each in container])
 
     def adopt(self, containers: Sequence[list[Any] | dict[Any, Any]]) -> None:
         """Refer to these containers by number, and do not look inside them."""
@@ -103,8 +115,10 @@ class Builder:
     def build(self, form: Any) -> Any:
         """Return the tree of a form."""
         match form:
-            case "tensor", number:
-                return self.tensors[number]
+            case int():
+                return self.tensors[form]
+            case str():
+                return form
             case "container", number:
                 return self.containers[number]
             case "mutable", kind, factory, contents:
@@ -122,11 +136,12 @@ class Builder:
                 return frozen.value
         return form[-1]
 
-    def refill(self, container: Any, contents: Form) -> Any:
+    def refill(self, container: Any, contents: tuple[Form, ...]) -> Any:
         """Replace what a list or dict holds."""
+        items = [self.build(each) for each in contents]
         if isinstance(container, dict):
-            return refill(container, {self.build(key): self.build(each) for key, each in contents})
-        return refill(container, [self.build(each) for each in contents])
+            return refill(container, dict(zip(items[::2], items[1::2], strict=True)))
+        return refill(container, items)
 
 
 def refill(container: Any, items: list[Any] | dict[Any, Any]) -> Any:
@@ -146,3 +161,36 @@ def flatten(tree: Any) -> tuple[list[Tensor], Form]:
 def unflatten(form: Form, tensors: Sequence[Any]) -> Any:
     """Undo `flatten`, with other things in the tensors' places."""
     return Builder(tensors).build(form)
+
+
+def map_leaves(function: Callable[[Any], Any], tree: Any, enter_dicts: bool = True) -> Any:
+    """Return a tree of what `function` makes of each leaf, whether a tensor or not.
+
+    Any dict becomes a plain one with the same keys. A subclass of list or tuple is a leaf.
+    """
+    if type(tree) in (list, tuple):
+        return type(tree)([map_leaves(function, each, enter_dicts) for each in tree])
+    if enter_dicts and isinstance(tree, dict):
+        return {key: map_leaves(function, each) for key, each in tree.items()}
+    return function(tree)
+
+
+def tensors_in(*trees: Any) -> list[Tensor]:
+    """Return the tensors in lists, tuples, iterators, dicts' values and holders such as modules."""
+    nodes, tensors, seen = list(trees), [], set()
+    for node in nodes:  # which grows, and keeps each node alive so that its id is not reused
+        if isinstance(node, Tensor):
+            tensors.append(node)
+        elif (identity := id(node)) not in seen:
+            seen.add(identity)
+            if isinstance(node, dict):
+                nodes += node.values()
+            elif node is None or isinstance(node, (str, int, float, complex)):
+                continue
+            elif isinstance(node, (list, tuple, Iterator)):
+                nodes += node
+            elif hasattr(node, "_tensors"):
+                nodes += node._tensors()
+            else:
+                raise InvalidType(f"expected tensors or containers of them, got {describe(node)}")
+    return tensors
