@@ -2,7 +2,7 @@
 
 LAPACK sees only finite, non-empty matrices, and inverts only triangles that have no zero on the
 diagonal. Any other matrix of a batch is swapped for the identity and gets NaN as its result.
-Everything here must be called on the CPU stream, which `factorise` in `matrices.py` enters.
+Everything here must be called on the CPU stream, which `factorise` in `checks.py` enters.
 """
 
 from __future__ import annotations
@@ -91,16 +91,21 @@ def solve_triangular(a: mx.array, b: mx.array, upper: bool) -> mx.array:
 
 def lu(a: mx.array) -> tuple[mx.array, mx.array, mx.array]:
     """Return `(order, lower, upper)`: the rows of a square `a`, in that order, are the product."""
+    # MLX has no complex LU, and that of a single element overruns its buffer.
+    if not a.size or _is_complex(a) or a.shape[-1] == 1:
+        return portable_lu(a)
+    finite = is_finite(a)
+    positions, lower, upper = mx.linalg.lu(_or_identity(a, finite))
+    return mx.argsort(positions, axis=-1), lower, _or_nan(upper, finite)
+
+
+def portable_lu(a: mx.array) -> tuple[mx.array, mx.array, mx.array]:
+    """Like `lu`, without MLX's LU, which cannot be exported. The graph grows with each column."""
     if not a.size:
         return mx.zeros(a.shape[:-1], mx.uint32), a, a
     finite = is_finite(a)
-    if _is_complex(a) or a.shape[-1] == 1:  # MLX's LU of a single element overruns its buffer
-        order, packed = _eliminate(_or_identity(a, finite))
-        lower, upper = triangle(packed, upper=False, unit=True), mx.triu(packed)
-    else:
-        positions, lower, upper = mx.linalg.lu(_or_identity(a, finite))
-        order = mx.argsort(positions, axis=-1)
-    return order, lower, _or_nan(upper, finite)
+    order, packed = _eliminate(_or_identity(a, finite))
+    return order, triangle(packed, upper=False, unit=True), _or_nan(mx.triu(packed), finite)
 
 
 def cholesky(a: mx.array) -> mx.array:
@@ -189,19 +194,21 @@ def _right_eigenvectors(a: mx.array, values: mx.array, vectors: mx.array) -> mx.
 
 
 def _eliminate(a: mx.array) -> tuple[mx.array, mx.array]:
-    """Gaussian elimination with row pivoting, since MLX has no complex LU."""
-    index = mx.arange(a.shape[-1])
-    order = mx.broadcast_to(index, a.shape[:-1])
-    for step in range(a.shape[-1] - 1):
-        best = step + mx.argmax(mx.abs(a[..., step:, step]), -1, keepdims=True).astype(mx.int32)
-        swap = mx.where(index == step, best, mx.where(index == best, step, index))
-        order, a = mx.take_along_axis(order, swap, -1), mx.take_along_axis(a, swap[..., None], -2)
-        row, column = a[..., step : step + 1, :], a[..., step : step + 1]
-        pivot = row[..., step : step + 1]
-        factors = divide(column, mx.where(pivot == 0, 1, pivot))
-        reduced = mx.where(index == step, factors, a - factors * row)
-        a = mx.where((index[:, None] > step) & (index >= step), reduced, a)
-    return order, a
+    """Gaussian elimination with row pivoting. Return the order, and both factors in one matrix."""
+    size = a.shape[-1]
+    # Each row carries its number in front, so that one swap moves both.
+    numbers = mx.broadcast_to(mx.arange(size).astype(a.dtype)[:, None], (*a.shape[:-1], 1))
+    rest, rows = mx.concatenate([numbers, a], -1), []
+    for column in range(1, size):
+        best = mx.argmax(mx.abs(rest[..., column : column + 1]), -2, keepdims=True)
+        rows.append(mx.take_along_axis(rest, best, -2))  # a slice would keep all of `rest` alive
+        rest = mx.put_along_axis(rest, best, rest[..., :1, :], -2)[..., 1:, :]
+        _, pivot, row = mx.split(rows[-1], [column, column + 1], -1)
+        done, below, right = mx.split(rest, [column, column + 1], -1)
+        factors = divide(below, mx.where(pivot == 0, 1, pivot))
+        rest = mx.concatenate([done, factors, right - factors * row], -1)
+    packed = mx.concatenate([*rows, rest], -2)
+    return packed[..., 0].real.astype(mx.uint32), packed[..., 1:]
 
 
 def _householder(a: mx.array, width: int) -> tuple[mx.array, mx.array]:
