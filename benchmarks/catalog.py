@@ -24,6 +24,8 @@ class Case:
     compiled: bool = False
     matmul_bound: bool = False
     once: bool = False  # too long to repeat, so the first call is the one that is timed
+    fresh: bool = False  # a repeat would find its shapes cached, so each round is a new process
+    thread_time: bool = False  # the calling thread's time counts, not the time that passes
     scalable: bool = True
 
 
@@ -31,15 +33,31 @@ def _topic(name):
     return lambda *arguments, **options: Case(f"benchmarks.cases.{name}", *arguments, **options)
 
 
-_arithmetic, _selection, _training, _labeled, _memory = map(
-    _topic, ("arithmetic", "selection", "training", "labeled", "memory")
+_steps, _arithmetic, _selection, _training, _labeled, _memory = map(
+    _topic, ("steps", "arithmetic", "selection", "training", "labeled", "memory")
 )
+_TINY = {"thread_time": True, "scalable": False, "tolerance": 1e-4}
+_DECODE = {**_TINY, "fresh": True}
 _STEP = {"tolerance": 1e-4, "matmul_bound": True, "long_sum": True}
 _LINEAR = {"time_scaling": LINEAR, "memory_scaling": LINEAR}
 
 CASES = [
-    _arithmetic("add_chain", "Chain of 2,000 adds on 8 floats, `x + y`", {"mlx": 1.25}),
-    _arithmetic("increment_chain", "Chain of 2,000 adds on 8 floats, `x + 1`", {"mlx": 1.25}),
+    _steps("decode", "Llama of 10 layers, decoding 300 tokens", {"mlx": 1.6}, **_DECODE),
+    _steps(
+        "decode_bfloat16",
+        "Llama of 10 layers, decoding 300 tokens in bfloat16",
+        {"mlx": 1.6},
+        **_DECODE | {"tolerance": 0.05},
+    ),
+    _steps("batch_loop", "Shuffle, split, gather and reduce, 80 batches", {"mlx": 1.6}, **_TINY),
+    _steps("llama_training", "Llama of 10 layers, 4 AdamW steps", {"mlx": 2}, **_TINY),
+    _steps(
+        "llama_training_compiled",
+        "Llama of 10 layers, 4 AdamW steps, compiled",
+        {"mlx": 1.25},
+        compiled=True,
+        **_TINY,
+    ),
     _selection("gather_elements", "Gather 1M indices from a 1-D tensor", {"mlx": 0.25, "torch": 2}),
     _selection(
         "gather_columns", "Gather 32 of 64 columns, 200,000 rows", {"mlx": 0.25, "torch": 2}

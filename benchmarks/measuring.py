@@ -120,6 +120,18 @@ class Worker:
 
 def measure(case, scale, openblas, settings):
     """Run a case in Lucid and in each installed peer that has it."""
+    row = _measure_in_new_processes(case, scale, openblas, settings)
+    for _ in _rounds(scale, settings.rounds) if case.fresh else ():
+        if any(figures.fault for figures in row.figures.values()):
+            break
+        again = _measure_in_new_processes(case, scale, openblas, settings)
+        for library, figures in again.figures.items():
+            if figures.fault or figures.seconds < row.figures[library].seconds:
+                row.figures[library] = figures
+    return row
+
+
+def _measure_in_new_processes(case, scale, openblas, settings):
     with ExitStack() as stack:
         workers = {}
         for library in _libraries(case):
@@ -128,7 +140,7 @@ def measure(case, scale, openblas, settings):
         for worker in workers.values():  # nothing is timed until all have built their data
             worker.answer(ask=False)
         _make_first_calls(case, workers)
-        if not case.once:
+        if not (case.once or case.fresh):
             _alternate(list(workers.values()), scale, settings.rounds)
     return Row(case, scale, openblas, {name: worker.figures for name, worker in workers.items()})
 
@@ -148,7 +160,7 @@ def _make_first_calls(case, workers):
         figures.seconds, figures.peak, figures.growth, summary = outcome
         if case.compiled and library in _ON_MLX:
             second = worker.answer()  # a step compiles again once its optimiser has state
-            if second and worker.is_cold:
+            if second and worker.is_cold and not case.thread_time:  # which leaves the compiler out
                 figures.cold_seconds = figures.seconds + second[0]
         if library == "lucid":
             ours = summary
@@ -158,10 +170,15 @@ def _make_first_calls(case, workers):
 
 
 def _alternate(workers, scale, rounds):
-    end = time.monotonic() + BUDGET_SECONDS
-    for _ in range(rounds or ROUNDS[scale]):
+    for _ in _rounds(scale, rounds):
         for worker in workers:
             if times := worker.answer():
                 worker.figures.seconds = min(worker.figures.seconds, *times)
+
+
+def _rounds(scale, rounds):
+    end = time.monotonic() + BUDGET_SECONDS
+    for _ in range(rounds or ROUNDS[scale]):
+        yield
         if rounds is None and time.monotonic() > end:
             return

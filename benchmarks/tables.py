@@ -8,8 +8,11 @@ _NAMES = {"lucid": "Lucid", **PEERS}
 
 def render(rows, judged):
     """Return every table that has rows. Targets are for the CPU, so elsewhere none is `judged`."""
+    steps = [row for row in rows if row.case.thread_time]
+    rows = [row for row in rows if not row.case.thread_time]
     small, large = ([row for row in rows if row.scale == scale] for scale in (1, 10))
     peers = [peer for peer in PEERS if any(peer in row.figures for row in rows)]
+    verdict_columns = ["Target (at most)", "Met"] if judged else []
     libraries = ["lucid", *peers]
     timed = ["Work", "Lucid", *[PEERS[peer] for peer in peers]]
 
@@ -18,9 +21,20 @@ def render(rows, judged):
 
     sections = [
         _section(
+            "Calling thread's time",
+            "Building and evaluating whole steps on tiny tensors: what a fast GPU leaves to pay. "
+            "Lucid's fastest call, and that as a multiple of MLX written by hand.",
+            ["Work", "Lucid", PEERS["mlx"], *verdict_columns],
+            [
+                [row.title, _cell(row, "lucid", _time), _ratio(row, "mlx")]
+                + (_verdict(row, None) if judged else [])
+                for row in steps
+            ],
+        ),
+        _section(
             "Time",
             "Lucid's fastest call, and that as a multiple of each peer's. Below 1, Lucid wins.",
-            timed + (["Target (at most)", "Met"] if judged else []),
+            timed + verdict_columns,
             [times(row) + (_verdict(row, _partner(row, large)) if judged else []) for row in small],
         ),
         _section(

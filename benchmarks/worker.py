@@ -21,28 +21,30 @@ def serve(connection):
         mx = importlib.import_module("mlx.core")
         mx.set_default_device(mx.gpu if on_gpu else mx.cpu)
     work = getattr(importlib.import_module(case.module), f"{case.name}_{library}")(scale)
+    clock = time.thread_time if case.thread_time else time.perf_counter
     connection.send(None)
     connection.recv()
-    connection.send(_first_call(case, work))
+    connection.send(_first_call(case, work, clock))
     while True:
         connection.recv()
-        connection.send(_round(work))
+        connection.send(_round(work, clock))
 
 
-def _first_call(case, work):
+def _first_call(case, work, clock):
     with contextlib.suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")  # forget the peak of building the data
-    before, start = _peak_megabytes(), time.perf_counter()
+    before, start = _peak_megabytes(), clock()
     results = work()
-    seconds, peak = time.perf_counter() - start, _peak_megabytes()
+    seconds, peak = clock() - start, _peak_megabytes()
     return seconds, peak, peak - before, summarise(case, results)
 
 
-def _round(work):
+def _round(work, clock):
     times, end = [], time.perf_counter() + ROUND_SECONDS
-    while (start := time.perf_counter()) < end or not times:
+    while time.perf_counter() < end or not times:
+        start = clock()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return times
 
 

@@ -33,11 +33,11 @@ def test_a_run_fills_in_a_page_and_names_emulation(tmp_path, monkeypatch):
     monkeypatch.setenv("LUCID_EMULATE_METAL", "1")
     page = tmp_path / "speed.md"
     page.write_text(f"Before\n{START}\nstale\n{END}\nAfter\n")
-    options = ["--cases", "add_chain", "--scale", "1", "--rounds", "1", "--device", "metal"]
+    options = ["--cases", "batch_loop", "--scale", "1", "--rounds", "1", "--device", "metal"]
     assert main([*options, "--write", str(page)]) == 0
     text = page.read_text()
     assert text.startswith(f"Before\n{START}\n") and text.endswith(f"\n{END}\nAfter\n")
-    assert "| Chain of 2,000 adds" in text and "stale" not in text
+    assert "| Shuffle, split" in text and "stale" not in text
     for written in (text, page.with_suffix(".svg").read_text()):
         assert "emulated" in written and "Metal" not in written
 

@@ -1,35 +1,10 @@
-"""The cost of an op, of a fused chain, of accurate reductions, and of starting up."""
+"""The cost of a fused chain, of accurate reductions, and of starting up."""
 
 import os
 import subprocess
 import sys
 
 from benchmarks.cases._libraries import for_libraries, load, seeded
-
-
-@for_libraries("lucid", "mlx", "torch", "numpy")
-def add_chain(library, scale):
-    """`scale` multiplies the adds."""
-    return _chain(library, scale, number=None)
-
-
-@for_libraries("lucid", "mlx", "torch", "numpy")
-def increment_chain(library, scale):
-    return _chain(library, scale, number=1)
-
-
-def _chain(library, scale, number):
-    _, convert, evaluated = load(library)
-    start, other = map(convert, seeded().random((2, 8), dtype="float32"))
-    step = other if number is None else number
-
-    def work():
-        total = start
-        for _ in range(2000 * scale):
-            total = total + step
-        return evaluated(total)
-
-    return work
 
 
 @for_libraries("lucid", "mlx", "torch", "numpy")
