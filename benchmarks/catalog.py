@@ -22,7 +22,7 @@ class Case:
     is_permutation: bool = False  # the result is random, so only this invariant is checked
     long_sum: bool = False  # raw MLX's running sum may drift past the tolerance, which is shown
     compiled: bool = False
-    matmul_bound: bool = False
+    matmul_bound: bool = False  # raw MLX is given the BLAS that Lucid uses
     once: bool = False  # too long to repeat, so the first call is the one that is timed
     fresh: bool = False  # a repeat would find its shapes cached, so each round is a new process
     thread_time: bool = False  # the calling thread's time counts, not the time that passes
@@ -55,7 +55,6 @@ CASES = [
         "llama_training_compiled",
         "Llama of 10 layers, 4 AdamW steps, compiled",
         {"mlx": 1.25},
-        compiled=True,
         **_TINY,
     ),
     _selection("gather_elements", "Gather 1M indices from a 1-D tensor", {"mlx": 0.25, "torch": 2}),

@@ -31,7 +31,7 @@ def draw(rows, device_label, path):
     axes.axvline(1, color="black", linewidth=1)
     axes.xaxis.set_major_formatter("{x:g}")
     axes.set_xlabel("Lucid's time as a multiple of the peer's (left of 1, Lucid is faster)")
-    titles = [row.title + " (calling thread)" * row.case.thread_time for row in rows]
+    titles = [row.case.title + " (calling thread)" * row.case.thread_time for row in rows]
     axes.set_yticks(range(len(rows)), [title.replace("`", "") for title in titles])
     axes.set_ylim(len(rows) - 0.5, -0.5)
     axes.grid(color="#e3e3e3")

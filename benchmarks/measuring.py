@@ -15,7 +15,6 @@ from pathlib import Path
 from benchmarks.catalog import PEERS, Case
 from benchmarks.equality import agree
 
-OPENBLAS = "libopenblas.so.0"
 # By default, rounds end at whichever comes first. A busy machine needs many to show a quiet one.
 ROUNDS, BUDGET_SECONDS = {1: 40, 10: 10}, 12
 _ROOT = Path(__file__).parents[1]
@@ -51,12 +50,7 @@ class Row:
 
     case: Case
     scale: int
-    openblas: bool
     figures: dict[str, Figures]
-
-    @property
-    def title(self):
-        return self.case.title + (", with OpenBLAS" if self.openblas else "")
 
     def sound(self, library):
         """Return a library's figures, if it ran and its results were right."""
@@ -72,14 +66,12 @@ class Row:
 class Worker:
     """A running `benchmarks.worker`. After a fault it is stopped, and its requests give None."""
 
-    def __init__(self, case, library, scale, openblas, settings):
+    def __init__(self, case, library, scale, settings):
         # MLX keeps its compiled CPU kernels under TMPDIR. Later runs of the case share them.
         cache = settings.scratch / f"{case.name}-{library}"
         self.is_cold = not cache.exists()
         cache.mkdir(exist_ok=True)
         environment = {**os.environ, "TMPDIR": str(cache), "LUCID_DEVICE": settings.device}
-        if openblas and library in _ON_MLX:
-            environment["LD_PRELOAD"] = OPENBLAS
         self.figures, self._timeout = Figures(), settings.timeout
         self._name, self._log = f"{case.name}_{library}", tempfile.TemporaryFile("w+")  # noqa: SIM115
         self._connection, far_end = multiprocessing.Pipe()
@@ -118,31 +110,31 @@ class Worker:
         self._log.close()
 
 
-def measure(case, scale, openblas, settings):
+def measure(case, scale, settings):
     """Run a case in Lucid and in each installed peer that has it."""
-    row = _measure_in_new_processes(case, scale, openblas, settings)
+    row = _measure_in_new_processes(case, scale, settings)
     for _ in _rounds(scale, settings.rounds) if case.fresh else ():
         if any(figures.fault for figures in row.figures.values()):
             break
-        again = _measure_in_new_processes(case, scale, openblas, settings)
+        again = _measure_in_new_processes(case, scale, settings)
         for library, figures in again.figures.items():
             if figures.fault or figures.seconds < row.figures[library].seconds:
                 row.figures[library] = figures
     return row
 
 
-def _measure_in_new_processes(case, scale, openblas, settings):
+def _measure_in_new_processes(case, scale, settings):
     with ExitStack() as stack:
         workers = {}
         for library in _libraries(case):
-            workers[library] = Worker(case, library, scale, openblas, settings)
+            workers[library] = Worker(case, library, scale, settings)
             stack.callback(workers[library].close)
         for worker in workers.values():  # nothing is timed until all have built their data
             worker.answer(ask=False)
         _make_first_calls(case, workers)
         if not (case.once or case.fresh):
             _alternate(list(workers.values()), scale, settings.rounds)
-    return Row(case, scale, openblas, {name: worker.figures for name, worker in workers.items()})
+    return Row(case, scale, {name: worker.figures for name, worker in workers.items()})
 
 
 def _libraries(case):
@@ -160,7 +152,7 @@ def _make_first_calls(case, workers):
         figures.seconds, figures.peak, figures.growth, summary = outcome
         if case.compiled and library in _ON_MLX:
             second = worker.answer()  # a step compiles again once its optimiser has state
-            if second and worker.is_cold and not case.thread_time:  # which leaves the compiler out
+            if second and worker.is_cold:
                 figures.cold_seconds = figures.seconds + second[0]
         if library == "lucid":
             ours = summary

@@ -17,7 +17,7 @@ def render(rows, judged):
     timed = ["Work", "Lucid", *[PEERS[peer] for peer in peers]]
 
     def times(row):
-        return [row.title, _cell(row, "lucid", _time), *[_ratio(row, peer) for peer in peers]]
+        return [row.case.title, _cell(row, "lucid", _time), *[_ratio(row, peer) for peer in peers]]
 
     sections = [
         _section(
@@ -26,7 +26,7 @@ def render(rows, judged):
             "Lucid's fastest call, and that as a multiple of MLX written by hand.",
             ["Work", "Lucid", PEERS["mlx"], *verdict_columns],
             [
-                [row.title, _cell(row, "lucid", _time), _ratio(row, "mlx")]
+                [row.case.title, _cell(row, "lucid", _time), _ratio(row, "mlx")]
                 + (_verdict(row, None) if judged else [])
                 for row in steps
             ],
@@ -48,7 +48,7 @@ def render(rows, judged):
             "The first two calls, with an empty cache of CPU kernels. Other times leave this out.",
             ["Work", "Lucid", PEERS["mlx"]],
             [
-                [row.title, *[_cell(row, library, _cold) for library in ("lucid", "mlx")]]
+                [row.case.title, *[_cell(row, library, _cold) for library in ("lucid", "mlx")]]
                 for row in rows
                 if row.figures["lucid"].cold_seconds
             ],
@@ -59,12 +59,12 @@ def render(rows, judged):
             ["Work", *[_NAMES[each] for each in libraries], "Lucid, ten times the size"],
             [
                 [
-                    row.title,
+                    row.case.title,
                     *[_cell(_partner(row, small), each, _memory) for each in libraries],
                     _cell(_partner(row, large), "lucid", _memory),
                 ]
                 for row in small or large
-                if not row.openblas and row.case.scalable  # start-up is in another process
+                if row.case.scalable  # start-up is in another process
             ],
         ),
     ]
@@ -97,7 +97,7 @@ def _verdict(row, large):
 
 
 def _partner(row, rows):
-    return next((each for each in rows if each.title == row.title), None)
+    return next((each for each in rows if each.case is row.case), None)
 
 
 def _both_sizes(small, large):

@@ -20,6 +20,8 @@ def serve(connection):
     if library == "mlx":
         mx = importlib.import_module("mlx.core")
         mx.set_default_device(mx.gpu if on_gpu else mx.cpu)
+        if case.matmul_bound:
+            _share_blas(mx)
     work = getattr(importlib.import_module(case.module), f"{case.name}_{library}")(scale)
     clock = time.thread_time if case.thread_time else time.perf_counter
     connection.send(None)
@@ -28,6 +30,14 @@ def serve(connection):
     while True:
         connection.recv()
         connection.send(_round(work, clock))
+
+
+def _share_blas(mx):
+    """Importing Lucid chooses the BLAS of the whole process's MLX. Keep only that."""
+    limit = mx.set_cache_limit(0)  # the only way to read it
+    mx.set_cache_limit(limit)
+    importlib.import_module("lucid")
+    mx.set_cache_limit(limit)
 
 
 def _first_call(case, work, clock):

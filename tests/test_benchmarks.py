@@ -2,23 +2,58 @@
 
 import importlib
 import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from benchmarks import equality, tables
+from benchmarks import equality, op_costs, tables
 from benchmarks.__main__ import END, START, main
+from benchmarks.cases import steps
 from benchmarks.catalog import CASES as CATALOG, Case
 from benchmarks.measuring import Figures, Row, Settings, measure
 from tests.support.peers import peer
+from tests.support.table import Case as Op, T
 
 PROBE = Case("probe_cases", "probe", "Probe", {"numpy": 2})
 PROBE_SOURCE = """
 def probe_lucid(scale): return lambda: [[1.0, 2.0]]
 def probe_numpy(scale): return lambda: [[1.0, 2.5]]
 def probe_mlx(scale): return lambda: 1 / 0
+
+import sys, time
+
+def _once():
+    calls = [[[1.0]]]
+    return lambda: calls.pop()
+
+def fresh_lucid(scale):
+    with open(__file__ + ".starts", "a") as starts: starts.write("x")
+    return _once()
+
+def clock_lucid(scale):
+    # Only the work moves this clock, and by more than any real call could take.
+    now = [0]
+    time.thread_time = lambda: now[0]
+    def work():
+        now[0] += 1000
+        return []
+    return work
+
+def blas_lucid(scale): return lambda: [True]
+def blas_mlx(scale): return lambda: ["lucid" in sys.modules]
 """
+
+
+@pytest.fixture
+def probe(tmp_path, monkeypatch):
+    """A function that measures a case of `PROBE_SOURCE`."""
+    (tmp_path / "probe_cases.py").write_text(PROBE_SOURCE)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    return lambda **changes: measure(replace(PROBE, **changes), 1, Settings(tmp_path, rounds=1))
 
 
 def test_every_row_has_its_work():
@@ -42,18 +77,94 @@ def test_a_run_fills_in_a_page_and_names_emulation(tmp_path, monkeypatch):
         assert "emulated" in written and "Metal" not in written
 
 
-def test_a_wrong_result_and_a_crash_are_shown(tmp_path, monkeypatch):
-    (tmp_path / "probe_cases.py").write_text(PROBE_SOURCE)
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
-    row = measure(PROBE, 1, False, Settings(tmp_path, rounds=1))
-    text = tables.render([row], judged=True)
+def test_a_wrong_result_and_a_crash_are_shown(probe):
+    text = tables.render([probe()], judged=True)
     assert "| **failed** | **results differ** | 2 x NumPy | not measured" in text
+
+
+def test_a_fresh_case_is_called_once_in_each_process(probe, tmp_path):
+    assert probe(name="fresh", fresh=True).sound("lucid")
+    assert (tmp_path / "probe_cases.py.starts").read_text() == "xx"
+
+
+def test_the_calling_threads_time_has_its_own_clock_and_table(probe):
+    text = tables.render([probe(name="clock", thread_time=True)], judged=False)
+    assert text.startswith("### Calling thread's time") and text.count("###") == 1
+    assert "| Probe | 1,000 s |" in text
+
+
+@pytest.mark.parametrize("matmul_bound", [False, True])
+def test_raw_mlx_meets_lucid_only_for_its_blas(probe, matmul_bound):
+    row = probe(name="blas", matmul_bound=matmul_bound)
+    assert row.figures["mlx"].fault == (None if matmul_bound else "results differ")
+
+
+@pytest.mark.parametrize(
+    "case", [case for case in CATALOG if "Llama" in case.title], ids=lambda case: case.name
+)
+def test_both_llamas_compute_the_same(case, monkeypatch, unfused):
+    monkeypatch.setattr(steps, "NEW_TOKENS", 6)
+    monkeypatch.setattr(steps, "TRAINING_STEPS", 2)
+
+    def results(library):
+        return equality.summarise(case, getattr(steps, f"{case.name}_{library}")(1)())
+
+    theirs = results("mlx")
+    assert equality.agree(case, results("lucid"), theirs)
+    monkeypatch.setattr("benchmarks.cases._llama_lucid.rotate", lambda x, cos, sin: x)
+    assert not equality.agree(case, results("lucid"), theirs)
+
+
+@pytest.mark.parametrize(
+    ("case", "history", "reason"),
+    [
+        (Op("nonzero", T(3)), False, op_costs.EVALUATES),
+        (Op("add", T(3), 1).using(dtypes=("int64",)), True, op_costs.NO_GRADIENT),
+        (Op("add", T(3)).using(call=lambda xp, x: x + 1), False, op_costs.NOT_ALONE),
+        (Op("add_", T(3), 1), True, None),
+        (Op("mT", T(2, 3)), False, None),
+    ],
+    ids=repr,
+)
+def test_an_op_is_timed_or_left_out(case, history, reason):
+    found = op_costs.cost(case, history)
+    assert found == reason if reason else set(found) == {"first", "repeated"}
+
+
+@pytest.mark.parametrize("history", [False, True])
+def test_an_op_is_timed_with_history_only_when_asked(history, monkeypatch):
+    seen = set()
+    monkeypatch.setattr("lucid.sin", lambda x: seen.add(x.requires_grad))
+    op_costs.cost(Op("sin", T(3)), history)
+    assert seen == {history}
+
+
+def test_op_costs_reach_the_page(tmp_path, monkeypatch):
+    times = {"a()": (1, 90), "b()": (2, 20), "c(T[2])": (9, 10)}
+    cases = {name: {"repeated": again, "first": first} for name, (again, first) in times.items()}
+    costs = {"with history": {**cases, "d()": op_costs.EVALUATES}}
+    monkeypatch.setattr(op_costs, "measure", lambda **options: costs)
+    peer("matplotlib")
+    page = tmp_path / "speed.md"
+    page.write_text(f"{START}\n{END}\n")
+    assert main(["--cases", "op_costs", "--write", str(page)]) == 0
+    text = page.read_text()
+    assert "| Repeated call, with history | 3 | 2.0 | 9 | `c` |" in text
+    assert "| First call, with history | 3 | 20.0 | 90 | `a` |" in text
+    assert "1 that evaluate" in text
+    report = subprocess.check_output([sys.executable, "-m", "lucid"], text=True)
+    assert f"BLAS: {report.partition('BLAS')[2].splitlines()[0].strip()}." in text
+
+
+def test_op_costs_run_alone(capsys):
+    op_costs.main(["--ops", "sin", "cos", "--rounds", "1", "--dearest", "1"])
+    text = capsys.readouterr().out
+    assert text.count(" in float32") == 2 and "| First call, with history |" in text
 
 
 @pytest.mark.parametrize(("seconds", "verdict"), [(1.9, "| yes |"), (2.1, "| **no** |")])
 def test_a_target_is_judged(seconds, verdict):
-    row = Row(PROBE, 1, False, {"lucid": Figures(seconds), "numpy": Figures(1)})
+    row = Row(PROBE, 1, {"lucid": Figures(seconds), "numpy": Figures(1)})
     assert verdict in tables.render([row], judged=True)
 
 
