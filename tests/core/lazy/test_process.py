@@ -99,25 +99,39 @@ def test_tensors_pass_through_queues(method):
 
 def test_ctrl_c_leaves_lucid_usable():
     program = """
-        import signal, threading
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        import signal, sys, threading
+
+        def interrupt(*_):
+            global sent
+            sent += 1
+            raise KeyboardInterrupt
+
+        # Python drops what is raised inside a `__del__` or a weak reference's callback, and tells
+        # this hook. It is a builtin, which no interrupt can cut short.
+        dropped, sent, caught = [], 0, 0
+        sys.unraisablehook = dropped.append
+        signal.signal(signal.SIGALRM, interrupt)
         x, step = lucid.zeros(50_000), lucid.ones(1, requires_grad=True)
-        for attempt in range(60):
+        for attempt in range(600):
             try:
-                signal.setitimer(signal.ITIMER_REAL, 0.001 + attempt * 0.0003)
-                while True:
+                signal.setitimer(signal.ITIMER_REAL, 0.001 + attempt % 60 * 0.0003)
+                while sent == attempt:
                     (x * step).sum().backward()
                     x += 1
                     x[0].item()
                     lucid.compile(lambda a: a.sum())(x)
             except KeyboardInterrupt:
-                pass
+                caught += 1
+            if caught == 60:
+                break
+        errors = [each.exc_type for each in dropped]
+        print(caught, "caught,", sent - caught - errors.count(KeyboardInterrupt), "swallowed")
         other = threading.Thread(target=lambda: print((x == x[0]).all().item()))
         other.start()
         other.join()
         print((step * 2).requires_grad)
     """
-    assert run_python(program) == "True\nTrue"
+    assert run_python(program) == "60 caught, 0 swallowed\nTrue\nTrue"
 
 
 def test_the_interpreter_exits_cleanly_with_work_pending():
