@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 import lucid
+from lucid._public_names import defined_in
 
 FOLDER = Path(__file__).with_name("reference")
 PAGES = {
@@ -47,7 +48,8 @@ TOPICS = {
     "Saving and printing": "save_load printing",
     "Errors and warnings": "errors",
 }
-TOPIC_OF_NAME = {"clone": "Creating tensors"}  # where its module's topic would mislead
+# Where the topic of a name's module would mislead.
+TOPIC_OF_NAME = {"clone": "Creating tensors", "CannotShare": "Errors and warnings"}
 NOTICE = "<!-- Written by docs/make_reference.py from the docstrings. Edit those. -->\n"
 
 
@@ -89,7 +91,7 @@ def entry(names, member, prefix=""):
 
 def topic(name, member):
     """Return the heading that a top-level member goes under."""
-    source = member.__module__.split(".")[-1]
+    source = defined_in[member].split(".")[-1]
     for heading, sources in TOPICS.items():
         if source in sources.split():
             return TOPIC_OF_NAME.get(name, heading)

@@ -5,6 +5,9 @@ import math as _math
 
 from lucid import (
     _C as _C,
+    _old_paths,
+    _pickling as _pickling,
+    _public_names,
     array_api as array_api,
     autograd as autograd,
     backends as backends,
@@ -58,6 +61,7 @@ from lucid._core.base.errors import (
     InvalidType as InvalidType,
     LucidError as LucidError,
     LucidWarning as LucidWarning,
+    MissingAttribute as MissingAttribute,
     OutOfMemory as OutOfMemory,
     TraceError as TraceError,
 )
@@ -102,7 +106,11 @@ from lucid._ops.basics.from_data import (
     tensor as tensor,
 )
 from lucid._ops.basics.gradients import detach as detach
-from lucid._ops.basics.interchange import from_dlpack as from_dlpack, from_mlx as from_mlx
+from lucid._ops.basics.interchange import (
+    CannotShare as CannotShare,
+    from_dlpack as from_dlpack,
+    from_mlx as from_mlx,
+)
 from lucid._ops.basics.legacy import (
     BoolTensor as BoolTensor,
     FloatTensor as FloatTensor,
@@ -490,3 +498,6 @@ vmap = func.vmap
 
 # `from lucid import *` must not replace `sum`, `slice`, `eval` and the like.
 __all__ = [name for name in dir() if not name.startswith("_") and not hasattr(_builtins, name)]
+
+_public_names.install()
+_old_paths.install()

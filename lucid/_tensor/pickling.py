@@ -31,7 +31,7 @@ def reduce(tensor: Tensor) -> tuple[Any, ...]:
 def rebuild(
     cls: type[AnyTensor], data: npt.NDArray[Any], dtype: str, device: str, requires_grad: bool
 ) -> AnyTensor:
-    """Undo `reduce`. Saved pickles name this function, so its place and arguments are fixed."""
+    """Undo `reduce`. Saved pickles call this, so its name and arguments are fixed."""
     return _instance(cls, from_host(data, as_dtype(dtype), as_device(device)), requires_grad)
 
 
