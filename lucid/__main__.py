@@ -1,6 +1,5 @@
 """`python -m lucid`: what this installation runs on."""
 
-import ctypes
 import platform
 import shutil
 import sys
@@ -9,32 +8,8 @@ from importlib.metadata import version
 import mlx.core as mx
 
 import lucid
+from lucid._core.base import blas
 from lucid._core.base.streams import metal_is_emulated, metal_is_usable
-
-
-class _SymbolInfo(ctypes.Structure):
-    """The result of `dladdr`."""
-
-    _fields_ = (
-        ("library", ctypes.c_char_p),
-        ("library_address", ctypes.c_void_p),
-        ("symbol", ctypes.c_char_p),
-        ("symbol_address", ctypes.c_void_p),
-    )
-
-
-def _blas() -> str:
-    """Name the library that MLX's matrix product resolves to: a preloaded one, or its own."""
-    if platform.system() != "Linux":
-        return "Accelerate" if platform.system() == "Darwin" else "unknown"
-    process, info = ctypes.CDLL(None), _SymbolInfo()
-    for scope in (process, ctypes.CDLL(mx.__file__)):
-        if hasattr(scope, "cblas_sgemm") and process.dladdr(scope.cblas_sgemm, ctypes.byref(info)):
-            name = str(info.library.decode().rsplit("/", 1)[-1])
-            if name.startswith(("libblas", "libcblas")) and scope is not process:
-                return f"{name} (MLX's reference BLAS, which is slow: see docs/devices.md)"
-            return name
-    return "unknown"
 
 
 def _metal() -> str:
@@ -60,7 +35,7 @@ def main() -> None:
         "cpu": mx.device_info(mx.cpu).get("device_name", "available"),
         "metal": _metal(),
         "default device": _default_device(),
-        "BLAS": _blas(),
+        "BLAS": blas.install(),
         "C++ compiler": shutil.which("g++") or "no g++ on PATH, so compiled CPU code runs unfused",
     }
     for name, value in rows.items():

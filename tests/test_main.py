@@ -1,4 +1,7 @@
+import sys
 from importlib.metadata import version
+
+import pytest
 
 from tests.support.processes import run
 
@@ -8,11 +11,16 @@ def report(**environment):
 
 
 def test_the_report_names_versions_devices_blas_and_compiler():
-    rows = report(LUCID_EMULATE_METAL="1", PATH="")
+    rows = report(LUCID_EMULATE_METAL="1", LUCID_OPENBLAS="1", PATH="")
     assert rows["mlx"] == version("mlx")
     assert rows["metal"].startswith("emulated")
-    assert "blas" in rows["BLAS"] or rows["BLAS"] == "Accelerate"
+    assert rows["BLAS"].startswith("OpenBLAS 0." if sys.platform == "linux" else "Accelerate")
     assert rows["C++ compiler"].startswith("no g++")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux needs another BLAS")
+def test_the_report_says_why_openblas_is_off():
+    assert "may be slow: LUCID_OPENBLAS=0" in report(LUCID_OPENBLAS="0")["BLAS"]
 
 
 def test_a_bad_default_device_is_reported():

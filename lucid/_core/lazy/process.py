@@ -6,6 +6,7 @@ import os
 
 import mlx.core as mx
 
+from lucid._core.base import blas
 from lucid._core.base.limits import largest_allocation
 from lucid._core.base.streams import lock, streams
 from lucid._core.lazy.buffer_cache import buffer_cache
@@ -14,6 +15,7 @@ from lucid._core.lazy.evaluation import ledger
 
 def install() -> None:
     """Register the handlers. Importing Lucid does this once."""
+    blas.install()
     buffer_cache.enlarge()
     streams["cpu"]  # MLX puts an imported function on the oldest stream, which should be this one
     os.register_at_fork(before=_finish_work, after_in_parent=lock.release, after_in_child=_renew)
