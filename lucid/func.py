@@ -12,11 +12,12 @@ from lucid._core.autograd.backward import backpropagate
 from lucid._core.autograd.derivatives import conform, zeros
 from lucid._core.base.context import GradMode, context
 from lucid._core.base.errors import AutogradError, InvalidArgument, InvalidType
-from lucid._core.dispatch.calls import read
+from lucid._core.base.specs import Spec
+from lucid._core.dispatch.reading import read
 from lucid._core.dispatch.views import make_alias
-from lucid._core.tensor.base import Tensor, wrap
+from lucid._core.tensor.base import Tensor, spec_of, wrap
 from lucid._core.tensor.history import edge_of
-from lucid._core.tensor.tape import CustomNode, Edge, Node, Spec, ancestry, spec_of
+from lucid._core.tensor.tape import CustomNode, Edge, Node, ancestry
 from lucid._ops.basics.creation import eye, ones_like
 from lucid._transforms.vmap import vmap
 
@@ -158,7 +159,7 @@ class _Linearised:
     def pull_back(self, cotangents: Any) -> Any:
         """Return the gradient of each primal, given a cotangent for each output."""
         seeds = flatten(cotangents)[0]
-        expected, given = [spec[0] for spec in self._specs], [seed.shape for seed in seeds]
+        expected, given = [spec.shape for spec in self._specs], [seed.shape for seed in seeds]
         if given != expected:
             raise InvalidArgument(f"expected (co)tangents of shapes {expected}, got {given}")
         return self._pull(dict(enumerate(seeds)))

@@ -11,7 +11,7 @@ import numpy.typing as npt
 
 from lucid._core.api.arguments import describe
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.dispatch.calls import host
+from lucid._core.dispatch.reading import host
 from lucid._core.dispatch.views import layout_of
 from lucid._core.tensor.base import Tensor
 

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 import lucid
+from lucid._core.dispatch.plans import plans
 from tests.support import metal_rules
 
 if not metal_rules.HAS_GPU:
@@ -42,6 +43,14 @@ def evaluations(monkeypatch, device):
     calls, evaluate = [], mx.eval
     monkeypatch.setattr(mx, "eval", lambda *arrays: (calls.append(1), evaluate(*arrays))[1])
     return calls
+
+
+@pytest.fixture
+def fresh_plans():
+    """Start and end without plans, for a test that counts them or changes what they rest on."""
+    plans.reset()
+    yield plans
+    plans.reset()
 
 
 @pytest.fixture(autouse=True)

@@ -21,7 +21,8 @@ from lucid._core.base.devices import device
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import Shape, check_allocation
 from lucid._core.dispatch.calls import apply
-from lucid._core.dispatch.casting import from_host
+from lucid._core.dispatch.constants import from_host
+from lucid._core.dispatch.ops import POINTWISE, Op
 from lucid._core.tensor.base import Tensor
 from lucid._files.access import located, size_of
 from lucid._ops.basics import evaluation
@@ -218,6 +219,6 @@ def _as_tensor(data: npt.NDArray[np.uint8], entry: _Entry, device: device) -> Te
         raise InvalidArgument(f"the header claims the impossible shape {entry.shape}") from None
     tensor = from_host(array, dtype, device)
     if entry.code == "BF16":
-        tensor = apply(lambda bits: bits.view(mx.bfloat16), tensor)
+        tensor = apply(Op(POINTWISE, lambda bits: bits.view(mx.bfloat16)), tensor)
         evaluation.eval(tensor)
     return tensor

@@ -15,8 +15,9 @@ from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU, DeviceLike, as_device, device as Device
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.dispatch.calls import host
-from lucid._core.dispatch.casting import from_host, snapshot
+from lucid._core.dispatch.casting import snapshot
+from lucid._core.dispatch.constants import from_host
+from lucid._core.dispatch.reading import host
 from lucid._core.tensor.base import Tensor
 from lucid._files import npy
 from lucid._files.access import File, located, reading, size_of, writing
@@ -44,7 +45,7 @@ _ZIP_STRAYS = re.compile(r"__MACOSX/.*|(.*/)?(\.DS_Store)?", re.DOTALL)  # and f
 _MAX_ENTRY_NAME = 2**16 - 1 - len(".npy")
 
 
-@op
+@op(planned=False)
 def save(obj: object, path: File) -> None:
     """Evaluate `obj` and write it to a path, which is replaced in one step, or to a binary file.
 
@@ -67,7 +68,7 @@ def save(obj: object, path: File) -> None:
             write_checkpoint(stream, obj)
 
 
-@op
+@op(planned=False)
 def load(
     path: File,
     device: DeviceLike | None = None,

@@ -16,7 +16,7 @@ from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.layout import Layout
-from lucid._core.dispatch.calls import host
+from lucid._core.dispatch.reading import host
 from lucid._core.dispatch.views import make_alias, make_view
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.history import edge_of
@@ -40,7 +40,7 @@ _PROFILES = {
 _options = _Options()
 
 
-@op
+@op(planned=False)
 def set_printoptions(
     precision: int | None = None,
     threshold: float | None = None,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Unpack
 
 import mlx.core as mx
@@ -12,16 +13,21 @@ from lucid._core.api.arguments import Size, as_int, as_real, as_shape, broadcast
 from lucid._core.api.decorators import op, store
 from lucid._core.api.generator import Generator, default_generator
 from lucid._core.base import dtypes
-from lucid._core.base.devices import DeviceLike, as_device
+from lucid._core.base.devices import DeviceLike
 from lucid._core.base.dtypes import DTypeLike, Kind, as_dtype
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import MAX_DIMENSION, Shape, check_allocation
+from lucid._core.base.situations import EAGER, ON_CPU
 from lucid._core.base.streams import lock
 from lucid._core.base.type_info import finfo
-from lucid._core.dispatch.casting import cast, constant, make_complex, snapshot
+from lucid._core.dispatch.casting import cast, snapshot
+from lucid._core.dispatch.constants import constant
+from lucid._core.dispatch.ops import ArrayKernel, Routes
 from lucid._core.dispatch.value_checks import require
 from lucid._core.dispatch.views import make_leaf
-from lucid._core.kernels import argsort_keys, random_bits as bits
+from lucid._core.kernels import random_bits as bits
+from lucid._core.kernels.argsort_keys import argsort_keys
+from lucid._core.kernels.conversion import make_complex
 from lucid._core.lazy.values import Bounds
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.promotion import common_dtype, floating, widened
@@ -29,31 +35,31 @@ from lucid._ops.basics.creation import Options, create, like, size_argument
 from lucid._ops.shapes.views import expand
 
 
-@op
+@op(planned=False)
 def manual_seed(seed: int) -> Generator:
     """Seed the default generator, which all threads and both devices share, and return it."""
     return default_generator.manual_seed(seed)
 
 
-@op
+@op(planned=False)
 def seed() -> int:
     """Give the default generator a seed that the operating system picks, and return that seed."""
     return default_generator.seed()
 
 
-@op
+@op(planned=False)
 def initial_seed() -> int:
     """Return the seed that the default generator last started from."""
     return default_generator.initial_seed()
 
 
-@op
+@op(planned=False)
 def get_rng_state() -> Tensor:
     """Return the state of the default generator."""
     return default_generator.get_state()
 
 
-@op
+@op(planned=False)
 def set_rng_state(new_state: Tensor) -> None:
     """Put the default generator back into a state that `get_rng_state` gave."""
     default_generator.set_state(new_state)
@@ -81,13 +87,21 @@ def randperm(
     if count - 1 > largest:
         raise InvalidArgument(f"n = {count} is too large for {chosen}; at most {largest + 1} fits")
     check_allocation((count,), 40)  # the keys, the sort's copies of them and the result
-    argsort = argsort_keys.argsort_for(as_device(device), count)
 
-    def kernel(key: mx.array) -> mx.array:  # narrower keys tie often enough to bias the order
+    def shuffle(argsort: ArrayKernel, key: mx.array) -> mx.array:
+        # Narrower keys tie often enough to bias the order.
         return argsort(bits.words64(key, (count,))).astype(chosen._mlx)
 
-    result = _draw(kernel, (count,), chosen, generator, {"device": device}, bounds=(0, count - 1))
-    make_leaf(result, requires_grad)
+    routes = {
+        ON_CPU | EAGER: partial(shuffle, partial(argsort_keys, on_two_threads=True)),
+        ON_CPU: partial(shuffle, partial(argsort_keys, on_two_threads=False)),
+    }
+    kernel, options = partial(shuffle, mx.argsort), Options(device=device)
+    result = _draw(
+        kernel, (count,), chosen, generator, options, bounds=(0, count - 1), routes=routes
+    )
+    if requires_grad:
+        make_leaf(result, True)
     return result
 
 
@@ -402,6 +416,7 @@ def _draw(
     options: Options,
     *inputs: Tensor,
     bounds: Bounds | None = None,
+    routes: Routes | None = None,
 ) -> Tensor:
     """Run `kernel(key, *inputs)`. A call that fails leaves the generator as it was."""
     source = default_generator if generator is None else generator
@@ -410,7 +425,8 @@ def _draw(
     with lock:
         undo = source._save()
         try:
-            return create(kernel, shape, dtype, options, source._next_key(), *inputs, bounds=bounds)
+            key = source._next_key()
+            return create(kernel, shape, dtype, options, key, *inputs, bounds=bounds, routes=routes)
         except BaseException:
             undo()
             raise

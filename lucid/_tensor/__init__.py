@@ -7,7 +7,6 @@ import importlib
 from collections.abc import Iterator
 from typing import Any, NoReturn, Self
 
-import mlx.core as mx
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,7 +17,7 @@ from lucid._core.base.devices import DeviceLike
 from lucid._core.base.dtypes import DTypeLike
 from lucid._core.base.errors import InvalidType, MissingAttribute
 from lucid._core.tensor.base import TensorBase
-from lucid._core.tensor.history import edge_of
+from lucid._core.tensor.history import edge_of, is_leaf
 from lucid._core.tensor.trace_hooks import grad_of
 from lucid._ops import printing, random
 from lucid._ops.basics import conversion, creation, evaluation, gradients, interchange
@@ -59,7 +58,7 @@ from lucid._ops.selection import (
 )
 from lucid._ops.shapes import flip_roll, split as split_ops, views as shape_ops, views_in_place
 from lucid._tensor import pickling
-from lucid._tensor.operators import augmented, caster, equality, operator, quick_operator, reflected
+from lucid._tensor.operators import augmented, caster, equality, operator, reflected
 
 _equal, _unequal = equality(comparison.eq), equality(comparison.ne)
 
@@ -81,7 +80,8 @@ class Tensor(TensorBase):
         device: DeviceLike | None = None,
         requires_grad: builtins.bool = False,
     ) -> None:
-        self._storage = from_data_or_sizes(data, dtype, device)._storage
+        source = from_data_or_sizes(data, dtype, device)
+        self._spec, self._storage = source._spec, source._storage
         self._view = self._edge = self._grad = None
         self.requires_grad = requires_grad
 
@@ -115,7 +115,7 @@ class Tensor(TensorBase):
     @property
     def is_leaf(self) -> builtins.bool:
         """Whether this tensor is not the result of a recorded operation."""
-        return gradients.is_leaf(self)
+        return is_leaf(self)
 
     @property
     def grad_fn(self) -> object | None:
@@ -277,16 +277,16 @@ class Tensor(TensorBase):
     __pos__ = arithmetic.positive
     __abs__ = signs.abs
     __invert__ = logic.bitwise_not
-    __add__ = quick_operator(arithmetic.add, mx.add)
+    __add__ = operator(arithmetic.add)
     __radd__ = reflected(arithmetic.add)
     __iadd__ = augmented(arithmetic.add)
-    __sub__ = quick_operator(arithmetic.sub, mx.subtract)
+    __sub__ = operator(arithmetic.sub)
     __rsub__ = reflected(arithmetic.sub)
     __isub__ = augmented(arithmetic.sub)
-    __mul__ = quick_operator(arithmetic.mul, mx.multiply)
+    __mul__ = operator(arithmetic.mul)
     __rmul__ = reflected(arithmetic.mul)
     __imul__ = augmented(arithmetic.mul)
-    __truediv__ = quick_operator(arithmetic.div, mx.divide)
+    __truediv__ = operator(arithmetic.div)
     __rtruediv__ = reflected(arithmetic.div)
     __itruediv__ = augmented(arithmetic.div)
     __floordiv__ = operator(division.floor_divide)

@@ -9,12 +9,12 @@ import numpy as np
 
 from lucid._core.api.decorators import in_place, op
 from lucid._core.base import dtypes
-from lucid._core.dispatch.calls import ArrayKernel
 from lucid._core.dispatch.casting import cast
-from lucid._core.dispatch.shortcut import Operator, with_shortcut
 from lucid._core.tensor.base import Tensor
 from lucid._ops.basics.from_data import tensor
 from lucid._ops.pointwise.elementwise import as_operand
+
+Operator = Callable[[Tensor, Any], Tensor]
 
 _OPERANDS = (Tensor, int, float, complex)
 
@@ -30,11 +30,6 @@ def operator(function: Callable[..., Tensor]) -> Operator:
         return NotImplemented
 
     return method
-
-
-def quick_operator(function: Callable[..., Tensor], primitive: ArrayKernel) -> Operator:
-    """Like `operator`, with a short cut for operands on which `function` is just `primitive`."""
-    return with_shortcut(operator(function), primitive)
 
 
 def equality(function: Callable[..., Tensor]) -> Operator:

@@ -10,14 +10,13 @@ import numpy.typing as npt
 from lucid._core.base.devices import as_device
 from lucid._core.base.dtypes import as_dtype
 from lucid._core.base.errors import AutogradError
-from lucid._core.dispatch.calls import host
-from lucid._core.dispatch.casting import from_host
+from lucid._core.dispatch.constants import from_host
+from lucid._core.dispatch.reading import host
 from lucid._core.dispatch.views import make_leaf
 from lucid._core.lazy.values import Storage
-from lucid._core.tensor.base import Tensor, View, new_tensor
-from lucid._core.tensor.history import edge_of
+from lucid._core.tensor.base import Tensor, View, new_tensor, whole
+from lucid._core.tensor.history import edge_of, is_leaf
 from lucid._core.tensor.trace_hooks import assign_grad, grad_of, local
-from lucid._ops.basics.gradients import is_leaf
 
 AnyTensor = TypeVar("AnyTensor", bound=Tensor)
 
@@ -42,11 +41,9 @@ def deep_copy(tensor: AnyTensor, memo: dict[int, Any]) -> AnyTensor:
     original = local(tensor)
     storage, view = original._storage, original._view
     # The original storage is kept in the memo, so that its id is not reused meanwhile.
-    base, _ = memo.setdefault(
-        id(storage), (new_tensor(Storage(storage.value), None, None), storage)
-    )
+    base, _ = memo.setdefault(id(storage), (whole(Storage(storage.value)), storage))
     own_view = None if view is None else View(base, view.layout, view.shift, view.part, True)
-    twin = new_tensor(base._storage, own_view, None)
+    twin = new_tensor(original._spec, base._storage, own_view, None)
     result = memo[id(tensor)] = _instance(type(tensor), twin, edge_of(tensor) is not None)
     assign_grad(result, copy.deepcopy(grad_of(tensor), memo))
     vars(result).update(copy.deepcopy(vars(tensor), memo))
@@ -55,7 +52,7 @@ def deep_copy(tensor: AnyTensor, memo: dict[int, Any]) -> AnyTensor:
 
 def _instance(cls: type[AnyTensor], source: Tensor, requires_grad: bool) -> AnyTensor:
     result = object.__new__(cls)
-    result._storage, result._view = source._storage, source._view
+    result._spec, result._storage, result._view = source._spec, source._storage, source._view
     result._edge = result._grad = None
     if requires_grad:
         make_leaf(result, True)

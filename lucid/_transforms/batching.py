@@ -10,7 +10,7 @@ from typing import Any
 
 import mlx.core as mx
 
-from lucid._core.tensor.tape import Kernel
+from lucid._core.dispatch.ops import Kernel
 from lucid._transforms.program import Instruction, Program, listed
 
 _BITWISE = ("Bitwise", "LeftShift", "RightShift")

@@ -34,12 +34,12 @@ from lucid._core.base.errors import (
     LucidError,
     TraceError,
 )
+from lucid._core.base.situations import UNBATCHED
 from lucid._core.base.streams import lock, metal_is_emulated, streams
-from lucid._core.dispatch.calls import read
-from lucid._core.dispatch.casting import from_host
-from lucid._core.dispatch.steps import admit
+from lucid._core.dispatch.constants import from_host
+from lucid._core.dispatch.reading import read
 from lucid._core.dispatch.value_checks import raise_if_faulty, require_range
-from lucid._core.lazy.evaluation import evaluate, to_host
+from lucid._core.lazy.evaluation import admit, evaluate, to_host
 from lucid._core.lazy.values import Value
 from lucid._core.tensor.base import Tensor, wrap
 from lucid._core.tensor.history import edge_of
@@ -51,7 +51,7 @@ FORMAT, VERSION = "lucid.export", 1
 _GRAPH, _DESCRIPTION = "graph.mlxfn", "function.json"
 
 
-@op
+@op(planned=False)
 def export(fn: Callable[..., Any], example_inputs: Any, path: str | os.PathLike[str]) -> None:
     """Save `fn` so that `load_exported` can run it in a process that lacks its source.
 
@@ -62,7 +62,7 @@ def export(fn: Callable[..., Any], example_inputs: Any, path: str | os.PathLike[
         raise TraceError("a function cannot be exported while another is being traced")
     args = tuple(example_inputs) if isinstance(example_inputs, tuple | list) else (example_inputs,)
     tensors, form = flatten(args)
-    trace = Trace("lucid.export")
+    trace = Trace("lucid.export", UNBATCHED)
     with GradMode(False), trace.recording():
         arguments = [trace.stand_in_for(tensor) for tensor in tensors]
         returned = fn(*unflatten(form, [input.stand_in for input in arguments]))
@@ -116,7 +116,7 @@ def export(fn: Callable[..., Any], example_inputs: Any, path: str | os.PathLike[
             archive.write(scratch, _GRAPH)
 
 
-@op
+@op(planned=False)
 def load_exported(path: str | os.PathLike[str]) -> Callable[..., Any]:
     """Return the function that `export` saved. It evaluates at each call, and has no gradient.
 
@@ -179,6 +179,8 @@ class _Exported:
         evaluate(values)
         with lock, mx.stream(streams[self._device.type]):
             arrays = self._function(*[value.array for value in values], mx.array(0))
+            # The file could hold no copies, so a result may be a small or reversed part of another.
+            arrays = [mx.contiguous(each, allow_col_major=True) for each in arrays]
             try:
                 mx.eval(arrays)  # now, in case their stream belongs to this thread
             except RuntimeError as error:
@@ -190,7 +192,7 @@ class _Exported:
             result = _built(self._results, remaining)
             for check in self._checks:
                 own = [next(remaining) for _ in range(check["values"])]
-                found = [admit(a, FROM_MLX[a.dtype], CPU, 0, None) for a in own]
+                found = [admit(a, FROM_MLX[a.dtype], CPU, None) for a in own]
                 fault = partial(_check_error, check)
                 if check["range"] is None:
                     raise_if_faulty(found, fault)
@@ -245,7 +247,7 @@ def _summary(description: dict[str, Any]) -> str:
 def _built(description: dict[str, Any], arrays: Iterator[mx.array]) -> Any:
     ((kind, inner),) = description.items()
     if kind == "tensor":
-        return wrap(admit(next(arrays), as_dtype(inner[1]), as_device(inner[2]), 0, None))
+        return wrap(admit(next(arrays), as_dtype(inner[1]), as_device(inner[2]), None))
     if kind == "dict":
         return {key: _built(each, arrays) for key, each in inner.items()}
     if kind == "value":
@@ -282,4 +284,4 @@ _ERRORS = {
 
 
 def _plain_array(value: Value) -> mx.array:
-    return read(from_host(to_host(value), value.dtype, CPU)).array
+    return read(from_host(to_host(value), value.spec.dtype, CPU)).array

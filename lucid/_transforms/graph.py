@@ -11,17 +11,20 @@ import mlx.core as mx
 
 from lucid._core.autograd.backward import backpropagate
 from lucid._core.autograd.derivatives import attach, freed_error
-from lucid._core.base.context import GradMode
-from lucid._core.base.errors import TraceError
+from lucid._core.base.context import GradMode, context
+from lucid._core.base.errors import TraceError, escaped_error
 from lucid._core.base.streams import lock
-from lucid._core.dispatch.calls import known_bounds, read, rearrange
-from lucid._core.dispatch.steps import run_like
+from lucid._core.dispatch.calls import apply, rearrange
+from lucid._core.dispatch.ops import COMPACT, GENERAL, Op
+from lucid._core.dispatch.reading import known_bounds, read
+from lucid._core.dispatch.steps import Step
 from lucid._core.dispatch.value_checks import raise_if_faulty, require_range, within
+from lucid._core.lazy.evaluation import allowed_spec
 from lucid._core.lazy.values import Value
-from lucid._core.tensor.base import Tensor, wrap
+from lucid._core.tensor.base import Tensor, spec_of, wrap
 from lucid._core.tensor.history import edge_of
-from lucid._core.tensor.tape import ancestry, spec_of
-from lucid._core.tensor.trace_hooks import Undo, escaped_error, on_every_call
+from lucid._core.tensor.tape import ancestry
+from lucid._core.tensor.trace_hooks import Undo, on_every_call
 from lucid._transforms.batching import batched
 from lucid._transforms.program import assemble
 from lucid._transforms.trace import Check, Effect, Input, Signature, Trace
@@ -62,6 +65,10 @@ class Graph:
         else:
             flags = [input in batch.inputs for input in self.inputs]
             self._kernel, self._has_batch = batched(self.program, batch.size, flags)
+        self._bounds = [(i, each.bounds) for i, each in enumerate(self.outputs) if each.bounds]
+        own = self.outputs[: len(results)]
+        self._uncompacted = [i for i, each in enumerate(own) if each in trace.uncompacted]
+        self._untraced_step: Step | None = None
         history = ancestry(edge[0] for edge in self.edges if edge)
         self._sources = [each for each in trace.inputs if each.edge and each.edge[0] in history]
         self._is_released = any(node.is_released() for node in history)
@@ -70,7 +77,9 @@ class Graph:
     def __call__(self, bindings: Bindings) -> list[Tensor]:
         """Return the results for these tensors, once every check has passed."""
         values = [read(bindings[input]) for input in self.inputs]
-        values = run_like(self._kernel, values, self._device, self.outputs, self._length)
+        values = self._step().run(values)
+        for position, bounds in self._bounds:
+            values[position].bounds = bounds
         count = len(self.edges)
         found = iter(values[count:])
         for check, vouchers in zip(self.checks, self._vouchers, strict=True):
@@ -82,10 +91,29 @@ class Graph:
             ):
                 require_range(wrap(own[0]), *check.allowed, check.error)
         results = [wrap(value) for value in values[:count]]
+        for position in self._uncompacted:
+            results[position] = apply(COMPACT, results[position])
         if self.batch is not None:
             pairs = zip(results, self._has_batch, strict=False)
             results = [x if flag else _repeated(x, self.batch.size) for x, flag in pairs]
         return self._with_history(results, bindings) if self._sources else results
+
+    def _step(self) -> Step:
+        """Return the whole program as one step. Its kernels have each passed their own checks."""
+        if self._untraced_step is not None and context.trace is None:
+            return self._untraced_step
+        outputs = [each.spec for each in self.outputs]
+        if self.batch is not None:
+            size = self.batch.size
+            outputs = [
+                allowed_spec((size, *spec.shape), spec.dtype, spec.device) if has_batch else spec
+                for spec, has_batch in zip(outputs, self._has_batch, strict=True)
+            ]
+        step = Step(Op(GENERAL, self._kernel), (), self._device)
+        step.expect(outputs, max(self._length, 1))
+        if context.trace is None:
+            self._untraced_step = step
+        return step
 
     def _with_history(self, results: list[Tensor], bindings: Bindings) -> list[Tensor]:
         positions = [position for position, edge in enumerate(self.edges) if edge]

@@ -13,9 +13,9 @@ import mlx.core as mx
 from lucid._core.base.devices import CPU, device
 from lucid._core.base.limits import Shape
 from lucid._core.base.streams import metal_is_emulated, streams
+from lucid._core.dispatch.ops import Kernel
 from lucid._core.lazy.values import Value
-from lucid._core.tensor.tape import Kernel
-from lucid._transforms.trace import Step
+from lucid._transforms.trace import TracedKernel
 
 _FUSED_STEPS = 1000  # MLX's compiler recurses, and crashes on a graph that is too deep
 
@@ -71,7 +71,9 @@ class Program:
         return replace(self, instructions=pieces[::-1])
 
 
-def assemble(steps: Sequence[Step], outputs: Sequence[Value]) -> tuple[Program, list[Value]]:
+def assemble(
+    steps: Sequence[TracedKernel], outputs: Sequence[Value]
+) -> tuple[Program, list[Value]]:
     """Return the program of the steps that the outputs need, and the values that it takes."""
     slots: dict[Value, int] = {}
 
@@ -82,7 +84,7 @@ def assemble(steps: Sequence[Step], outputs: Sequence[Value]) -> tuple[Program, 
     computed: set[Value] = set()
     for kernel, inputs, results, on in reversed(steps):
         if any(result in slots for result in results):
-            specs = tuple([(result.shape, result.dtype._mlx) for result in results])
+            specs = tuple([(result.spec.shape, result.spec.dtype._mlx) for result in results])
             instructions.append(Instruction(kernel, slots_of(inputs), slots_of(results), on, specs))
             computed.update(results)
     given = [value for value in slots if value.scope and value not in computed]

@@ -12,7 +12,9 @@ from lucid._core.base.context import GradMode, context
 from lucid._core.base.devices import get_default_device
 from lucid._core.base.dtypes import get_default_dtype
 from lucid._core.base.errors import AutogradError, InvalidType, TraceError, warn
-from lucid._core.dispatch.views import make_alias, write
+from lucid._core.base.situations import UNBATCHED, UNEXPORTED
+from lucid._core.dispatch.views import make_alias
+from lucid._core.dispatch.writes import write
 from lucid._core.tensor.base import Tensor
 from lucid._ops.basics.gradients import set_data
 from lucid._transforms.captured_tensors import Path, Survey, Test, assign, follow, spelled
@@ -63,7 +65,7 @@ class Replay:
     """Traces a function for one call, and then serves every call like it."""
 
     def __init__(self, call: Call) -> None:
-        trace = self._trace = Trace("lucid.compile")
+        trace = self._trace = Trace("lucid.compile", UNBATCHED | UNEXPORTED)
         self._is_faithful = False
         self._conditions: list[tuple[Path, Test]] = []
         listed = {id(each) for each in call.state.containers}

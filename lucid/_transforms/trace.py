@@ -8,7 +8,6 @@ nothing outside changes. What is left is a list of kernels, of checks and of cha
 from __future__ import annotations
 
 import itertools
-import sys
 import weakref
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
@@ -20,18 +19,22 @@ import mlx.core as mx
 from lucid._core.base.context import context
 from lucid._core.base.devices import device
 from lucid._core.base.errors import LucidError, user_frame
-from lucid._core.base.streams import lock, on_cpu
-from lucid._core.dispatch.calls import known_bounds
-from lucid._core.lazy.values import Bounds, Value
-from lucid._core.tensor.base import Tensor, wrap
+from lucid._core.base.situations import MAY_COMPACT, Situation
+from lucid._core.base.specs import Spec, spec_for
+from lucid._core.base.streams import lock, streams
+from lucid._core.dispatch.ops import Kernel
+from lucid._core.dispatch.reading import known_bounds
+from lucid._core.dispatch.steps import Step
+from lucid._core.lazy.values import STAND_IN_DEPTH, Bounds, Value
+from lucid._core.tensor.base import Tensor, spec_of, wrap
 from lucid._core.tensor.history import edge_of
-from lucid._core.tensor.tape import Edge, Kernel, Leaf, Node, Spec, ancestry, spec_of
-from lucid._core.tensor.trace_hooks import Undo, grad_of
+from lucid._core.tensor.tape import Edge, Leaf, Node, ancestry
+from lucid._core.tensor.trace_hooks import Tracer, Undo, grad_of
 
 _scopes = itertools.count(1)
 
 
-class Step(NamedTuple):
+class TracedKernel(NamedTuple):
     """One kernel that the function ran."""
 
     kernel: Kernel
@@ -103,26 +106,36 @@ class Input:
 class Trace:
     """The record of one run of a function."""
 
-    def __init__(self, name: str, single_use: bool = False) -> None:
+    def __init__(self, name: str, situation: Situation, single_use: bool = False) -> None:
         self.name = name
+        # What is recorded here ends up in any trace around this one too.
+        self.situation = situation if context.trace is None else situation & context.trace.situation
+        self.op_name: str | None = None
+        self.seen: set[int] = set()
         self.single_use = single_use  # so what is known of the inputs' ranges holds
         self.scope = next(_scopes)
-        self.steps: list[Step] = []
+        self.steps: list[TracedKernel] = []
         self.selections: dict[Value, Sequence[Value]] = {}  # where a result's elements come from
+        self.uncompacted: set[Value] = set()  # results that could not take their copying route
         self.checks: list[Check] = []
         self.effects: list[Effect] = []
         self.guards: list[tuple[Callable[[], object], object]] = []
         self.inputs: list[Input] = []
         self.differentiated: set[Input] = set()
-        self.uses_cpu = False
+        self._cpu_detours = streams.cpu_detours
         self._by_id: dict[int, Input] = {}  # of outside tensors and of their stand-ins
         self._undo: list[Undo] = []
-        self._outer: Trace | None = None
+        self._outer: Tracer | None = None
 
     def recording(self) -> AbstractContextManager[None]:
         """Record this thread's ops. Actions of `on_every_call` are undone at the end."""
         self._outer = context.trace
         return _Activated(self, self._undo)
+
+    @property
+    def uses_cpu(self) -> bool:
+        """Whether a kernel may have sent some of its work to the CPU."""
+        return streams.cpu_detours != self._cpu_detours
 
     def outside(self) -> AbstractContextManager[None]:
         """Step out of this trace, into whatever surrounds it."""
@@ -130,9 +143,10 @@ class Trace:
 
     def add_input(self, signature: Signature, bounds: Bounds | None = None) -> Input:
         """Return a new input."""
-        shape, dtype, device = signature.spec
-        with lock, _Activated(None), on_cpu():
-            value = Value(mx.zeros(shape, dtype._mlx), dtype, device, 1, bounds)
+        spec = signature.spec
+        with lock:
+            array = mx.zeros(spec.shape, spec.dtype._mlx, stream=streams["cpu"])
+        value = Value(array, spec, STAND_IN_DEPTH, bounds)
         value.scope = self.scope
         with _Activated(self):
             stand_in = wrap(value)
@@ -150,7 +164,9 @@ class Trace:
             signature = signature_of(tensor)
             bounds = known_bounds(tensor) if self.single_use else None
         if per_sample:
-            signature = signature._replace(spec=(tensor.shape[1:], tensor.dtype, tensor.device))
+            signature = signature._replace(
+                spec=spec_for(tensor.shape[1:], tensor.dtype, tensor.device)
+            )
         input = self.add_input(signature, bounds)
         input.outside = tensor
         return input
@@ -199,11 +215,14 @@ class Trace:
             input.grad_was_set, tensor = True, input.stand_in
         tensor._grad = grad
 
-    def record(
-        self, kernel: Kernel, inputs: Sequence[Value], results: Sequence[Value], device: device
-    ) -> None:
-        """Add a step."""
-        self.steps.append(Step(kernel, inputs, results, device))
+    def record(self, step: Step, inputs: Sequence[Value], results: Sequence[Value]) -> None:
+        """Add a kernel that has run."""
+        self.steps.append(TracedKernel(step.kernel, inputs, results, step.device))
+        if step.op.sources:
+            sources = self.selections[results[0]] = inputs[: step.op.sources]
+            wants_a_copy = MAY_COMPACT in (step.op.routes or ())
+            if (wants_a_copy and step.kernel is step.op.kernel) or self.uncompacted & {*sources}:
+                self.uncompacted.add(results[0])
 
     def note_backward(self, roots: Sequence[Node], wanted: Collection[Edge] | None) -> None:
         """Note the inputs whose gradients a backward pass is after, and those that it meets."""
@@ -217,7 +236,8 @@ class Trace:
     ) -> None:
         """Add a check, whose error will name the op and the line that it came from."""
         if not isinstance(error, _Located):
-            error = _Located(error, *_call_site())
+            frame, _ = user_frame()
+            error = _Located(error, self.op_name, f"{frame.f_code.co_filename}:{frame.f_lineno}")
         self.checks.append(Check(values, allowed, error))
 
     def on_every_call(
@@ -239,7 +259,7 @@ class _Activated:
     As a generator, one that Ctrl-C had cut short would switch traces whenever it was collected.
     """
 
-    def __init__(self, trace: Trace | None, undo: list[Undo] | None = None) -> None:
+    def __init__(self, trace: Tracer | None, undo: list[Undo] | None = None) -> None:
         self._trace, self._undo = trace, undo
         self._before = context.trace, context.scope
 
@@ -263,13 +283,3 @@ class _Located:
         error.op = self.op
         error.add_note(f"This check was recorded at {self.line}")
         return error
-
-
-def _call_site() -> tuple[str | None, str]:
-    """Return the public op that the user called, and where."""
-    frame, distance = user_frame()
-    names = []
-    for level in range(distance):
-        if callable(entry := sys._getframe(level).f_locals.get("entry")):
-            names.append(entry.__name__)
-    return names[-1] if names else None, f"{frame.f_code.co_filename}:{frame.f_lineno}"

@@ -12,8 +12,10 @@ from lucid._core.api.arguments import as_int, describe, existing_dim
 from lucid._core.api.trees import flatten, unflatten
 from lucid._core.base.context import GradMode, context
 from lucid._core.base.errors import InvalidArgument, InvalidType, TraceError
+from lucid._core.base.situations import UNEXPORTED
 from lucid._core.dispatch.calls import apply
-from lucid._core.dispatch.views import write
+from lucid._core.dispatch.ops import CREATION, Op
+from lucid._core.dispatch.writes import write
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.trace_hooks import Undo, on_every_call
 from lucid._ops.shapes.views import movedim
@@ -95,7 +97,7 @@ class _BatchTrace(Trace):
     """A trace that is replayed once, straight away, so effects simply happen outside it."""
 
     def __init__(self, size: int, randomness: Randomness) -> None:
-        super().__init__("lucid.func.vmap", single_use=True)
+        super().__init__("lucid.func.vmap", UNEXPORTED, single_use=True)
         self.size, self.randomness = size, randomness
         self.batched: list[Input] = []
         if context.trace is not None:
@@ -130,7 +132,7 @@ class _BatchTrace(Trace):
             result = on_every_call(action, save, random=random)
             if result is None or not random or self.randomness == "same":
                 return result
-            keys = apply(lambda key: mx.random.split(key, size), result)
+            keys = apply(Op(CREATION, lambda key: mx.random.split(key, size)), result)
         return self.sample_of(keys)
 
 

@@ -12,11 +12,11 @@ from lucid._core.autograd.derivatives import attach, zeros
 from lucid._core.base.context import GradMode, is_grad_enabled
 from lucid._core.base.errors import AutogradError, InvalidArgument, InvalidType
 from lucid._core.base.limits import Shape
+from lucid._core.base.specs import Spec
 from lucid._core.dispatch.casting import snapshot
-from lucid._core.dispatch.views import check_broadcast, write
-from lucid._core.tensor.base import Tensor
+from lucid._core.dispatch.writes import check_broadcast, write
+from lucid._core.tensor.base import Tensor, spec_of
 from lucid._core.tensor.history import edge_of
-from lucid._core.tensor.tape import Spec, spec_of
 from lucid._core.tensor.trace_hooks import local
 
 

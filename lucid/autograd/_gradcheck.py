@@ -17,9 +17,10 @@ from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.context import GradMode
 from lucid._core.base.errors import AutogradError, InvalidArgument, warn
-from lucid._core.dispatch.calls import host
-from lucid._core.dispatch.casting import from_host, snapshot
-from lucid._core.dispatch.views import write
+from lucid._core.dispatch.casting import snapshot
+from lucid._core.dispatch.constants import from_host
+from lucid._core.dispatch.reading import host
+from lucid._core.dispatch.writes import write
 from lucid._core.tensor.base import Tensor
 from lucid._ops.basics.creation import zeros_like
 from lucid._ops.basics.gradients import gradients
@@ -35,7 +36,7 @@ _PRECISION_ADVICE = (
 )
 
 
-@op
+@op(planned=False)
 def gradcheck(
     func: Callable[..., Any],
     inputs: Tensor | Sequence[Any],
@@ -64,7 +65,7 @@ def gradcheck(
     return _verdict(fault, raise_exception)
 
 
-@op
+@op(planned=False)
 def gradgradcheck(
     func: Callable[..., Any],
     inputs: Tensor | Sequence[Any],

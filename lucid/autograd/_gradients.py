@@ -11,7 +11,7 @@ from lucid._ops.basics.gradients import Gradients, Tensors, accumulate_gradients
 from lucid._tensor import Tensor
 
 
-@op
+@op(planned=False)
 def backward(
     tensors: Tensors,
     grad_tensors: Gradients = None,
@@ -24,7 +24,7 @@ def backward(
     accumulate_gradients(tensors, grad_tensors, retain_graph, create_graph, inputs)
 
 
-@op
+@op(planned=False)
 def grad(
     outputs: Tensors,
     inputs: Tensors,

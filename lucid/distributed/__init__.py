@@ -18,11 +18,11 @@ import mlx.core as mx
 from lucid._core.api import decorators
 from lucid._core.api.arguments import as_int, describe
 from lucid._core.base import dtypes
-from lucid._core.base.context import context
 from lucid._core.base.devices import CPU
-from lucid._core.base.errors import InvalidArgument, InvalidType, TraceError, warn
+from lucid._core.base.errors import InvalidArgument, InvalidType, warn
 from lucid._core.dispatch.casting import cast, snapshot
 from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.trace_hooks import refuse_under_trace
 from lucid._ops.basics import evaluation, from_data
 from lucid._ops.pointwise import arithmetic, clamping, logic
 from lucid._ops.shapes import join
@@ -97,7 +97,7 @@ def is_initialized() -> bool:
     return _initialized
 
 
-@decorators.op
+@decorators.op(planned=False)
 def init_process_group(
     backend: str | None = None,
     init_method: str | None = None,
@@ -128,7 +128,7 @@ def init_process_group(
     _initialized = True
 
 
-@decorators.op
+@decorators.op(planned=False)
 def destroy_process_group(group: None = None) -> None:
     """Undo `init_process_group`. MLX keeps the connections open until the process exits."""
     global _initialized
@@ -136,21 +136,21 @@ def destroy_process_group(group: None = None) -> None:
     _initialized = False
 
 
-@decorators.op
+@decorators.op(planned=False)
 def get_rank(group: None = None) -> int:
     """Return this process's number, from 0."""
     _check_group(group)
     return the_ring().rank
 
 
-@decorators.op
+@decorators.op(planned=False)
 def get_world_size(group: None = None) -> int:
     """Return the number of processes."""
     _check_group(group)
     return the_ring().size
 
 
-@decorators.op
+@decorators.op(planned=False)
 def barrier(group: None = None, async_op: bool = False) -> _Work | None:
     """Wait until every rank has called `barrier`."""
     with _collective("barrier", group):
@@ -158,7 +158,7 @@ def barrier(group: None = None, async_op: bool = False) -> _Work | None:
     return _Work() if async_op else None
 
 
-@decorators.op
+@decorators.op(planned=False)
 def all_reduce(
     tensor: Tensor, op: ReduceOp = ReduceOp.SUM, group: None = None, async_op: bool = False
 ) -> _Work | None:
@@ -174,7 +174,7 @@ def all_reduce(
     return _Work() if async_op else None
 
 
-@decorators.op
+@decorators.op(planned=False)
 def all_gather(
     tensor_list: Sequence[Tensor], tensor: Tensor, group: None = None, async_op: bool = False
 ) -> _Work | None:
@@ -197,20 +197,20 @@ def all_gather(
     return _Work() if async_op else None
 
 
-@decorators.op
+@decorators.op(planned=False)
 def broadcast(tensor: Tensor, src: int, group: None = None, async_op: bool = False) -> _Work | None:
     """Replace `tensor` on every rank by an exact copy of that of rank `src`."""
     _broadcast("broadcast", [tensor], src, group)
     return _Work() if async_op else None
 
 
-@decorators.op
+@decorators.op(planned=False)
 def broadcast_parameters(parameters: _Parameters, src: int = 0) -> None:
     """Like `broadcast`, for many tensors in few transfers. A `state_dict` covers buffers too."""
     _broadcast("broadcast_parameters", parameters, src, None)
 
 
-@decorators.op
+@decorators.op(planned=False)
 def average_gradients(parameters: _Parameters) -> None:
     """Replace each parameter's `grad` by its mean over the ranks, in few transfers.
 
@@ -238,11 +238,10 @@ def average_gradients(parameters: _Parameters) -> None:
 @contextmanager
 def _collective(name: str, group: None) -> Iterator[tuple[Ring, list[str]]]:
     """Run the checks of a collective and draw up its plan; leaving the block meets the others."""
-    if context.trace is not None:  # in a world of one too, so that what runs alone runs launched
-        raise TraceError(
-            f"{context.trace.name} cannot record a collective; compile the work before it and the "
-            "work after it as two functions, and call this between them"
-        )
+    refuse_under_trace(  # in a world of one too, so that what runs alone runs launched
+        "{} cannot record a collective; compile the work before it and the "
+        "work after it as two functions, and call this between them"
+    )
     ring = the_ring()
     with ring.agreement() as plan:
         _check_group(group)

@@ -20,8 +20,11 @@ from lucid._core.base.devices import CPU
 from lucid._core.base.errors import InvalidArgument, LucidError
 from lucid._core.base.limits import check_allocation
 from lucid._core.base.streams import lock
-from lucid._core.dispatch.calls import apply, host, read
-from lucid._core.dispatch.casting import cast, from_host, move
+from lucid._core.dispatch.calls import apply
+from lucid._core.dispatch.casting import cast, move
+from lucid._core.dispatch.constants import from_host
+from lucid._core.dispatch.ops import GENERAL, Op
+from lucid._core.dispatch.reading import host, read
 from lucid._core.lazy.evaluation import evaluate
 from lucid._core.tensor.base import Tensor
 
@@ -105,7 +108,7 @@ class Ring:
             raise LucidError("a forked process cannot use its parent's connections")
         if self._fault is None:
             try:
-                result = apply(kernel, move(tensor, CPU))
+                result = apply(Op(GENERAL, kernel), move(tensor, CPU))
                 evaluate([read(result)])
                 return move(result, tensor.device)
             except LucidError as error:

@@ -10,6 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 from lucid._core.api.arguments import describe as describe_value
+from lucid._core.api.decorators import op
 from lucid._core.base.context import Function
 from lucid._core.base.errors import InvalidArgument, InvalidType, LucidError
 
@@ -23,7 +24,7 @@ _CONTAINERS = ("Labels", "TensorBlock", "TensorMap")
 
 
 def operation(function: Function) -> Function:
-    """Make errors name a function, and check the arguments that it annotates as a container."""
+    """Like `op`, with a check of the arguments that the function annotates as a container."""
     name = function.__qualname__.removesuffix(".__init__").removeprefix("Stored.")
     annotations, code = function.__annotations__, function.__code__
     containers = [
@@ -33,18 +34,14 @@ def operation(function: Function) -> Function:
     ]
 
     @functools.wraps(function)
-    def entry(*args: Any, **kwargs: Any) -> Any:
-        try:
-            for position, parameter in containers:
-                if position < len(args) or parameter in kwargs:
-                    given = args[position] if position < len(args) else kwargs[parameter]
-                    expect(given, function.__globals__[annotations[parameter]], parameter)
-            return function(*args, **kwargs)
-        except LucidError as error:
-            error.op = name
-            raise
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        for position, parameter in containers:
+            if position < len(args) or parameter in kwargs:
+                given = args[position] if position < len(args) else kwargs[parameter]
+                expect(given, function.__globals__[annotations[parameter]], parameter)
+        return function(*args, **kwargs)
 
-    return cast(Function, entry)
+    return op(cast(Function, checked) if containers else function, name=name, planned=False)
 
 
 def describe(value: object) -> str:

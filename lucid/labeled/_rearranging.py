@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lucid._core.base import dtypes
-from lucid._core.dispatch.casting import from_host
+from lucid._core.dispatch.constants import from_host
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.promotion import Number
 from lucid._ops.selection.gather import take_slices

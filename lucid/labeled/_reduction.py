@@ -8,7 +8,7 @@ import numpy as np
 
 from lucid._core.base import dtypes
 from lucid._core.base.errors import InvalidType
-from lucid._core.dispatch.casting import from_host
+from lucid._core.dispatch.constants import from_host
 from lucid._core.kernels.summation import SHORT
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.promotion import widened

@@ -10,6 +10,7 @@ from lucid._core.base.devices import DeviceLike
 from lucid._core.base.dtypes import DTypeLike
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.dispatch.calls import apply, apply_many
+from lucid._core.dispatch.ops import GENERAL, Op
 from lucid._ops.shapes.join import cat
 from lucid._tensor import Tensor
 from lucid.nn import functional as F, init
@@ -120,7 +121,9 @@ class MultiheadAttention(Layer):
         dropout = self.dropout if self.training else 0.0
         heads, weights = attend(q, k, v, mask, dropout, None, need_weights)
         order, shape = (0, 2, 1, 3) if self.batch_first else (2, 0, 1, 3), query.shape
-        merged = apply(lambda array: array.transpose(order).reshape(shape), heads, linear=True)
+        merged = apply(
+            Op(GENERAL, lambda array: array.transpose(order).reshape(shape), linear=True), heads
+        )
         if weights is not None:
             weights = weights.mean(1) if average_attn_weights else weights
             weights = weights if query.ndim == 3 else weights.squeeze(0)
@@ -166,7 +169,7 @@ class MultiheadAttention(Layer):
         def kernel(array: mx.array) -> list[mx.array]:  # one backward step, where views take nine
             return [each.transpose(order) for each in mx.split(array.reshape(shape), runs, 2)]
 
-        return apply_many(kernel, x, linear=True)
+        return apply_many(Op(GENERAL, kernel, linear=True), x)
 
     def _extended(self, heads: Tensor, extra: Tensor | None) -> Tensor:
         if extra is not None:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 from lucid._core.api.arguments import describe
-from lucid._core.base.context import context
-from lucid._core.base.errors import InvalidType, TraceError, warn
+from lucid._core.base.errors import InvalidType, warn
+from lucid._core.tensor.trace_hooks import refuse_under_trace
 
 
 class Hook(NamedTuple):
@@ -46,11 +46,10 @@ class RemovableHandle:
             self._assign(kept)
 
     def _assign(self, hooks: tuple[Hook, ...]) -> None:
-        if context.trace is not None:
-            raise TraceError(
-                f"a module's hooks cannot be added or removed while {context.trace.name} traces "
-                "a function; do that before or after the call"
-            )
+        refuse_under_trace(
+            "a module's hooks cannot be added or removed while {} traces "
+            "a function; do that before or after the call"
+        )
         setattr(self._module, self._attribute, hooks)
 
 

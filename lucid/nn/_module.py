@@ -7,23 +7,20 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, ClassVar, Self
-from weakref import WeakKeyDictionary
 
 from lucid._core.api.arguments import describe
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
-from lucid._core.base.context import context
 from lucid._core.base.devices import DeviceLike
 from lucid._core.base.dtypes import DTypeLike
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.tensor.trace_hooks import guard, on_every_call
+from lucid._core.tensor.trace_hooks import guard, is_first_sight, on_every_call, unless_replayed
 from lucid._tensor import Tensor
 from lucid.nn._hooks import Hook, RemovableHandle, call_with_hooks
 from lucid.nn._parameter import Parameter
 from lucid.nn._state import IncompatibleKeys, load, replace_data
 
 _REGISTRIES: dict[str, type] = {"_parameters": Parameter, "_buffers": Tensor}
-_guarded: WeakKeyDictionary[object, set[int]] = WeakKeyDictionary()  # ids of modules, by trace
 
 
 class Module:
@@ -53,8 +50,7 @@ class Module:
             _non_persistent=set(),
             _revision=0,
         )
-        if context.trace is not None:  # made by the traced function, so no caller can change it
-            _guarded.setdefault(context.trace, set()).add(id(self))
+        is_first_sight(self)  # one that a traced function makes needs no guard
 
     def _no_forward(self, *args: Any, **kwargs: Any) -> Any:
         """Compute the result. Call the module itself rather than this method."""
@@ -64,8 +60,7 @@ class Module:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run `forward`, and any hooks."""
-        if context.trace is not None:
-            self._guard()
+        self._guard()
         if self._forward_hooks or self._forward_pre_hooks:
             return call_with_hooks(self, args, kwargs)
         return self.forward(*args, **kwargs)
@@ -74,8 +69,7 @@ class Module:
         own = vars(self)
         for registry in _REGISTRIES:
             if name in own.get(registry, ()):
-                if context.trace is not None:  # the module may be used without being called
-                    self._guard()
+                self._guard()  # the module may be used without being called
                 return own[registry][name]
         return object.__getattribute__(self, name)  # raises, with a failing property's own message
 
@@ -85,9 +79,9 @@ class Module:
             self._register("_modules" if isinstance(value, Module) else "_parameters", name, value)
         elif registry := self._registry_of(name):
             self._register(registry, name, value)
-        elif name == "training" and context.trace is not None:
+        elif name == "training" and name in own:
             self._guard()
-            switch = partial(own.__setitem__, name)
+            switch = partial(object.__setattr__, self, name)
             on_every_call(partial(switch, value), lambda: partial(switch, own[name]))
         else:
             if name != "training" and not _same_setting(own.get(name, self), value):
@@ -118,12 +112,12 @@ class Module:
         """Return the settings that printing the module shows."""
         return ""
 
-    @op
+    @op(planned=False)
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """Add a parameter. None reserves the name, and stays out of `state_dict`."""
         self._add("_parameters", name, param)
 
-    @op
+    @op(planned=False)
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Add a tensor that moves with the module and is not trained.
 
@@ -132,14 +126,14 @@ class Module:
         self._add("_buffers", name, tensor)
         (self._non_persistent.discard if persistent else self._non_persistent.add)(name)
 
-    @op
+    @op(planned=False)
     def add_module(self, name: str, module: Module | None) -> None:
         """Add a child, as assigning to an attribute does."""
         self._add("_modules", name, module)
 
     register_module = add_module
 
-    @op
+    @op(planned=False)
     def register_forward_pre_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
     ) -> RemovableHandle:
@@ -152,7 +146,7 @@ class Module:
         """
         return RemovableHandle(self, "_forward_pre_hooks", Hook(hook, with_kwargs), prepend)
 
-    @op
+    @op(planned=False)
     def register_forward_hook(
         self,
         hook: Callable[..., Any],
@@ -172,7 +166,7 @@ class Module:
         entry = Hook(hook, with_kwargs, always_call)
         return RemovableHandle(self, "_forward_hooks", entry, prepend)
 
-    @op
+    @op(planned=False)
     def get_submodule(self, target: str) -> Module:
         """Return the module at a dotted path such as `"encoder.0.linear1"`."""
         module = self
@@ -239,7 +233,7 @@ class Module:
             if tensor is not None and name not in module._non_persistent
         )
 
-    @op
+    @op(planned=False)
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
     ) -> IncompatibleKeys:
@@ -257,7 +251,7 @@ class Module:
         }
         return load(self.state_dict(keep_vars=True), optional, state_dict, strict, assign)
 
-    @op
+    @op(planned=False)
     def train(self, mode: bool = True) -> Self:
         """Switch dropout and batch statistics on, or off, here and below."""
         if not isinstance(mode, bool):
@@ -292,7 +286,7 @@ class Module:
         fn(self)
         return self
 
-    @op
+    @op(planned=False)
     def to(
         self,
         *targets: Tensor | DeviceLike | DTypeLike | None,
@@ -385,19 +379,17 @@ class Module:
         if name in own or self._registry_of(name) not in (None, registry):
             delattr(self, name)
         own[registry][name] = member
-        swaps_tensors = isinstance(previous, Tensor) and member is not None
-        if not (swaps_tensors and context.trace is not None):  # which a replay does too
+        if isinstance(previous, Tensor) and member is not None:
+            unless_replayed(self._changed)
+        else:
             self._changed()
 
     def _guard(self) -> None:
         """Have a compiled function traced again once this module's settings or members differ."""
-        if context.trace is not None:
-            seen = _guarded.setdefault(context.trace, set())
-            if id(self) not in seen:  # only the first sight shows what the call starts from
-                seen.add(id(self))
-                guard(self._fingerprint)
-                for child in self.children():  # whose settings this module may read itself
-                    child._guard()
+        if is_first_sight(self):  # only that shows what the call starts from
+            guard(self._fingerprint)
+            for child in self.children():  # whose settings this module may read itself
+                child._guard()
 
     def _fingerprint(self) -> tuple[bool, int]:
         return self.training, self._revision

@@ -42,7 +42,7 @@ _FARTHEST_TAIL = 5.0  # in standard deviations; past it, erfinv runs out of floa
 _no_grad = GradMode(False)
 
 
-@op
+@op(planned=False)
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """Return the factor that keeps the variance through a nonlinearity. `param` is a leak."""
     if nonlinearity == "leaky_relu":
@@ -54,26 +54,26 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     return _GAINS[nonlinearity]
 
 
-@op
+@op(planned=False)
 @_no_grad
 def constant_(tensor: Tensor, val: float) -> Tensor:
     """Fill with `val`."""
     return tensor.fill_(val)
 
 
-@op
+@op(planned=False)
 def zeros_(tensor: Tensor) -> Tensor:
     """Fill with zeros."""
     return constant_(tensor, 0)
 
 
-@op
+@op(planned=False)
 def ones_(tensor: Tensor) -> Tensor:
     """Fill with ones."""
     return constant_(tensor, 1)
 
 
-@op
+@op(planned=False)
 @_no_grad
 def eye_(tensor: Tensor) -> Tensor:
     """Fill a matrix with ones on the diagonal and zeros elsewhere."""
@@ -82,7 +82,7 @@ def eye_(tensor: Tensor) -> Tensor:
     return tensor.copy_(eye(*tensor.shape, dtype=tensor.dtype, device=tensor.device))
 
 
-@op
+@op(planned=False)
 @_no_grad
 def uniform_(
     tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None
@@ -91,7 +91,7 @@ def uniform_(
     return tensor.uniform_(a, b, generator=generator)
 
 
-@op
+@op(planned=False)
 @_no_grad
 def normal_(
     tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None
@@ -100,7 +100,7 @@ def normal_(
     return tensor.normal_(mean, std, generator=generator)
 
 
-@op
+@op(planned=False)
 @_no_grad
 def trunc_normal_(
     tensor: Tensor,
@@ -125,7 +125,7 @@ def trunc_normal_(
     return tensor.copy_((mean + std * scores).clamp(a, b))
 
 
-@op
+@op(planned=False)
 def xavier_uniform_(
     tensor: Tensor, gain: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
@@ -134,13 +134,13 @@ def xavier_uniform_(
     return uniform_(tensor, -bound, bound, generator)
 
 
-@op
+@op(planned=False)
 def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
     """Draw normally, with the variance of `xavier_uniform_`."""
     return normal_(tensor, 0, _xavier_std(tensor, gain), generator)
 
 
-@op
+@op(planned=False)
 def kaiming_uniform_(
     tensor: Tensor,
     a: float = 0,
@@ -153,7 +153,7 @@ def kaiming_uniform_(
     return uniform_(tensor, -bound, bound, generator)
 
 
-@op
+@op(planned=False)
 def kaiming_normal_(
     tensor: Tensor,
     a: float = 0,
@@ -165,7 +165,7 @@ def kaiming_normal_(
     return normal_(tensor, 0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
 
 
-@op
+@op(planned=False)
 @_no_grad
 def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
     """Draw orthonormal rows, or columns if there are fewer of those, and multiply by `gain`.

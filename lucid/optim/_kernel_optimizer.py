@@ -15,10 +15,11 @@ from lucid._core.base import dtypes
 from lucid._core.base.context import GradMode
 from lucid._core.base.devices import device
 from lucid._core.base.errors import InvalidArgument, LucidError
-from lucid._core.dispatch.calls import apply_many
-from lucid._core.dispatch.casting import constant, make_complex
-from lucid._core.dispatch.views import write
-from lucid._core.lazy.values import Storage
+from lucid._core.dispatch.calls import apply_recurring
+from lucid._core.dispatch.constants import constant
+from lucid._core.dispatch.ops import GENERAL, Op
+from lucid._core.dispatch.writes import memory_of, write
+from lucid._core.kernels.conversion import make_complex
 from lucid._core.tensor import trace_hooks
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.promotion import widened
@@ -106,14 +107,14 @@ class KernelOptimizer(Optimizer):
         names = rule.state_names()
         batches: defaultdict[tuple[device, dtypes.dtype, int], list[_Entry]] = defaultdict(list)
         turn = 0  # a parameter that uses memory which an earlier one writes waits for that write
-        written: set[Storage] = set()
+        written: set[object] = set()
         for param in self.param_groups[index]["params"]:
             if (grad := param.grad) is not None:
                 state = self.state[param] if names else {}
                 kept = {name: state[name] for name in names if name in state}
                 _check_state(kept, param)
-                own = [each._storage for each in (param, *kept.values())]
-                if grad._storage in written or not written.isdisjoint(own):
+                own = [memory_of(each) for each in (param, *kept.values())]
+                if memory_of(grad) in written or not written.isdisjoint(own):
                     turn, written = turn + 1, set()
                 written.update(own)
                 dtype = dtypes.float64 if param.dtype is dtypes.float64 else dtypes.float32
@@ -206,12 +207,16 @@ def _update(rule: Rule, entries: list[_Entry], numbers: dict[str, Tensor]) -> No
     inputs = list(numbers.values())
     for param, grad, _, kept in entries:
         inputs += (param, grad, *kept.values())
-    kernel = partial(_kernel, rule, tuple(numbers), [tuple(entry.kept) for entry in entries])
-    names, results = rule.state_names(), iter(apply_many(kernel, *inputs))
+    settings = rule, tuple(numbers), tuple([tuple(entry.kept) for entry in entries])
+    names, results = rule.state_names(), iter(apply_recurring(_updating, settings, *inputs))
     for param, _, state, kept in entries:
         write(param, next(results))
         for name, value in zip(names, results, strict=False):
             state[name] = write(kept[name], value) if name in kept else value
+
+
+def _updating(*settings: Any) -> Op:
+    return Op(GENERAL, partial(_kernel, *settings))
 
 
 def _kernel(

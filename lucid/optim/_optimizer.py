@@ -87,7 +87,7 @@ class Optimizer:
             ],
         }
 
-    @op
+    @op(planned=False)
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Take over a copy of what `state_dict` returned. If that does not fit, nothing changes."""
         if not isinstance(state_dict, Mapping) or not {"state", "param_groups"} <= set(state_dict):

@@ -57,7 +57,7 @@ class LRScheduler:
         """Return everything but the optimiser, which saves the present learning rates itself."""
         return {key: copy.copy(value) for key, value in vars(self).items() if key != "optimizer"}
 
-    @op
+    @op(planned=False)
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Go on from where `state_dict` was called. Load the optimiser's state as well."""
         self._check_saved(state_dict)

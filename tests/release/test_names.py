@@ -1,6 +1,7 @@
 """No released name or parameter disappears, and public objects go by public names."""
 
 import inspect
+import operator
 import pkgutil
 import traceback
 import typing
@@ -55,6 +56,8 @@ def faults(line):
     if inspect.ismodule(holder) and name not in surface.names_in(holder):
         return ["it is not in __all__"]
     if detail.startswith("("):
+        if name.startswith("__") and hasattr(operator, name):  # Python passes these by position
+            detail = detail if "/" in detail or "*" in detail else f"{detail[:-1]}, /)"
         return list(broken_calls(detail, surface.parameters_of(member)))
     if detail.startswith("is "):
         holds = issubclass(member, pkgutil.resolve_name(detail.removeprefix("is ")))

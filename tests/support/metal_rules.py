@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import mlx.core as mx
 
 from lucid._core.base.streams import has_gpu, streams
-from lucid._core.dispatch import steps
+from lucid._core.dispatch.steps import Step
 
 HAS_GPU = has_gpu()
 
@@ -36,18 +36,17 @@ def default_stream_trapped():
 
 def enforce(monkeypatch, scratch_file):
     """Inspect every kernel that is added to the graph on Metal."""
-    extend_graph = steps._extend_graph
+    run = Step.run
 
-    def extend_and_inspect(kernel, values, device):
-        extended = extend_graph(kernel, values, device)
-        refused_anyway = any(array.dtype == mx.float64 for array in extended[0])
-        if device == "metal" and not refused_anyway:
+    def run_and_inspect(step, values):
+        results = run(step, values)
+        if step.device == "metal":
             with mx.stream(streams["metal"]):
-                faults = _faults_in(kernel, [value.array for value in values], scratch_file)
+                faults = _faults_in(step.kernel, [value.array for value in values], scratch_file)
             assert not faults, f"Metal would refuse: {faults}"
-        return extended
+        return results
 
-    monkeypatch.setattr(steps, "_extend_graph", extend_and_inspect)
+    monkeypatch.setattr(Step, "run", run_and_inspect)
     for name in CPU_ONLY_LINALG:
         monkeypatch.setattr(mx.linalg, name, _only_on_cpu(getattr(mx.linalg, name)))
 

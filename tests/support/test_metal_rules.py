@@ -6,6 +6,7 @@ import pytest
 import lucid
 from lucid._core.base.streams import on_cpu
 from lucid._core.dispatch.calls import apply
+from lucid._core.dispatch.ops import GENERAL, Op
 
 on_metal = pytest.mark.parametrize("device", ["metal"], indirect=True)
 
@@ -22,16 +23,16 @@ REFUSED = {
 def test_what_metal_refuses_fails_unless_it_is_routed(device, kernel):
     x = lucid.tensor([1, 2, 3, 4])
     with pytest.raises((AssertionError, lucid.LucidError), match=r"Metal|GPU"):
-        apply(kernel, x).eval()
+        apply(Op(GENERAL, kernel), x).eval()
 
     def routed(array):
         with on_cpu():
             return kernel(array)
 
-    assert apply(routed, x).eval().device == "metal"
+    assert apply(Op(GENERAL, routed), x).eval().device == "metal"
 
 
 def test_an_op_on_the_default_stream_fails(device):
     stray = mx.ones(2) + 1
     with pytest.raises((AssertionError, lucid.LucidError), match=r"[sS]tream"):
-        apply(lambda: stray, device=device).eval()
+        apply(Op(GENERAL, lambda: stray), device=device).eval()

@@ -5,14 +5,15 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any, cast, overload
 
 from lucid._core.api.arguments import describe
 from lucid._core.base.context import Function
-from lucid._core.base.errors import InvalidArgument, InvalidType, LucidError
+from lucid._core.base.errors import InvalidArgument, InvalidType, LucidError, mixed_devices_error
 from lucid._core.base.streams import lock
-from lucid._core.dispatch.calls import mixed_devices_error
-from lucid._core.dispatch.views import rebind, write
+from lucid._core.dispatch.plans import call_directly, call_planned
+from lucid._core.dispatch.views import rebind
+from lucid._core.dispatch.writes import write
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.promotion import can_cast
 
@@ -20,29 +21,47 @@ _OTHER_KEYWORDS = {"axis": "dim", "keepdims": "keepdim", "split_size": "split_si
 _SHARED_KEYWORDS = frozenset({*_OTHER_KEYWORDS, "out"})
 
 
-def op(function: Function) -> Function:
-    """Make a function a public op: errors name it, and `axis=`, `keepdims=` and `out=` work."""
+@overload
+def op(function: Function, /, *, name: str = ..., planned: bool = ...) -> Function: ...
+@overload
+def op(*, name: str = ..., planned: bool = ...) -> Callable[[Function], Function]: ...
+def op(function: Any = None, /, *, name: str | None = None, planned: bool = True) -> Any:
+    """Make a function a public op: errors name it, and `axis=`, `keepdims=` and `out=` work.
+
+    Args:
+        function: Its body runs once per signature, and a plan then does what the body asked of the
+            dispatcher. So it may decide by shapes, dtypes, devices and plain arguments only.
+        name: What errors call it, if not by the name of the function.
+        planned: False runs the body on every call: for one that uses files, values or settings,
+            or gives no tensors.
+    """
+    if function is None:
+        return functools.partial(op, name=name, planned=planned)
+    label, call = name or function.__name__, call_planned if planned else call_directly
+
+    def with_shared_keywords(*args: Any, **kwargs: Any) -> Any:
+        return _call_with_shared_keywords(function, args, kwargs)
 
     @functools.wraps(function)
     def entry(*args: Any, **kwargs: Any) -> Any:
         try:
             if kwargs and not _SHARED_KEYWORDS.isdisjoint(kwargs):
-                return _call_with_shared_keywords(function, args, kwargs)
-            return function(*args, **kwargs)
+                return call(label, with_shared_keywords, args, kwargs)
+            return call(label, function, args, kwargs)
         except OverflowError as error:
             too_large = InvalidArgument(f"a number is too large: {error}")
-            too_large.op = entry.__name__
+            too_large.op = label
             raise too_large from error
         except (LucidError, AttributeError, TypeError) as error:
             about_a_type = isinstance(error, AttributeError | TypeError)
             if about_a_type and (clearer := _non_tensor_error(function, args, kwargs)):
-                clearer.op = entry.__name__
+                clearer.op = label
                 raise clearer from None
             if isinstance(error, LucidError):
-                error.op = entry.__name__  # the outermost op is the one that the user called
+                error.op = label  # the outermost op is the one that the user called
             raise
 
-    return cast(Function, entry)
+    return entry
 
 
 def in_place(function: Function) -> Function:

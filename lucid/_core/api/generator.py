@@ -7,6 +7,7 @@ import os
 import struct
 from functools import partial
 
+import mlx.core as mx
 import numpy as np
 
 from lucid._core.api.arguments import as_int, describe
@@ -15,12 +16,16 @@ from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU, DeviceLike, as_device
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.streams import lock
-from lucid._core.dispatch.calls import host
-from lucid._core.dispatch.casting import from_host
-from lucid._core.tensor.base import Tensor
+from lucid._core.dispatch.constants import from_host
+from lucid._core.dispatch.drafts import every_call
+from lucid._core.dispatch.reading import host
+from lucid._core.dispatch.signatures import plain_types
+from lucid._core.lazy.evaluation import admit
+from lucid._core.tensor.base import Tensor, wrap
 from lucid._core.tensor.trace_hooks import Undo, on_every_call
 
 _STATE = struct.Struct("<QQ")  # the seed, and how many keys have been drawn from it
+_KEY = struct.Struct("<II")
 
 
 class Generator:
@@ -34,7 +39,7 @@ class Generator:
         self._state = (0, 0)
         self._restart((0, 0))
 
-    @op
+    @op(planned=False)
     def manual_seed(self, seed: int) -> Generator:
         """Restart from a seed of 64 bits, signed or not, and return this generator."""
         seed = as_int(seed, "seed")
@@ -56,7 +61,7 @@ class Generator:
             lambda: from_host(np.frombuffer(_STATE.pack(*self._state), np.uint8), dtypes.uint8, CPU)
         )
 
-    @op
+    @op(planned=False)
     def set_state(self, new_state: Tensor) -> Generator:
         """Go back to a state that `get_state` gave, and return this generator."""
         if new_state.dtype is not dtypes.uint8 or new_state.shape != (_STATE.size,):
@@ -78,15 +83,23 @@ class Generator:
 
     def _next_key(self) -> Tensor:
         """Return an MLX key that this seed has not given before."""
-        return on_every_call(self._advance, self._save, random=True)
+        return _next_key(self)
 
     def _advance(self) -> Tensor:
         with lock:
             seed, count = self._state
             self._state = (seed, (count + 1) % 2**64)
         digest = hashlib.blake2b(_STATE.pack(seed, count), digest_size=8).digest()
-        return from_host(np.frombuffer(digest, "<u4"), dtypes.uint32, CPU)
+        with lock:
+            return wrap(admit(mx.array(_KEY.unpack(digest), mx.uint32), dtypes.uint32, CPU, None))
 
+
+@every_call
+def _next_key(generator: Generator) -> Tensor:
+    return on_every_call(generator._advance, generator._save, random=True)
+
+
+plain_types.add(Generator)  # a plan holds the generator itself, and draws from it on every call
 
 default_generator = Generator()
 default_generator.seed()

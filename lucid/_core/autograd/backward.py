@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from lucid._core.autograd.derivatives import Patch, accumulate, conform, pull_back, unshared
-from lucid._core.base.context import GradMode, context
+from lucid._core.base.context import GradMode, context, forgo_plan
 from lucid._core.base.errors import AutogradError
 from lucid._core.base.streams import lock
 from lucid._core.dispatch.casting import snapshot
-from lucid._core.dispatch.views import write
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.tape import Edge, Node, ancestry, spec_of
-from lucid._core.tensor.trace_hooks import assign_grad, grad_of
+from lucid._core.dispatch.writes import write
+from lucid._core.tensor.base import Tensor, spec_of
+from lucid._core.tensor.tape import Edge, Node, ancestry
+from lucid._core.tensor.trace_hooks import assign_grad, grad_of, note_backward
 
 
 def backpropagate(
@@ -25,8 +25,8 @@ def backpropagate(
     totals: dict[Edge, Tensor] = {}
     found: dict[Edge, Tensor] = {}
     roots = [node for (node, _), _ in seeds]
-    if context.trace is not None:
-        context.trace.note_backward(roots, wanted)
+    forgo_plan()
+    note_backward(roots, wanted)
     nodes = _nodes_to_visit(roots, wanted)
     with GradMode(create_graph):
         for edge, seed in seeds:
@@ -39,7 +39,7 @@ def backpropagate(
                 kept = index in (node.keepers or ()) if wanted is None else (node, index) in wanted
                 if kept and grad is not None:
                     found[node, index] = unshared(grad) if create_graph else snapshot(grad)
-            needed = [edge is not None and edge[0] in nodes for edge in node.edges]
+            needed = tuple([edge is not None and edge[0] in nodes for edge in node.edges])
             if not any(needed) or all(grad is None for grad in grads):
                 continue
             pulled: Sequence[Tensor | Patch | None] = pull_back(node, grads, needed)

@@ -7,30 +7,29 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from itertools import compress, repeat
+from typing import Any, NamedTuple
 
 import mlx.core as mx
 
 from lucid._core.base.context import context
 from lucid._core.base.errors import AutogradError
 from lucid._core.base.layout import Layout
-from lucid._core.dispatch.calls import apply, apply_many, read
-from lucid._core.dispatch.casting import cast_and_move, convert, move
+from lucid._core.base.situations import EAGER
+from lucid._core.base.specs import Spec
+from lucid._core.dispatch.calls import KernelNode, apply, apply_recurring, perform
+from lucid._core.dispatch.casting import cast_and_move, move
+from lucid._core.dispatch.drafts import every_call
+from lucid._core.dispatch.ops import CREATION, GENERAL, POINTWISE, Kernel, Op, Rule
+from lucid._core.dispatch.reading import read
+from lucid._core.dispatch.steps import Step, situation_on
 from lucid._core.kernels import strided
+from lucid._core.kernels.conversion import convert
 from lucid._core.kernels.summation import sum_to_shape
 from lucid._core.lazy.values import Value
-from lucid._core.tensor.base import Tensor, wrap
+from lucid._core.tensor.base import Tensor, spec_of, wrap
 from lucid._core.tensor.history import edge_of
-from lucid._core.tensor.tape import (
-    CustomNode,
-    Edge,
-    Kernel,
-    KernelNode,
-    Node,
-    Spec,
-    ViewNode,
-    spec_of,
-)
+from lucid._core.tensor.tape import CustomNode, Edge, Node, PartNode, ViewNode
 
 
 class Patch(NamedTuple):
@@ -43,14 +42,17 @@ class Patch(NamedTuple):
 
 
 def pull_back(
-    node: Node, grads: Sequence[Tensor | None], needed: Sequence[bool]
+    node: Node, grads: Sequence[Tensor | None], needed: tuple[bool, ...]
 ) -> Sequence[Tensor | Patch | None]:
     """Return a gradient for each needed input of a node."""
     if isinstance(node, KernelNode):
         return _through_kernel(node, grads, needed)
     if isinstance(node, CustomNode):
         return _through_custom(node, grads)
-    assert isinstance(node, ViewNode) and node.edges[0] and grads[0] is not None
+    assert node.edges[0] and grads[0] is not None
+    if isinstance(node, PartNode):
+        return apply_recurring(_from_part, (node.part,), grads[0])
+    assert isinstance(node, ViewNode)
     return [Patch(_spec_at(node.edges[0]), node.layout, node.shift, grads[0])]
 
 
@@ -59,20 +61,23 @@ def accumulate(total: Tensor | None, grad: Tensor | Patch) -> Tensor:
     if isinstance(grad, Patch):
         inputs = [grad.grad] if grad.shift is None else [grad.grad, grad.shift]
         if total is None:
-            return apply(partial(_spread, grad.layout, grad.whole), *inputs, linear=True)
-        return apply(partial(_add_patch, grad.layout), total, *inputs, linear=True)
-    return grad if total is None else apply(mx.add, total, grad, linear=True)
+            settings = grad.layout, grad.whole, grad.shift is not None
+            return apply_recurring(_spreading, settings, *inputs)[0]
+        return apply_recurring(_patching, (grad.layout,), total, *inputs)[0]
+    return grad if total is None else apply_recurring(_adding, (), total, grad)[0]
 
 
 def conform(grad: Tensor, spec: Spec) -> Tensor:
     """Return a gradient in the shape, dtype and device of the input that it belongs to."""
-    shape, dtype, device = spec
+    if grad._spec is spec:
+        return grad
+    shape = spec.shape
     if grad.shape != shape:
         pairs = zip(reversed(shape), reversed(grad.shape), strict=False)
         if len(shape) > grad.ndim or any(size not in (1, got) for size, got in pairs):
             raise AutogradError(f"a gradient of shape {grad.shape} does not fit shape {shape}")
-        grad = apply(lambda array: sum_to_shape(array, shape), grad, linear=True)
-    return cast_and_move(grad, dtype, device)
+        grad = apply(Op(GENERAL, lambda array: sum_to_shape(array, shape), linear=True), grad)
+    return cast_and_move(grad, spec.dtype, spec.device)
 
 
 def attach(
@@ -84,8 +89,22 @@ def attach(
     """Return `results`, which were computed under no_grad, with a derivative written in tensors.
 
     `backward(grads, *saved)` gets one gradient per result (None if it has none) and returns one
-    per input. `saved` may list inputs and results; they arrive with the values they have now.
+    per input. It must close over no tensor: `saved` may list inputs and results, which arrive with
+    the values that they have now.
     """
+    counts = len(results), len(inputs)
+    return _attached(*results, *inputs, *saved, counts=counts, backward=backward)
+
+
+@every_call
+def _attached(
+    *tensors: Tensor, counts: tuple[int, int], backward: Callable[..., Sequence[Tensor | None]]
+) -> list[Tensor]:
+    results, inputs, saved = (
+        tensors[: counts[0]],
+        tensors[counts[0] : sum(counts)],
+        tensors[sum(counts) :],
+    )
     edges = [edge_of(each) if each.dtype._differentiable else None for each in inputs]
     if not context.grad_enabled or not any(edges):
         return list(results)
@@ -105,7 +124,7 @@ def unshared(grad: Tensor) -> Tensor:
 
 def zeros(spec: Spec) -> Tensor:
     """Return the gradient of something that was not used."""
-    return apply(partial(_zeros, spec), device=spec[2])
+    return apply_recurring(_zeroing, (spec,), device=spec.device)[0]
 
 
 def _saved(node: Node, value: Value, edge: Edge | None) -> Tensor:
@@ -128,55 +147,67 @@ def _through_custom(node: CustomNode, grads: Sequence[Tensor | None]) -> list[Te
 
 
 def _through_kernel(
-    node: KernelNode, grads: Sequence[Tensor | None], needed: Sequence[bool]
+    node: KernelNode, grads: Sequence[Tensor | None], needed: tuple[bool, ...]
 ) -> list[Tensor | None]:
-    if node.inputs is None:
+    if node.saved is None:
         raise freed_error()
-    cotangents = [
-        zeros(spec) if grad is None else grad
-        for grad, spec in zip(grads, node.outputs, strict=True)
-        if spec[1]._differentiable
+    step, operands = node.step, []
+    for grad, spec in zip(grads, node.outputs, strict=True):
+        if spec.dtype._differentiable:
+            operands.append(zeros(spec) if grad is None else grad)
+    for index, value in enumerate(node.results):
+        operands.append(_saved(node, value, (node, index)))
+    edges = repeat(None) if step.op.linear else node.edges
+    for value, edge in zip(node.saved, edges, strict=False):
+        operands.append(_saved(node, value, edge))
+    varies = tuple(map(bool, node.edges))  # needed or not: a later pass may need it
+    pulled = iter(perform(step.derivative(_derivative, needed, varies), operands))
+    return [
+        move(next(pulled), spec.device) if is_needed else None
+        for spec, is_needed in zip(step.inputs, needed, strict=True)
     ]
-    results = [_saved(node, value, (node, index)) for index, value in enumerate(node.results)]
-    pairs = list(zip(node.inputs, node.edges, strict=True))
-    saved = [_saved(node, each, edge) for each, edge in pairs if isinstance(each, Value)]
-    specs = [spec_of(each) if isinstance(each, Value) else each for each in node.inputs]
-    is_saved = [isinstance(each, Value) for each in node.inputs]
+
+
+def _derivative(step: Step, needed: Sequence[bool], varies: Sequence[bool]) -> Step:
+    """Return the step from a step's gradients, results and saved inputs to the needed gradients."""
+    op, specs, several = step.op, step.inputs, len(step.outputs) > 1
+    seeds = [spec for spec in step.outputs if spec.dtype._differentiable]
+    results = () if op.linear or op.vjp is None else step.outputs
+    is_saved = [not (op.linear and spec.dtype._differentiable) for spec in specs]
+    first_result, first_input = len(seeds), len(seeds) + len(results)
+    wanted = [(index, spec) for index, spec in enumerate(specs) if needed[index]]
+    kernel = op.route(situation_on(step.device) - EAGER)
     is_selection = any(is_saved) and not all(is_saved)
-    varies = [edge is not None for edge in node.edges]  # needed or not: a later pass may need it
-    wanted = [index for index, is_needed in enumerate(needed) if is_needed]
-    kernel, rule, several = node.kernel, node.rule, len(node.outputs) > 1
-    first_result, first_input = len(cotangents), len(cotangents) + len(results)
+
+    def by_mlx(*arrays: mx.array) -> Sequence[mx.array]:
+        stored, grads = iter(arrays[first_input:]), arrays[:first_result]
+        primals = [next(stored) if is_saved[i] else _zeros(spec) for i, spec in enumerate(specs)]
+        if is_selection:  # repeated indices add up, which half precision stops doing at 256
+            primals, grads = [_widened(a) for a in primals], tuple(map(_widened, grads))
+        return _mlx_vjp(kernel, primals, grads, varies)
+
+    def by_groups(*arrays: mx.array) -> Any:
+        assert op.vjp is not None
+        groups = filter(None, (arrays[:first_result], arrays[first_result:first_input]))
+        return op.vjp(*groups, *arrays[first_input:])
+
+    rule: Rule = by_mlx if op.vjp is None else by_groups if several else op.vjp
 
     def derivative(*arrays: mx.array) -> list[mx.array]:
-        inputs = arrays[first_input:]
-        parts: Sequence[mx.array | None]
-        if rule is None:
-            stored, seeds = iter(inputs), arrays[:first_result]
-            primals = [
-                next(stored) if is_saved[i] else _zeros(spec) for i, spec in enumerate(specs)
-            ]
-            if is_selection:  # repeated indices add up, which half precision stops doing at 256
-                primals, seeds = [_widened(a) for a in primals], tuple(map(_widened, seeds))
-            parts = _mlx_vjp(kernel, primals, seeds, varies)
-        else:
-            groups = filter(None, (arrays[:first_result], arrays[first_result:first_input]))
-            given = rule(*[group if several else group[0] for group in groups], *inputs)
-            parts = (given,) if isinstance(given, mx.array) else given
-        return [_fitted(parts[index], specs[index]) for index in wanted]
+        given = rule(*arrays)
+        parts = (given,) if isinstance(given, mx.array) else given
+        return [_fitted(parts[index], spec) for index, spec in wanted]
 
+    inputs = [*seeds, *results, *compress(specs, is_saved)]
     # A cast from float64 runs on the CPU, before any move, so this device can hold every part.
-    device = node.outputs[0][2]
-    pulled = iter(apply_many(derivative, *cotangents, *results, *saved, device=device))
-    return [
-        move(next(pulled), spec[2]) if is_needed else None
-        for spec, is_needed in zip(specs, needed, strict=True)
-    ]
+    return Step(Op(GENERAL, derivative), inputs, step.device)
 
 
 def _mlx_vjp(
     kernel: Kernel, primals: list[mx.array], cotangents: Sequence[mx.array], varies: Sequence[bool]
 ) -> Sequence[mx.array]:
+    several = len(cotangents) > 1
+
     # Constants are primals too: MLX would walk the whole graph behind one that was closed over.
     def floating_results(*arrays: mx.array) -> list[mx.array]:
         results = kernel(
@@ -188,36 +219,57 @@ def _mlx_vjp(
         return [result[None] for result in floating] if several else floating
 
     # Of an array that is returned twice MLX drops one gradient, so each result gets its own node.
-    several = len(cotangents) > 1
     return mx.vjp(floating_results, primals, [g[None] if several else g for g in cotangents])[1]
 
 
 def _fitted(grad: mx.array | None, spec: Spec) -> mx.array:
     if grad is None:
         return _zeros(spec)
-    if grad.shape != spec[0]:
-        grad = mx.broadcast_to(grad, mx.broadcast_shapes(grad.shape, spec[0]))
-        grad = sum_to_shape(grad, spec[0])
-    return convert(grad, spec[1]._mlx)
+    if grad.shape != spec.shape:
+        grad = mx.broadcast_to(grad, mx.broadcast_shapes(grad.shape, spec.shape))
+        grad = sum_to_shape(grad, spec.shape)
+    return grad if grad.dtype == spec.dtype._mlx else convert(grad, spec.dtype._mlx)
 
 
-def _spread(layout: Layout, whole: Spec, grad: mx.array, *shift: mx.array) -> mx.array:
-    layout, grad = _without_broadcast(layout, grad)
-    put = strided.add if layout.overlaps() else strided.write
-    return put(layout, _zeros(whole), grad, *shift)
+def _adding() -> Op:
+    return Op(POINTWISE, mx.add, vjp=lambda grad: (grad, grad), linear=True)
 
 
-def _add_patch(layout: Layout, total: mx.array, grad: mx.array, *shift: mx.array) -> mx.array:
-    layout, grad = _without_broadcast(layout, grad)
-    return strided.add(layout, total, grad, *shift)
+def _zeroing(spec: Spec) -> Op:
+    return Op(CREATION, partial(_zeros, spec))
 
 
-def _without_broadcast(layout: Layout, grad: mx.array) -> tuple[Layout, mx.array]:
-    if 0 not in layout.strides:
-        return layout, grad
+def _from_part(part: str) -> Op:
+    unit = 1 + 0j if part == "real" else 1j
+    return Op(POINTWISE, lambda grad: grad * unit)
+
+
+def _spreading(layout: Layout, whole: Spec, is_shifted: bool) -> Op:
+    """Return the op that gives the gradient of a base from that of one view."""
+    compact = _without_broadcast(layout)
+    if compact == layout and not is_shifted and strided.covers(layout, whole.shape):
+        return Op(GENERAL, partial(strided.restore, layout, whole.shape), linear=True)
+    put = strided.add if compact.overlaps() else strided.write
+
+    def kernel(grad: mx.array, *shift: mx.array) -> mx.array:
+        return put(compact, _zeros(whole), sum_to_shape(grad, compact.shape), *shift)
+
+    return Op(GENERAL, kernel, linear=True)
+
+
+def _patching(layout: Layout) -> Op:
+    """Return the op that adds the gradient of a view to that of its base."""
+    compact = _without_broadcast(layout)
+
+    def kernel(total: mx.array, grad: mx.array, *shift: mx.array) -> mx.array:
+        return strided.add(compact, total, sum_to_shape(grad, compact.shape), *shift)
+
+    return Op(GENERAL, kernel, linear=True)
+
+
+def _without_broadcast(layout: Layout) -> Layout:
     pairs = zip(layout.shape, layout.strides, strict=True)
-    shape = tuple([size if stride else min(size, 1) for size, stride in pairs])
-    return layout._replace(shape=shape), sum_to_shape(grad, shape)
+    return layout._replace(shape=tuple([n if stride else min(n, 1) for n, stride in pairs]))
 
 
 def _widened(array: mx.array) -> mx.array:
@@ -225,7 +277,7 @@ def _widened(array: mx.array) -> mx.array:
 
 
 def _zeros(spec: Spec) -> mx.array:
-    return mx.zeros(spec[0], spec[1]._mlx)
+    return mx.zeros(spec.shape, spec.dtype._mlx)
 
 
 def _spec_at(edge: Edge) -> Spec:

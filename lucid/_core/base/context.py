@@ -1,4 +1,4 @@
-"""What each thread has switched on: gradient recording, the default device and tracing."""
+"""What each thread has switched on: gradients, a default device, planning and tracing."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 if TYPE_CHECKING:
     from lucid._core.base.devices import device
-    from lucid._transforms.trace import Trace
+    from lucid._core.dispatch.drafts import Draft
+    from lucid._core.tensor.trace_hooks import Tracer
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -20,11 +21,23 @@ class _Context(threading.local):
         self.grad_enabled = True
         self.outer_grad_modes: list[bool] = []
         self.devices: list[device] = []
-        self.trace: Trace | None = None
+        self.device_name: str | None = None  # of the last of those
+        self.draft: Draft | None = None  # of the plan of the op that is running
+        self.trace: Tracer | None = None
         self.scope = 0  # the number of that trace, with which it marks what it makes
 
 
+class _Defaults:
+    revision = 0  # counts the changes of process-wide settings, which make every plan stale
+
+
 context = _Context()
+defaults = _Defaults()
+
+
+def forgo_plan() -> None:
+    """Declare that the running op depends on more than its signature, or has a side effect."""
+    context.draft = None
 
 
 def is_grad_enabled() -> bool:

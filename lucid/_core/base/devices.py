@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from typing import Any, ClassVar, Self
 
-from lucid._core.base.context import context
+from lucid._core.base.context import context, defaults
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.base.streams import metal_is_usable, streams
+from lucid._core.base.streams import metal_is_emulated, metal_is_usable, streams
 
 _NAMES = {"cpu": "cpu", "metal": "metal", "mps": "metal"}
 
@@ -43,10 +43,12 @@ class device:
 
     def __enter__(self) -> Self:
         context.devices.append(self)
+        context.device_name = self.type
         return self
 
     def __exit__(self, *exception: object) -> None:
         context.devices.pop()
+        context.device_name = context.devices[-1].type if context.devices else None
 
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, str) and _NAMES.get(other) == self.type)
@@ -83,6 +85,7 @@ def set_default_device(device: DeviceLike | None) -> None:
     """Choose the device that new tensors go to. None restores `LUCID_DEVICE`, or `"cpu"`."""
     global _default
     _default = None if device is None else as_device(device)
+    defaults.revision += 1
 
 
 def as_device(spec: DeviceLike | None, default: device | None = None) -> device:
@@ -90,3 +93,8 @@ def as_device(spec: DeviceLike | None, default: device | None = None) -> device:
     if spec is None:
         return default or get_default_device()
     return spec if isinstance(spec, device) else device(spec)
+
+
+def is_gpu(device: device) -> bool:
+    """Tell whether a real GPU is behind a device."""
+    return device is not CPU and not metal_is_emulated()

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from enum import IntEnum
+from functools import cache
 from typing import Any
 
 import mlx.core as mx
 import numpy as np
 
+from lucid._core.base.context import defaults
 from lucid._core.base.errors import InvalidType
 
 
@@ -91,6 +93,7 @@ def set_default_dtype(d: DTypeLike) -> None:
     if not chosen.is_floating_point:
         raise InvalidType(f"set_default_dtype: expected a floating dtype, got {chosen}")
     _default = chosen
+    defaults.revision += 1
 
 
 def as_dtype(spec: DTypeLike | None, default: dtype | None = None) -> dtype:
@@ -109,6 +112,7 @@ def as_dtype(spec: DTypeLike | None, default: dtype | None = None) -> dtype:
     raise InvalidType(f"{spec!r} is not a supported dtype; use one of {', '.join(BY_NAME)}")
 
 
+@cache
 def numpy_dtype(of: dtype) -> np.dtype[Any]:
     """Return the narrowest NumPy dtype that holds every value of a dtype."""
     return np.dtype({int4: "int8", bfloat16: "float32"}.get(of, of.name))

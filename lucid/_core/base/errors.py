@@ -1,9 +1,10 @@
 """Lucid's exceptions and warnings.
 
 Each exception is also the builtin that NumPy users would catch. Code that raises one states the
-fault; `entry.op` puts the name of the public operation in front.
+fault; `op` puts the name of the public operation in front.
 """
 
+import linecache
 import os
 import sys
 import warnings
@@ -11,6 +12,8 @@ from pathlib import Path
 from types import FrameType
 
 import numpy as np
+
+from lucid._core.base.context import context, forgo_plan
 
 _PACKAGE_FOLDER = f"{Path(__file__).parents[2]}{os.sep}"
 
@@ -77,6 +80,51 @@ class GatherWarning(LucidWarning):
     """A call of `gather` looks like PyTorch's per-element gather, which is `take_along_dim`."""
 
 
+def storage_only_error() -> InvalidType:
+    """Return the error for arithmetic on int4."""
+    return InvalidType("int4 is for storage and selection; cast first, as in x.to(lucid.int8)")
+
+
+def float64_on_metal_error() -> InvalidType:
+    """Return the error for a float64 tensor on Metal."""
+    return InvalidType(
+        "Metal has no float64; cast as you move, with .to('metal', lucid.float32), "
+        "or keep the tensor on 'cpu'"
+    )
+
+
+def mixed_devices_error(first: object, second: object) -> InvalidArgument:
+    """Return the error for inputs on different devices."""
+    return InvalidArgument(
+        f"expected tensors on one device, got '{first}' and '{second}'; move one with .to(device)"
+    )
+
+
+def escaped_error() -> TraceError:
+    """Return the error for using a traced tensor outside its trace."""
+    return TraceError(
+        "this tensor was made while a function was traced, and has no values outside that "
+        "function or in another thread; return it from the function, or keep it in a list or "
+        "dict that compile's state= names"
+    )
+
+
+def unreadable_error() -> TraceError:
+    """Return the error for looking at a value that only stands for the inputs to come."""
+    trace = context.trace
+    if trace is None:
+        return escaped_error()
+    frame, _ = user_frame()
+    file, line = frame.f_code.co_filename, frame.f_lineno
+    source = linecache.getline(file, line).strip()
+    return TraceError(
+        f"this line needs the values of a tensor, but {trace.name} is tracing the "
+        f"function and has none yet:\n  {file}:{line}\n    {source}\n"
+        "Choose with lucid.where instead of `if`, multiply by a mask instead of indexing with it, "
+        "or return the tensor and read it after the call"
+    )
+
+
 def user_frame() -> tuple[FrameType, int]:
     """Return the nearest frame outside Lucid, and how many frames above the caller it is."""
     frame, distance = sys._getframe(1), 0
@@ -87,4 +135,5 @@ def user_frame() -> tuple[FrameType, int]:
 
 def warn(message: str, category: type[Warning] = LucidWarning) -> None:
     """Give a warning that points at the nearest line outside Lucid."""
+    forgo_plan()  # which would not repeat it
     warnings.warn(message, category, stacklevel=user_frame()[1] + 1)

@@ -11,7 +11,6 @@ from functools import cache
 
 import mlx.core as mx
 
-from lucid._core.base.context import context
 from lucid._core.base.errors import DeviceUnavailable
 
 lock = threading.RLock()
@@ -37,6 +36,7 @@ class _Streams(dict[str, mx.Stream]):
     """Each device's stream, and "cpu-helper" for half of a large job. Opened on first use."""
 
     forked = False
+    cpu_detours = 0  # how often a kernel has asked for `on_cpu`
 
     def __missing__(self, name: str) -> mx.Stream:
         with lock:
@@ -66,8 +66,7 @@ streams = _Streams()
 
 def on_cpu() -> AbstractContextManager[object]:
     """Inside a kernel, build on the CPU stream what Metal lacks. Gradients follow."""
-    if context.trace is not None:
-        context.trace.uses_cpu = True
+    streams.cpu_detours += 1
     return mx.stream(streams["cpu"])
 
 

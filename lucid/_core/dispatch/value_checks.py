@@ -11,19 +11,20 @@ from lucid._core.base import dtypes
 from lucid._core.base.context import context
 from lucid._core.base.devices import CPU, device
 from lucid._core.base.dtypes import Kind
-from lucid._core.base.errors import InvalidIndex, InvalidType, LucidError
-from lucid._core.dispatch.calls import (
-    apply,
-    identity,
-    known_bounds,
-    mixed_devices_error,
-    read,
-    rearrange,
-)
-from lucid._core.dispatch.steps import run
+from lucid._core.base.errors import InvalidIndex, InvalidType, LucidError, mixed_devices_error
+from lucid._core.dispatch.calls import apply
+from lucid._core.dispatch.drafts import every_call
+from lucid._core.dispatch.ops import GENERAL, MOVE, POINTWISE, Kernel, Op, same_bounds
+from lucid._core.dispatch.reading import known_bounds, read
+from lucid._core.dispatch.steps import Step
 from lucid._core.lazy.evaluation import evaluate, to_host
 from lucid._core.lazy.values import Bounds, Value
 from lucid._core.tensor.base import Tensor, wrap
+
+_WIDENED_INDEX = Op(POINTWISE, lambda array: array.astype(mx.int64), bounds=same_bounds)
+_CAPPED_INDEX = Op(
+    POINTWISE, lambda array: mx.minimum(array, 2**63 - 1).astype(mx.int64), bounds=same_bounds
+)
 
 
 def require(
@@ -36,9 +37,15 @@ def require(
     This evaluates the tensors. Under `compile` and `vmap` the raise comes after the whole
     function has run, so the ops that follow must survive the fault without a crash or a hang.
     """
+    _require(*tensors, find_fault=find_fault, error=error)
+
+
+@every_call
+def _require(*tensors: Tensor, find_fault: Kernel, error: Callable[..., LucidError]) -> None:
     values = [read(tensor) for tensor in tensors]
-    device = next((value.device for value in values if value.device is not CPU), CPU)
-    found = run(find_fault, values, device)
+    specs = [value.spec for value in values]
+    device = next((spec.device for spec in specs if spec.device is not CPU), CPU)
+    found = Step(Op(GENERAL, find_fault), specs, device).run(values)
     if context.trace is None:
         evaluate([*values, *found])
     raise_if_faulty(found, error)
@@ -55,16 +62,18 @@ def raise_if_faulty(found: Sequence[Value], error: Callable[..., LucidError]) ->
         raise error(*[each.flat[faulty.argmax()].item() for each in details])
 
 
+@every_call
 def require_range(
     tensor: Tensor, low: int, high: int, error: Callable[[float], LucidError]
 ) -> Tensor:
-    """Return the tensor once no element is outside `low..high`, else raise `error(element)`.
+    """Return the values once no element is outside `low..high`, else raise `error(element)`.
 
     Nothing is evaluated if the range that is known of the tensor settles it.
     """
-    if 0 in tensor.shape or within(known_bounds(tensor), low, high):
-        return tensor
     value = read(tensor)
+    known = value.bounds or known_bounds(tensor)
+    if (known and low <= known[0] and known[1] <= high) or 0 in tensor.shape:
+        return wrap(value)
     if context.trace is not None and value.depth:
         context.trace.defer([value], (low, high), error)
         return _clipped(tensor, low, high)
@@ -73,7 +82,7 @@ def require_range(
     for extreme in (smallest, largest):
         if not low - 1 < extreme < high + 1:  # a fraction is cut off; NaN fails
             raise error(extreme)
-    if value.dtype._kind is Kind.INTEGER:
+    if value.spec.dtype._kind is Kind.INTEGER:
         value.bounds = (smallest, largest)
     return wrap(value)
 
@@ -90,13 +99,12 @@ def as_index(index: Tensor, device: device) -> Tensor:
     if index.device is not device:
         if index.device is not CPU:
             raise mixed_devices_error(device, index.device)
-        index = rearrange(identity, index, device=device)
+        index = apply(MOVE, index, device=device)
     if index.dtype in (dtypes.int32, dtypes.int64):
         return index
-    bounds = known_bounds(index)
     if index.dtype is dtypes.uint64:  # the upper half must not turn into valid negative indices
-        return apply(lambda a: mx.minimum(a, 2**63 - 1).astype(mx.int64), index, bounds=bounds)
-    return apply(lambda array: array.astype(mx.int64), index, bounds=bounds)
+        return apply(_CAPPED_INDEX, index)
+    return apply(_WIDENED_INDEX, index)
 
 
 def checked_index(
@@ -121,15 +129,9 @@ def index_error(found: float, size: int, dim: int, low: int) -> InvalidIndex:
     )
 
 
-def bounded(tensor: Tensor, low: int, high: int) -> Tensor:
-    """Declare that a new integer result lies in `low..high` whatever its inputs were."""
-    tensor._storage.value.bounds = (low, high)
-    return tensor
-
-
 def _clipped(tensor: Tensor, low: int, high: int) -> Tensor:
     """Keep the ops after a deferred check from reading or writing out of bounds."""
     smallest, largest = dtypes.integer_range(tensor.dtype)
     low, high = max(low, smallest), min(high, largest)
     bounds = (low, high) if tensor.dtype._kind is Kind.INTEGER else None
-    return apply(lambda array: mx.clip(array, low, high), tensor, bounds=bounds)
+    return apply(Op(POINTWISE, lambda array: mx.clip(array, low, high), bounds=bounds), tensor)

@@ -6,26 +6,17 @@ half as long, and can be cut in two.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
-
 import mlx.core as mx
 
-from lucid._core.base.context import context
-from lucid._core.base.devices import CPU, device
 from lucid._core.base.streams import streams
 
 MANY = 2**14
 
 
-def argsort_for(device: device, count: int) -> Callable[[mx.array], mx.array]:
-    """Return the fastest stable argsort of `count` uniformly random uint64 keys."""
-    if device is not CPU or count < MANY:
-        return mx.argsort
-    return partial(_argsort, on_two_threads=context.trace is None)  # an export has one stream
-
-
-def _argsort(keys: mx.array, *, on_two_threads: bool) -> mx.array:
+def argsort_keys(keys: mx.array, *, on_two_threads: bool) -> mx.array:
+    """Return the stable order of uniformly random uint64 keys."""
+    if keys.size < MANY:
+        return mx.argsort(keys)
     # Each key carries its position in place of its lowest bits.
     count, width = keys.size, (keys.size - 1).bit_length()
     packed = (keys >> width << width) | mx.arange(count, dtype=mx.uint64)

@@ -10,7 +10,7 @@ from __future__ import annotations
 import mlx.core as mx
 
 from lucid._core.base.limits import check_allocation
-from lucid._core.dispatch.casting import make_complex
+from lucid._core.kernels.conversion import make_complex
 from lucid._core.kernels.matmul import matrix_product
 
 # MLX's SVD always builds both square factors, so beyond this size a long matrix is reduced first.

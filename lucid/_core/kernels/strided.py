@@ -8,7 +8,9 @@ that overlap, offsets that are themselves pending) become a gather or a scatter.
 from __future__ import annotations
 
 import math
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
+from operator import itemgetter, methodcaller
 from typing import NamedTuple
 
 import mlx.core as mx
@@ -16,6 +18,8 @@ import mlx.core as mx
 from lucid._core.base.layout import Layout, contiguous, merge_runs
 from lucid._core.base.limits import MAX_DIMENSION, Shape
 from lucid._core.base.streams import scatter_stream
+
+Kernel = Callable[..., mx.array]
 
 _LARGE_BYTES = 2**16
 _SMALL_SHARE = 8
@@ -30,25 +34,94 @@ class _Plan(NamedTuple):
     flipped: tuple[int, ...]  # the view's dimensions that run backwards
 
 
-def read(layout: Layout, base: mx.array, shift: mx.array | None = None) -> mx.array:
-    """Return the elements of `base` that `layout`, moved along by `shift`, shows."""
+def readers(
+    base_shape: Shape, base_bytes: int, layout: Layout, is_shifted: bool
+) -> tuple[Kernel, Kernel | None]:
+    """Return a kernel that takes a base, and any shift, and gives the elements of a layout.
+
+    Where a copy is better than a share of the base's memory, a second kernel makes one.
+    """
     if 0 in layout.shape:
-        return mx.zeros(layout.shape, base.dtype)
-    plan = _plan(base.shape, layout) if shift is None else None
+        return lambda base, *shift: mx.zeros(layout.shape, base.dtype), None
+    plan = None if is_shifted else _plan(base_shape, layout)
     if plan is None:
-        framed, index = _located(base, layout, shift)
-        return framed[index]
-    part = base if plan.key is None else _reshaped(base, plan.frame)[plan.key]
-    if plan.order is None:
-        part = _reshaped(part, plan.compact)
+        return partial(_gathered, layout), None
+    frame, key, cut, compact, order, flipped = plan
+    wanted = compact if order is None else tuple([compact[dim] for dim in order])
+    moves: list[Kernel] = []
+    if key is None:
+        cut = base_shape
     else:
-        part = _reshaped(part, tuple([plan.compact[dim] for dim in plan.order]))
-        part = part.transpose([plan.order.index(dim) for dim in range(len(plan.order))])
-    if plan.flipped:  # a copy, since negative strides abort PyTorch when they are exported
-        part = mx.contiguous(mx.flip(part, plan.flipped))
-    elif base.nbytes > _LARGE_BYTES and part.size * _SMALL_SHARE < base.size:
-        part = mx.contiguous(part)  # a copy, or whatever keeps this part would keep all of `base`
-    return part if plan.compact == layout.shape else mx.broadcast_to(part, layout.shape)
+        if frame != base_shape:
+            frame, key, cut = _aligned(frame, key, cut, wanted)
+            moves.append(methodcaller("reshape", frame))
+        moves.append(itemgetter(key))
+    if cut != wanted:
+        moves.append(methodcaller("reshape", wanted))
+    if order is not None:
+        moves.append(methodcaller("transpose", [order.index(dim) for dim in range(len(order))]))
+    if flipped:
+        moves.append(lambda array: mx.flip(array, flipped))
+    spread = [] if compact == layout.shape else [lambda a: mx.broadcast_to(a, layout.shape)]
+    # Whatever keeps a small part would keep all of the base, and PyTorch takes no negative strides.
+    is_small = base_bytes > _LARGE_BYTES and math.prod(wanted) * _SMALL_SHARE < math.prod(
+        base_shape
+    )
+    compacting = _in_turn([*moves, mx.contiguous, *spread]) if flipped or is_small else None
+    return _in_turn(moves + spread), compacting
+
+
+def whole(base: mx.array) -> mx.array:
+    """The reader of a layout that shows its base as it is."""
+    return base
+
+
+def _in_turn(moves: list[Kernel]) -> Kernel:
+    if len(moves) < 2:
+        return moves[0] if moves else whole
+
+    def kernel(array: mx.array) -> mx.array:
+        for move in moves:
+            array = move(array)
+        return array
+
+    return kernel
+
+
+def _gathered(layout: Layout, base: mx.array, shift: mx.array | None = None) -> mx.array:
+    framed, index = _located(base, layout, shift)
+    return framed[index]
+
+
+def _aligned(
+    frame: Shape, key: tuple[slice, ...], cut: Shape, wanted: Shape
+) -> tuple[Shape, tuple[slice, ...], Shape]:
+    """Add and drop axes of size 1 in a frame, if its slice then has the shape that is wanted."""
+    axes = [axis for axis in reversed(range(len(frame))) if frame[axis] > 1]
+    sizes, slices = [], []
+    for size in wanted:
+        if axes and cut[axes[-1]] == size:
+            sizes.append(frame[axes[-1]])
+            slices.append(key[axes.pop()])
+        elif size == 1:
+            sizes.append(1)
+            slices.append(slice(None))
+        else:
+            return frame, key, cut
+    return (frame, key, cut) if axes else (tuple(sizes), tuple(slices), wanted)
+
+
+def covers(layout: Layout, base_shape: Shape) -> bool:
+    """Tell whether a layout shows every element of its base, as a reshape or transpose does."""
+    plan = _plan(base_shape, layout) if 0 not in layout.shape else None
+    return plan is not None and plan.key is None
+
+
+def restore(layout: Layout, base_shape: Shape, part: mx.array) -> mx.array:
+    """Undo the read of a layout that `covers` its base and does not broadcast."""
+    plan = _plan(base_shape, layout)
+    assert plan is not None
+    return _reshaped(_reordered(plan, part), base_shape)
 
 
 def write(
@@ -63,11 +136,13 @@ def write(
         with scatter_stream(base.dtype):
             framed[index] = update
         return framed.reshape(base.shape)
-    update = _as_cut(plan, mx.broadcast_to(update, layout.shape))
+    if update.shape != layout.shape:
+        update = mx.broadcast_to(update, layout.shape)
+    update = _reordered(plan, update)
     if plan.key is None:
         return _reshaped(update, base.shape)
     framed = own_handle(_reshaped(base, plan.frame))
-    framed[plan.key] = update
+    framed[plan.key] = _reshaped(update, plan.cut)
     return _reshaped(framed, base.shape)
 
 
@@ -81,10 +156,11 @@ def add(
     if plan is None:
         framed, index = _located(base, layout, shift)
         return framed.at[index].add(update).reshape(base.shape)
-    update = _as_cut(plan, update)
+    update = _reordered(plan, update)
     if plan.key is None:
         return base + _reshaped(update, base.shape)
-    return _reshaped(_reshaped(base, plan.frame).at[plan.key].add(update), base.shape)
+    framed = _reshaped(base, plan.frame).at[plan.key].add(_reshaped(update, plan.cut))
+    return _reshaped(framed, base.shape)
 
 
 def own_handle(array: mx.array) -> mx.array:
@@ -96,10 +172,11 @@ def _reshaped(array: mx.array, shape: Shape) -> mx.array:
     return array if array.shape == shape else array.reshape(shape)
 
 
-def _as_cut(plan: _Plan, update: mx.array) -> mx.array:
+def _reordered(plan: _Plan, update: mx.array) -> mx.array:
+    """Put the elements of a view in the order that they have in the base."""
     if plan.flipped:
         update = mx.flip(update, plan.flipped)
-    return _reshaped(update if plan.order is None else update.transpose(plan.order), plan.cut)
+    return update if plan.order is None else update.transpose(plan.order)
 
 
 def _located(
@@ -118,7 +195,7 @@ def _located(
     return base, tuple([positions // mx.array(stride, mx.int64) % size for size, stride in steps])
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def _plan(base_shape: Shape, layout: Layout) -> _Plan | None:
     shape, strides, first = layout
     # Whole rows are planned directly, since a loop over them has more layouts than are cached.

@@ -17,7 +17,7 @@ from lucid._core.base.streams import streams
 _NARROW = 4  # elements in a row, up to which going column by column wins
 _NARROW_IN_BATCH = 16  # the same, with dimensions before the indexed one
 
-_LARGE = 2**16  # elements in the result
+BULK = 2**16  # elements in a result, from which `take_in_bulk` earns back its extra ops
 
 _WORD = mx.uint64
 _TILE = 128  # rows that stay in the cache while they are copied column by column
@@ -50,13 +50,13 @@ def take_on_cpu(array: mx.array, positions: mx.array, dim: int) -> mx.array:
 
 
 def take_in_bulk(array: mx.array, positions: mx.array, dim: int, *, wraps: bool) -> mx.array:
-    """Like `take_on_cpu`, for a gather that no transform replays. With `wraps`, from the end too.
+    """Like `take_on_cpu`, for a large gather. `wraps` says that a position may be negative.
 
-    A large one reinterprets bytes, which MLX cannot differentiate, and uses a second stream, which
-    an export does not have. The extra ops would cost a small gather more than they save.
+    It reinterprets bytes, which MLX cannot differentiate, and uses a second stream, which an export
+    does not have.
     """
     shape = (*array.shape[:dim], *positions.shape, *array.shape[dim + 1 :])
-    if math.prod(shape) < _LARGE or max(array.size, positions.size) > MAX_DIMENSION:
+    if max(array.size, positions.size) > MAX_DIMENSION:
         return take_on_cpu(array, positions, dim)
     flat, source = positions.reshape(-1), array
     if not wraps:  # MLX then leaves the test for a negative index out of its loop
@@ -88,7 +88,7 @@ def _rows(array: mx.array, positions: mx.array) -> mx.array:
     if (
         array.nbytes < _SHARED_SOURCE_BYTES
         or row_bytes > _SHARED_ROW_BYTES
-        or not _LARGE <= count <= _SHARED_RESULT_BYTES // row_bytes
+        or not BULK <= count <= _SHARED_RESULT_BYTES // row_bytes
     ):
         return _rows_on_one_stream(array, positions)
     with mx.stream(streams["cpu-helper"]):

@@ -11,11 +11,19 @@ import numpy as np
 import numpy.typing as npt
 
 from lucid._core.base import dtypes
-from lucid._core.base.errors import LucidError, OutOfMemory
+from lucid._core.base.context import forgo_plan
+from lucid._core.base.devices import CPU, device
+from lucid._core.base.errors import (
+    LucidError,
+    OutOfMemory,
+    float64_on_metal_error,
+    unreadable_error,
+)
+from lucid._core.base.limits import ALWAYS_FITS, Shape, check_allocation
+from lucid._core.base.specs import Spec, spec_for
 from lucid._core.base.streams import lock, streams
 from lucid._core.lazy.buffer_cache import buffer_cache
-from lucid._core.lazy.values import Value
-from lucid._core.tensor.trace_hooks import unreadable_error
+from lucid._core.lazy.values import Bounds, Value
 
 MAX_DEPTH = 1000  # a graph node costs over a kilobyte, and MLX walks graphs recursively
 NODE_BYTES = 4096  # what an op counts for besides its result, so that tiny ops cause sweeps too
@@ -40,21 +48,41 @@ def evaluate(values: Iterable[Value]) -> None:
             raise (OutOfMemory if out_of_memory else LucidError)(str(error)) from error
         for value in pending:
             value.depth = 0
-        buffer_cache.keep_room(max([value.nbytes for value in pending]))
+        ledger.round += 1
+        buffer_cache.keep_room(max([value.spec.nbytes for value in pending]))
 
 
 def to_host(value: Value) -> npt.NDArray[Any]:
     """Evaluate a value and return it as a read-only NumPy array. bfloat16 becomes float32."""
+    forgo_plan()
     with lock:
         evaluate([value])
         array = value.array
-        if value.dtype is dtypes.bfloat16:
+        if value.spec.dtype is dtypes.bfloat16:
             with mx.stream(streams["cpu"]):
                 array = array.astype(mx.float32)
                 mx.eval(array)
         if array.size == 0:
-            return _frozen(np.empty(value.shape, dtypes.numpy_dtype(value.dtype)))
+            return _frozen(np.empty(value.spec.shape, dtypes.numpy_dtype(value.spec.dtype)))
         return _frozen(array)
+
+
+def allowed_spec(shape: Shape, dtype: dtypes.dtype, device: device) -> Spec:
+    """Return the spec of a new value, if that fits the device and the machine."""
+    if dtype is dtypes.float64 and device is not CPU:
+        raise float64_on_metal_error()
+    spec = spec_for(shape, dtype, device)
+    if spec.nbytes > ALWAYS_FITS:
+        check_allocation(shape, dtype.itemsize)
+    return spec
+
+
+def admit(array: mx.array, dtype: dtypes.dtype, device: device, bounds: Bounds | None) -> Value:
+    """Make a value of an evaluated array. Hold the lock."""
+    value = Value(array, allowed_spec(array.shape, dtype, device), 0, bounds)
+    ledger.enter((value,), value.spec.nbytes + NODE_BYTES)
+    ledger.make_room((), 0)
+    return value
 
 
 def _frozen(buffer: Any) -> npt.NDArray[Any]:
@@ -68,17 +96,18 @@ class Ledger:
     def __init__(self) -> None:
         self._values: list[weakref.ref[Value]] = []
         self.until_sweep = SWEEP_BYTES  # below 0, `make_room` has work to do
+        self.round = 0  # how many evaluations there have been
+        self._settled = (-1, 0.0)  # the round that `settle` last ended in, and its size limit
         self._largest = 0  # the largest recent value, in bytes
         self._unavoidable = 0  # held bytes that evaluating did not release
 
-    def enter(self, value: Value) -> None:
-        """Take note of a new value. The caller holds the lock."""
-        self._values.append(weakref.ref(value))
-        self.until_sweep -= value.nbytes + NODE_BYTES
-        if value.nbytes > self._largest:
-            self._largest = value.nbytes
-        if not value.depth and self.until_sweep < 0:
-            self._sweep()
+    def enter(self, values: Sequence[Value], weight: int) -> None:
+        """Take note of new values, whose op counts for `weight` bytes. Hold the lock."""
+        self.until_sweep -= weight
+        for value in values:
+            self._values.append(weakref.ref(value))
+            if value.spec.nbytes > self._largest:
+                self._largest = value.spec.nbytes
 
     def make_room(self, inputs: Sequence[Value], depth: int) -> int:
         """Do any evaluation that is due before an op is added, and return its inputs' depth.
@@ -99,14 +128,20 @@ class Ledger:
         values = [
             value
             for reference in self._values
-            if (value := reference()) and (value.depth or value.nbytes > NODE_BYTES)
+            if (value := reference()) and (value.depth or value.spec.nbytes > NODE_BYTES)
         ]
         self._values = [weakref.ref(value) for value in values]
         return values
 
     def settle(self, max_bytes: float) -> None:
         """Evaluate every pending value of at most `max_bytes`."""
-        evaluate(value for value in self.live() if value.nbytes <= max_bytes)
+        evaluate(value for value in self.live() if value.spec.nbytes <= max_bytes)
+        self._settled = (self.round, max_bytes)
+
+    def settle_earlier_rounds(self, max_bytes: float) -> None:
+        """Like `settle`, but skip it if the last evaluation has done just that."""
+        if self._settled < (self.round, max_bytes):
+            self.settle(max_bytes)
 
     def _sweep(self) -> None:
         evaluate(value for value in self.live() if value.depth >= LONG_CHAIN)
@@ -122,7 +157,7 @@ class Ledger:
         self.until_sweep = SWEEP_BYTES + NODE_BYTES * len(self._values)
 
     def _held_by_graphs(self) -> int:
-        in_tensors = sum(value.nbytes for value in self.live() if not value.depth)
+        in_tensors = sum(value.spec.nbytes for value in self.live() if not value.depth)
         return max(0, mx.get_active_memory() - in_tensors)
 
 

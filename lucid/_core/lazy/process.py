@@ -7,6 +7,7 @@ import os
 import mlx.core as mx
 
 from lucid._core.base import blas
+from lucid._core.base.context import defaults
 from lucid._core.base.limits import largest_allocation
 from lucid._core.base.streams import lock, streams
 from lucid._core.lazy.buffer_cache import buffer_cache
@@ -34,6 +35,7 @@ def _finish_work() -> None:
 def _renew() -> None:
     streams.clear()
     streams.forked = True
+    defaults.revision += 1  # "auto" may now mean another device
     lock.release()
 
 

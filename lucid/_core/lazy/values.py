@@ -2,38 +2,34 @@
 
 from __future__ import annotations
 
-import math
+import weakref
 
 import mlx.core as mx
 
 from lucid._core.base.context import context
-from lucid._core.base.devices import device
-from lucid._core.base.dtypes import dtype
-from lucid._core.base.limits import Shape
+from lucid._core.base.specs import Spec
 
 Bounds = tuple[int, int]
+
+STAND_IN_DEPTH = 2**30  # past every limit, so the test for a long chain catches stand-ins too
 
 
 class Value:
     """An immutable, possibly pending, array. Nothing may assign into `array`."""
 
-    __slots__ = (
-        "__weakref__", "array", "bounds", "depth", "device", "dtype", "nbytes", "scope", "shape",
-    )  # fmt: skip
+    __slots__ = ("__weakref__", "array", "bounds", "depth", "parts", "read_in", "scope", "spec")
 
-    def __init__(
-        self, array: mx.array, dtype: dtype, device: device, depth: int, bounds: Bounds | None
-    ) -> None:
+    def __init__(self, array: mx.array, spec: Spec, depth: int, bounds: Bounds | None) -> None:
         self.array = array
-        self.shape: Shape = array.shape
-        self.nbytes = math.prod(self.shape) * dtype.itemsize
-        self.dtype = dtype
-        self.device = device
+        self.spec = spec
         # At most this many ops are pending in a row behind the array; 0 means evaluated.
         self.depth = depth
         # No element lies outside this closed range. It proves an index valid, never invalid.
         self.bounds = bounds
         self.scope = 0  # or the trace in which this only stands for values to come
+        self.read_in = -1  # the ledger's round in which an op last read this
+        # What views read from this value lately. Kept here, it cannot outlast a write to the base.
+        self.parts: dict[object, Value | weakref.ref[Value]] | None = None
 
 
 class Storage:

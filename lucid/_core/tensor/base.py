@@ -1,25 +1,29 @@
-"""What a tensor is made of. `lucid/_tensor.py` adds the methods."""
+"""What a tensor is made of. `lucid/_tensor` adds the methods."""
 
 from __future__ import annotations
 
-import weakref
 from typing import TYPE_CHECKING, Any, Literal
 
 from lucid._core.base import devices, dtypes
 from lucid._core.base.layout import Layout
 from lucid._core.base.limits import Shape
+from lucid._core.base.specs import Spec
 from lucid._core.lazy.values import Storage, Value
 from lucid._core.tensor.tape import Edge, Leaf
 
-__all__ = ["Part", "Tensor", "TensorBase", "View", "base_of", "new_tensor", "wrap"]
+__all__ = [
+    "Part", "Tensor", "TensorBase", "View", "base_of", "new_tensor", "spec_of", "whole", "wrap",
+]  # fmt: skip
 
 Part = Literal["real", "imag"]
+
+_blank = object.__new__
 
 
 class View:
     """Which part of its base a view shows. It holds no value, so it pins no old one."""
 
-    __slots__ = ("base", "base_edge", "last_read", "layout", "part", "shift", "tracked")
+    __slots__ = ("base", "base_edge", "layout", "part", "shift", "tracked")
 
     def __init__(
         self, base: Tensor, layout: Layout, shift: Tensor | None, part: Part | None, tracked: bool
@@ -30,15 +34,14 @@ class View:
         self.part = part
         self.tracked = tracked  # the grad mode that the view was made in
         self.base_edge = base._edge  # once the base has another, the view's own edge is stale
-        # A value of the base, and what was read from it, for as long as others keep both.
-        self.last_read: tuple[weakref.ref[Value], weakref.ref[Value]] | None = None
 
 
 class TensorBase:
     """A storage cell, optionally seen through a view, with a place on the autograd tape."""
 
-    __slots__ = ("__weakref__", "_edge", "_grad", "_heir", "_leaf", "_storage", "_view")
+    __slots__ = ("__weakref__", "_edge", "_grad", "_heir", "_leaf", "_spec", "_storage", "_view")
 
+    _spec: Spec
     _storage: Storage
     _view: View | None
     _edge: Edge | None
@@ -54,38 +57,37 @@ class TensorBase:
     @property
     def shape(self) -> Shape:
         """The size of each dimension, as a tuple."""
-        view = self._view
-        return self._storage.value.shape if view is None else view.layout.shape
+        return self._spec.shape
 
     @property
     def ndim(self) -> int:
         """The number of dimensions."""
-        return len(self.shape)
+        return len(self._spec.shape)
 
     @property
     def dtype(self) -> dtypes.dtype:
         """The type of the elements."""
-        view = self._view
-        return dtypes.float32 if view is not None and view.part else self._storage.value.dtype
+        return self._spec.dtype
 
     @property
     def device(self) -> devices.device:
         """The device that computes on this tensor."""
-        return self._storage.value.device
+        return self._spec.device
 
 
 _result_type: Any = TensorBase
 
-# The layers below `_tensor.py` name the full class for type checkers and test for its base.
+# The layers below `lucid/_tensor` name the full class for type checkers and test for its base.
 if TYPE_CHECKING:
     from lucid._tensor import Tensor
 else:
     Tensor = TensorBase
 
 
-def new_tensor(storage: Storage, view: View | None, edge: Edge | None) -> Tensor:
+def new_tensor(spec: Spec, storage: Storage, view: View | None, edge: Edge | None) -> Tensor:
     """Assemble a `lucid.Tensor`."""
-    tensor: Tensor = object.__new__(_result_type)
+    tensor: Tensor = _blank(_result_type)
+    tensor._spec = spec
     tensor._storage = storage
     tensor._view = view
     tensor._edge = edge
@@ -95,7 +97,17 @@ def new_tensor(storage: Storage, view: View | None, edge: Edge | None) -> Tensor
 
 def wrap(value: Value, edge: Edge | None = None) -> Tensor:
     """Return a tensor with a storage of its own that holds `value`."""
-    return new_tensor(Storage(value), None, edge)
+    return new_tensor(value.spec, Storage(value), None, edge)
+
+
+def whole(storage: Storage) -> Tensor:
+    """Return a tensor without history that shows all of a storage."""
+    return new_tensor(storage.value.spec, storage, None, None)
+
+
+def spec_of(tensor: Tensor) -> Spec:
+    """Return the shape, dtype and device of a tensor, which its gradient has too."""
+    return tensor._spec
 
 
 def base_of(tensor: Tensor, view: View) -> Tensor:
@@ -105,5 +117,5 @@ def base_of(tensor: Tensor, view: View) -> Tensor:
         if heir is not None and heir._storage is tensor._storage:
             view.base = heir
         else:
-            view.base, view.base_edge = new_tensor(tensor._storage, None, None), None
+            view.base, view.base_edge = whole(tensor._storage), None
     return view.base

@@ -8,7 +8,7 @@ import numpy as np
 
 from lucid._core.base import dtypes
 from lucid._core.base.dtypes import DTypeLike, Kind, as_dtype, dtype
-from lucid._core.base.errors import InvalidType
+from lucid._core.base.errors import InvalidType, storage_only_error
 from lucid._core.tensor.base import Tensor
 
 Number = bool | int | float | complex
@@ -39,11 +39,6 @@ def _promote(first: dtype, second: dtype) -> dtype:
     if common.kind == "f":
         raise InvalidType(f"no integer dtype holds both {first} and {second}; cast one of them")
     return as_dtype(common)
-
-
-def storage_only_error() -> InvalidType:
-    """Return the error for arithmetic on int4."""
-    return InvalidType("int4 is for storage and selection; cast first, as in x.to(lucid.int8)")
 
 
 def can_cast(from_: DTypeLike, to: DTypeLike) -> bool:

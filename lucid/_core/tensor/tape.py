@@ -5,23 +5,16 @@ from __future__ import annotations
 import itertools
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
-
-import mlx.core as mx
+from typing import TYPE_CHECKING
 
 from lucid._core.base.context import context
-from lucid._core.base.devices import device
-from lucid._core.base.dtypes import dtype
 from lucid._core.base.layout import Layout
-from lucid._core.base.limits import Shape
+from lucid._core.base.specs import Spec
 from lucid._core.lazy.values import Value
 
 if TYPE_CHECKING:
     from lucid._core.tensor.base import Tensor
 
-Kernel = Callable[..., Any]
-Rule = Callable[..., mx.array | Sequence[mx.array | None]]
-Spec = tuple[Shape, dtype, device]
 Edge = tuple["Node", int]  # a node, and which of its outputs
 Hook = Callable[["Tensor"], "Tensor | None"]
 
@@ -59,43 +52,25 @@ class Leaf(Node):
     __slots__ = ()
 
 
-class KernelNode(Node):
-    """A kernel, with the inputs and results that its derivative reads."""
-
-    __slots__ = ("inputs", "kernel", "results", "rule")
-
-    def __init__(
-        self,
-        edges: Sequence[Edge | None],
-        outputs: Sequence[Spec],
-        kernel: Kernel,
-        rule: Rule | None,
-        inputs: Sequence[Value | Spec],
-        results: Sequence[Value],
-    ) -> None:
-        super().__init__(edges, outputs)
-        self.kernel = kernel
-        self.rule = rule
-        self.inputs: Sequence[Value | Spec] | None = inputs
-        self.results = results
-
-    def release(self) -> None:
-        if self.results or any(type(each) is Value for each in self.inputs or ()):
-            self.inputs, self.results = None, ()
-
-    def is_released(self) -> bool:
-        return self.inputs is None
-
-
 class ViewNode(Node):
     """A view of its one input."""
 
     __slots__ = ("layout", "shift")
 
     def __init__(self, edge: Edge, output: Spec, layout: Layout, shift: Tensor | None) -> None:
-        super().__init__((edge,), (output,))
+        Node.__init__(self, (edge,), (output,))
         self.layout = layout
         self.shift = shift
+
+
+class PartNode(Node):
+    """The real or the imaginary part of its one input."""
+
+    __slots__ = ("part",)
+
+    def __init__(self, edge: Edge, output: Spec, part: str) -> None:
+        super().__init__((edge,), (output,))
+        self.part = part
 
 
 class CustomNode(Node):
@@ -121,11 +96,6 @@ class CustomNode(Node):
 
     def is_released(self) -> bool:
         return self.saved is None
-
-
-def spec_of(held: Value | Tensor) -> Spec:
-    """Return what a gradient for this value or tensor must look like."""
-    return held.shape, held.dtype, held.device
 
 
 def ancestry(roots: Iterable[Node]) -> set[Node]:

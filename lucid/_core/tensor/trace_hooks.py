@@ -5,18 +5,41 @@ Outside a trace each of these does the plain thing. `lucid/_transforms` holds th
 
 from __future__ import annotations
 
-import linecache
-from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar, cast
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, Protocol, TypeVar, cast
 
-from lucid._core.base.context import context
-from lucid._core.base.errors import TraceError, user_frame
+from lucid._core.base.context import context, forgo_plan
+from lucid._core.base.errors import LucidError, TraceError
+from lucid._core.base.situations import Situation
+from lucid._core.lazy.values import Bounds, Value
+from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.tape import Edge, Node
 
-if TYPE_CHECKING:
-    from lucid._core.tensor.base import Tensor
-
-Result = TypeVar("Result", bound="Tensor | None")
+Result = TypeVar("Result", bound=Tensor | None)
 Undo = Callable[[], None]
+
+
+class Tracer(Protocol):
+    """What the core asks of a trace."""
+
+    name: str
+    scope: int  # the number with which it marks what it makes
+    situation: Situation  # the conditions that its kernels may rely on
+    op_name: str | None  # of the public op that is running
+    guards: list[tuple[Callable[[], object], object]]
+    seen: set[int]
+
+    def local(self, tensor: Tensor) -> Tensor: ...
+    def grad_of(self, tensor: Tensor) -> Tensor | None: ...
+    def assign_grad(self, tensor: Tensor, grad: Tensor | None) -> None: ...
+    def record(self, step: Any, inputs: Sequence[Value], results: Sequence[Value]) -> None: ...
+    def note_backward(self, roots: Sequence[Node], wanted: Collection[Edge] | None) -> None: ...
+    def defer(
+        self, values: Sequence[Value], allowed: Bounds | None, error: Callable[..., LucidError]
+    ) -> None: ...
+    def on_every_call(
+        self, action: Callable[[], Tensor | None], save: Callable[[], Undo] | None, random: bool
+    ) -> Tensor | None: ...
 
 
 def local(tensor: Tensor) -> Tensor:
@@ -27,12 +50,14 @@ def local(tensor: Tensor) -> Tensor:
 
 def grad_of(tensor: Tensor) -> Tensor | None:
     """Return `tensor.grad`."""
+    forgo_plan()
     trace = context.trace
     return tensor._grad if trace is None else trace.grad_of(tensor)
 
 
 def assign_grad(tensor: Tensor, grad: Tensor | None) -> None:
     """Set `tensor.grad`, unchecked."""
+    forgo_plan()
     if context.trace is None:
         tensor._grad = grad
     else:
@@ -49,6 +74,7 @@ def on_every_call(
         save: Returns a function that puts that state back, for a call that fails.
         random: The tensor is a random key, which `vmap` may share or split.
     """
+    forgo_plan()
     trace = context.trace
     return action() if trace is None else cast(Result, trace.on_every_call(action, save, random))
 
@@ -59,25 +85,28 @@ def guard(getter: Callable[[], object]) -> None:
         context.trace.guards.append((getter, getter()))
 
 
-def unreadable_error() -> TraceError:
-    """Return the error for looking at a value that only stands for the inputs to come."""
+def is_first_sight(holder: object) -> bool:
+    """Tell whether a function is being traced, and has not been asked about this object before."""
+    trace = context.trace
+    if trace is None or id(holder) in trace.seen:
+        return False
+    trace.seen.add(id(holder))
+    return True
+
+
+def unless_replayed(action: Callable[[], None]) -> None:
+    """Run `action`, except for a change that a traced function will repeat on every call."""
     if context.trace is None:
-        return escaped_error()
-    frame, _ = user_frame()
-    file, line = frame.f_code.co_filename, frame.f_lineno
-    source = linecache.getline(file, line).strip()
-    return TraceError(
-        f"this line needs the values of a tensor, but {context.trace.name} is tracing the "
-        f"function and has none yet:\n  {file}:{line}\n    {source}\n"
-        "Choose with lucid.where instead of `if`, multiply by a mask instead of indexing with it, "
-        "or return the tensor and read it after the call"
-    )
+        action()
 
 
-def escaped_error() -> TraceError:
-    """Return the error for using a traced tensor outside its trace."""
-    return TraceError(
-        "this tensor was made while a function was traced, and has no values outside that "
-        "function or in another thread; return it from the function, or keep it in a list or "
-        "dict that compile's state= names"
-    )
+def refuse_under_trace(message: str) -> None:
+    """Raise if a function is being traced. `{}` in the message stands for the transform."""
+    if context.trace is not None:
+        raise TraceError(message.format(context.trace.name))
+
+
+def note_backward(roots: Sequence[Node], wanted: Collection[Edge] | None) -> None:
+    """Tell a trace where a backward pass starts, and what it is after."""
+    if context.trace is not None:
+        context.trace.note_backward(roots, wanted)

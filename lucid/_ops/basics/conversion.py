@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import mlx.core as mx
 import numpy.typing as npt
 
 from lucid._core.api.arguments import describe
@@ -15,8 +14,11 @@ from lucid._core.base import dtypes
 from lucid._core.base.devices import DeviceLike, as_device, device as Device
 from lucid._core.base.dtypes import DTypeLike, as_dtype
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.dispatch.calls import host, identity, rearrange
+from lucid._core.dispatch.calls import apply
 from lucid._core.dispatch.casting import cast_and_move
+from lucid._core.dispatch.ops import COMPACT, MOVE
+from lucid._core.dispatch.reading import host
+from lucid._core.dispatch.views import is_view
 from lucid._core.tensor import promotion
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.promotion import Number
@@ -72,10 +74,10 @@ def cpu(input: Tensor) -> Tensor:
 def clone(input: Tensor) -> Tensor:
     """Return an independent copy, through which gradients still flow."""
     # A copy of a small view must not keep the memory of a large base.
-    return rearrange(identity if input._view is None else mx.contiguous, input, vjp=identity)
+    return apply(COMPACT if is_view(input) else MOVE, input)
 
 
-@op
+@op(planned=False)
 def item(input: Tensor) -> Any:
     """Evaluate a tensor of one element and return that element as a Python number."""
     if math.prod(input.shape) != 1:
@@ -86,13 +88,13 @@ def item(input: Tensor) -> Any:
     return host(input).item()
 
 
-@op
+@op(planned=False)
 def tolist(input: Tensor) -> Any:
     """Evaluate a tensor and return it as nested lists of Python numbers."""
     return host(input).tolist()
 
 
-@op
+@op(planned=False)
 def numpy(input: Tensor, *, force: bool = False) -> npt.NDArray[Any]:
     """Evaluate a tensor and return a read-only NumPy array, which stays valid and never changes.
 
@@ -103,7 +105,7 @@ def numpy(input: Tensor, *, force: bool = False) -> npt.NDArray[Any]:
     return host(input)
 
 
-@op
+@op(planned=False)
 def result_type(tensor1: Tensor | Number, tensor2: Tensor | Number) -> dtypes.dtype:
     """Return the dtype that arithmetic on the two operands has."""
     for operand in (tensor1, tensor2):
@@ -112,19 +114,19 @@ def result_type(tensor1: Tensor | Number, tensor2: Tensor | Number) -> dtypes.dt
     return promotion.common_dtype(tensor1, tensor2)
 
 
-@op
+@op(planned=False)
 def is_tensor(obj: object) -> bool:
     """Tell whether `obj` is a Lucid tensor."""
     return isinstance(obj, Tensor)
 
 
-@op
+@op(planned=False)
 def is_floating_point(input: Tensor) -> bool:
     """Tell whether the dtype is a real floating one."""
     return input.dtype.is_floating_point
 
 
-@op
+@op(planned=False)
 def is_complex(input: Tensor) -> bool:
     """Tell whether the dtype is complex."""
     return input.dtype.is_complex

@@ -17,7 +17,9 @@ from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import Shape, check_allocation
 from lucid._core.base.streams import on_cpu
 from lucid._core.dispatch.calls import apply, rearrange
-from lucid._core.dispatch.casting import cast, cast_and_move, constant
+from lucid._core.dispatch.casting import cast, cast_and_move
+from lucid._core.dispatch.constants import constant
+from lucid._core.dispatch.ops import CREATION, POINTWISE, Op, Routes
 from lucid._core.dispatch.value_checks import require_range
 from lucid._core.lazy.values import Bounds
 from lucid._core.tensor.base import Tensor
@@ -65,6 +67,7 @@ def create(
     options: Options,
     *inputs: Tensor,
     bounds: Bounds | None = None,
+    routes: Routes | None = None,
 ) -> Tensor:
     """Run a factory's kernel, which gives `shape` in the storage type of `dtype`."""
     check_options(options)
@@ -73,7 +76,11 @@ def create(
         empty: Options = {**options, "dtype": dtype}
         return zeros(shape, **empty)
     known = bounds if dtype._kind is Kind.INTEGER else None
-    result = apply(kernel, *inputs, bounds=known, device=as_device(options.get("device")))
+    result = apply(
+        Op(CREATION, kernel, bounds=known, routes=routes),
+        *inputs,
+        device=as_device(options.get("device")),
+    )
     return requires_grad_(cast(result, dtype), options.get("requires_grad", False))
 
 
@@ -130,7 +137,7 @@ def empty_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
     return zeros_like(input, **options)
 
 
-@op
+@op(planned=False)
 def new_tensor(input: Tensor, data: object, **options: Unpack[Options]) -> Tensor:
     """Return `tensor(data)` with this tensor's dtype and device."""
     return tensor(data, **like(input, options))
@@ -243,7 +250,9 @@ def logspace(
     dtype = as_dtype(options.get("dtype"))
     first, last = as_real(start, "start"), as_real(end, "end")
     exponents = linspace(first, last, steps, dtype=dtypes.float64, device=CPU)
-    powers = apply(mx.power, constant(as_real(base, "base"), dtypes.float64), exponents)
+    powers = apply(
+        Op(POINTWISE, mx.power), constant(as_real(base, "base"), dtypes.float64), exponents
+    )
     if dtype._limits is not None:
         powers = require_range(
             powers, *dtype._limits, lambda found: InvalidArgument(f"{found} does not fit {dtype}")

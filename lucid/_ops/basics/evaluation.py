@@ -8,27 +8,26 @@ import mlx.core as mx
 
 from lucid._core.api.decorators import op
 from lucid._core.api.trees import tensors_in
-from lucid._core.base.context import context
 from lucid._core.base.devices import DeviceLike, as_device
+from lucid._core.base.errors import escaped_error
 from lucid._core.base.streams import lock, streams
+from lucid._core.dispatch.reading import stored_values
 from lucid._core.lazy.evaluation import evaluate
-from lucid._core.lazy.values import Value
-from lucid._core.tensor.trace_hooks import escaped_error
 
 
-@op
+@op(planned=False)
 def eval(*tensors: Any) -> None:
     """Compute now what is pending behind tensors. In a traced function this does nothing.
 
     They may be in lists, tuples, dicts, modules, optimisers or labelled maps.
     """
-    evaluate(_values_in(tensors))
+    evaluate(stored_values(tensors_in(*tensors)))
 
 
-@op
+@op(planned=False)
 def async_eval(*tensors: Any) -> None:
     """Like `eval`, but return once the work is scheduled. A later read waits for it."""
-    values = [value for value in _values_in(tensors) if value.depth]
+    values = [value for value in stored_values(tensors_in(*tensors)) if value.depth]
     if any(value.scope for value in values):
         raise escaped_error()
     with lock, mx.stream(streams["cpu"]):
@@ -37,7 +36,7 @@ def async_eval(*tensors: Any) -> None:
             value.depth = 1  # no graph is left, but `eval` still has to wait
 
 
-@op
+@op(planned=False)
 def synchronize(device: DeviceLike | None = None) -> None:
     """Wait until the work that is scheduled on a device, or on all of them, is done."""
     with lock:
@@ -45,29 +44,19 @@ def synchronize(device: DeviceLike | None = None) -> None:
             mx.synchronize(streams[name])
 
 
-@op
+@op(planned=False)
 def get_active_memory() -> int:
     """Return the bytes that evaluated arrays occupy now. Both devices share one memory."""
     return mx.get_active_memory()
 
 
-@op
+@op(planned=False)
 def get_peak_memory() -> int:
     """Return the most bytes that were active since the start, or since `reset_peak_memory`."""
     return mx.get_peak_memory()
 
 
-@op
+@op(planned=False)
 def reset_peak_memory() -> None:
     """Start measuring the peak afresh."""
     mx.reset_peak_memory()
-
-
-def _values_in(trees: tuple[Any, ...]) -> list[Value]:
-    """Return the values that tensors are stored in. A view of an evaluated base costs nothing."""
-    values = []
-    for tensor in tensors_in(*trees) if context.trace is None else ():
-        values.append(tensor._storage.value)
-        if tensor._view is not None and tensor._view.shift is not None:
-            values.append(tensor._view.shift._storage.value)
-    return values

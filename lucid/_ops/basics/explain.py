@@ -15,10 +15,10 @@ import mlx.core as mx
 
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
+from lucid._core.base.errors import unreadable_error
 from lucid._core.base.streams import lock, on_cpu
-from lucid._core.dispatch.calls import read
+from lucid._core.dispatch.reading import read
 from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.trace_hooks import unreadable_error
 
 _MAX_LINES = 60
 _MAX_DRAWN = 300  # Graphviz takes minutes over larger graphs
@@ -112,7 +112,7 @@ class Explanation:
         return {array.name: f"v{number}" for number, array in enumerate(arrays)}
 
 
-@op
+@op(planned=False)
 def explain(input: Tensor) -> Explanation:
     """Show the MLX ops that are pending behind a tensor, with shapes, dtypes and bytes.
 
@@ -122,7 +122,7 @@ def explain(input: Tensor) -> Explanation:
     value = read(input)
     if value.scope:
         raise unreadable_error()
-    result = _Array("", value.shape, value.array.dtype)
+    result = _Array("", value.spec.shape, value.array.dtype)
     with lock, on_cpu():
         try:
             steps = _exported_steps(value.array)

@@ -15,9 +15,9 @@ from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU, device
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import check_allocation
+from lucid._core.base.specs import spec_for
 from lucid._core.base.streams import lock, on_cpu
-from lucid._core.dispatch.steps import admit
-from lucid._core.lazy.evaluation import evaluate, to_host
+from lucid._core.lazy.evaluation import admit, evaluate, to_host
 from lucid._core.lazy.values import Value
 
 # Exact values, and the dtype they came in, which NumPy may lack. The array may be borrowed.
@@ -30,7 +30,7 @@ def read_array(data: Any, wanted: dtypes.dtype | None) -> HostData:
         return _read_numpy(data, data)
     if isinstance(data, mx.array):
         value = adopt(data, CPU)
-        return to_host(value), value.dtype
+        return to_host(value), value.spec.dtype
     if _is_a(data, "torch", "Tensor"):
         return _read_torch(data)
     if _is_a(data, "pandas", "DataFrame") and data.shape[1]:
@@ -73,8 +73,10 @@ def adopt(array: mx.array, device: device) -> Value:
     check_allocation(array.shape, dtype.itemsize)
     with lock:
         array = copy.copy(array)
-        evaluate([Value(array, dtype, CPU, 1, None)])  # its stream may be this thread's alone
-        return admit(array, dtype, device, 0, None)
+        evaluate(
+            [Value(array, spec_for(array.shape, dtype, CPU), 1, None)]
+        )  # its stream may be this thread's alone
+        return admit(array, dtype, device, None)
 
 
 def to_numpy(data: Any, dtype: type | None = None) -> npt.NDArray[Any]:

@@ -15,8 +15,9 @@ from lucid._core.base.devices import CPU, DeviceLike, as_device
 from lucid._core.base.dtypes import DTypeLike, as_dtype
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import check_allocation
-from lucid._core.dispatch.calls import host
-from lucid._core.dispatch.casting import cast_and_move, from_host, snapshot
+from lucid._core.dispatch.casting import cast_and_move, snapshot
+from lucid._core.dispatch.constants import from_host
+from lucid._core.dispatch.reading import host
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.promotion import common_dtype, promote_types
 from lucid._ops.basics.foreign_arrays import may_round, read_array, to_numpy
@@ -27,7 +28,7 @@ _NUMBERS = (bool, int, float, complex)
 _SEQUENCES = (list, tuple, range, deque)
 
 
-@op
+@op(planned=False)
 def tensor(
     data: Any,
     dtype: DTypeLike | None = None,
@@ -47,7 +48,7 @@ def tensor(
     return requires_grad_(result, requires_grad)
 
 
-@op
+@op(planned=False)
 def as_tensor(
     data: Any, dtype: DTypeLike | None = None, device: DeviceLike | None = None
 ) -> Tensor:
@@ -57,7 +58,7 @@ def as_tensor(
     return cast_and_move(data, as_dtype(dtype, data.dtype), as_device(device, data.device))
 
 
-@op
+@op(planned=False)
 def from_numpy(ndarray: npt.NDArray[Any]) -> Tensor:
     """Copy a NumPy array into a CPU tensor of the same dtype."""
     if not isinstance(ndarray, np.ndarray):

@@ -12,18 +12,19 @@ from lucid._core.base import dtypes
 from lucid._core.base.context import GradMode, context
 from lucid._core.base.errors import AutogradError, InvalidArgument, InvalidType
 from lucid._core.dispatch.calls import rearrange
-from lucid._core.dispatch.casting import cast, constant, move
-from lucid._core.dispatch.views import make_alias, make_leaf, rebind
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.history import edge_of
-from lucid._core.tensor.tape import Edge, Hook, Leaf, spec_of
+from lucid._core.dispatch.casting import cast, move
+from lucid._core.dispatch.constants import constant
+from lucid._core.dispatch.views import make_alias, make_leaf, replace_data
+from lucid._core.tensor.base import Tensor, spec_of
+from lucid._core.tensor.history import edge_of, is_leaf
+from lucid._core.tensor.tape import Edge, Hook
 from lucid._core.tensor.trace_hooks import assign_grad, local
 
 Tensors = Tensor | Sequence[Tensor]
 Gradients = Tensor | Sequence[Tensor | None] | None
 
 
-@op
+@op(planned=False)
 def requires_grad_(input: Tensor, requires_grad: bool = True) -> Tensor:
     """Choose whether this leaf tensor collects a gradient, and return it."""
     if bool(requires_grad) == (edge_of(input) is not None):
@@ -36,20 +37,20 @@ def requires_grad_(input: Tensor, requires_grad: bool = True) -> Tensor:
     return input
 
 
-@op
+@op(planned=False)
 def detach(input: Tensor) -> Tensor:
     """Return a tensor that shares the values of `input` and takes no part in its gradients."""
     return make_alias(input)
 
 
-@op
+@op(planned=False)
 def detach_(input: Tensor) -> Tensor:
     """Make this tensor a leaf that needs no gradient, and return it."""
     make_leaf(input, False)
     return input
 
 
-@op
+@op(planned=False)
 def retain_grad(input: Tensor) -> None:
     """Have `backward` fill in `.grad` for this tensor although it is not a leaf."""
     node, index = _required_edge(input, "the tensor")
@@ -68,7 +69,7 @@ class HookHandle:
         self._hooks.pop(self._key, None)
 
 
-@op
+@op(planned=False)
 def register_hook(input: Tensor, hook: Hook) -> HookHandle:
     """Call `hook(grad)` on this tensor's gradient. If it returns a tensor, that is used instead."""
     if not callable(hook):
@@ -78,7 +79,7 @@ def register_hook(input: Tensor, hook: Hook) -> HookHandle:
     return HookHandle(node.hooks.setdefault(index, {}), hook)
 
 
-@op
+@op(planned=False)
 def backward(
     input: Tensor,
     gradient: Tensor | None = None,
@@ -119,7 +120,7 @@ def accumulate_gradients(
         grads = gradients(outputs, distinct, weights, retain_graph, create_graph)
         pairs = [(x, grad) for x, grad in zip(distinct, grads, strict=True) if grad is not None]
     for keeper, grad in pairs:
-        if keeper is not None and keeper._edge is not None:
+        if keeper is not None and edge_of(keeper) is not None:
             deposit(keeper, grad, create_graph)
 
 
@@ -136,12 +137,6 @@ def gradients(
     return [found.get(edge) for edge in edges]
 
 
-def is_leaf(input: Tensor) -> bool:
-    """Tell whether a tensor is not the result of a recorded operation."""
-    edge = edge_of(input)
-    return edge is None or isinstance(edge[0], Leaf)
-
-
 def set_grad(input: Tensor, grad: Tensor | None) -> None:
     """Assign `input.grad`."""
     if grad is not None and (not isinstance(grad, Tensor) or spec_of(grad) != spec_of(input)):
@@ -156,18 +151,11 @@ def set_data(input: Tensor, data: Tensor) -> None:
     """Assign `input.data`: share the values of `data`, and stay a leaf with the same hooks."""
     if not isinstance(data, Tensor):
         raise InvalidType(f"data: expected a Tensor, got {describe(data)}")
-    input = local(input)
-    edge, unchanged = edge_of(input), spec_of(data) == spec_of(input)
-    if edge is not None and not data.dtype._differentiable:
+    if edge_of(input) is not None and not data.dtype._differentiable:
         raise InvalidType(f"data: a tensor that requires grad cannot become {data.dtype}")
-    if not is_leaf(input) and not unchanged:
+    if not is_leaf(input) and spec_of(data) is not spec_of(local(input)):
         raise AutogradError("data: only a leaf can change its shape, dtype or device")
-    rebind(input, make_alias(data))
-    make_leaf(input, edge is not None)
-    if edge is not None and unchanged:  # graphs that were recorded earlier still lead here
-        input._edge = edge
-        if isinstance(edge[0], Leaf):
-            input._leaf = edge[0]
+    replace_data(input, data)
 
 
 def _differentiate(

@@ -18,8 +18,11 @@ from lucid._core.base.devices import CPU, DeviceLike, as_device
 from lucid._core.base.dtypes import as_dtype
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.streams import lock, on_cpu
-from lucid._core.dispatch.calls import apply, host, read
-from lucid._core.dispatch.casting import from_host, move, snapshot
+from lucid._core.dispatch.calls import apply
+from lucid._core.dispatch.casting import move, snapshot
+from lucid._core.dispatch.constants import from_host
+from lucid._core.dispatch.ops import POINTWISE, Op
+from lucid._core.dispatch.reading import host, read
 from lucid._core.lazy.evaluation import evaluate
 from lucid._core.tensor.base import Tensor, wrap
 from lucid._ops.basics.conversion import numpy
@@ -33,7 +36,7 @@ class CannotShare(InvalidArgument, BufferError):
     """Memory cannot be shared with another library in the way that was asked for."""
 
 
-@op
+@op(planned=False)
 def from_mlx(array: mx.array, *, device: DeviceLike | None = None) -> Tensor:
     """Evaluate an MLX array and return a tensor of its values, without copying them.
 
@@ -44,7 +47,7 @@ def from_mlx(array: mx.array, *, device: DeviceLike | None = None) -> Tensor:
     return wrap(adopt(array, as_device(device)))
 
 
-@op
+@op(planned=False)
 def to_mlx(input: Tensor) -> mx.array:
     """Evaluate a tensor and return an MLX array of its values, without copying them.
 
@@ -56,7 +59,7 @@ def to_mlx(input: Tensor) -> mx.array:
     return shallow_copy(value.array)  # assignment rebinds a handle, so this one is the caller's
 
 
-@op
+@op(planned=False)
 def from_dlpack(
     ext_tensor: Any, *, device: DeviceLike | None = None, copy: bool | None = None
 ) -> Tensor:
@@ -149,5 +152,5 @@ def numpy_function(
 def host_bits(input: Tensor) -> npt.NDArray[Any]:
     """Evaluate a tensor and return its memory, read-only. bfloat16 is seen as uint16."""
     if input.dtype is dtypes.bfloat16:
-        input = apply(lambda array: array.view(mx.uint16), input)
+        input = apply(Op(POINTWISE, lambda array: array.view(mx.uint16)), input)
     return host(input)

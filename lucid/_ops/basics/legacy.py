@@ -25,19 +25,19 @@ def from_data_or_sizes(
     return tensor(given[0], dtype, device)
 
 
-@op
+@op(planned=False)
 def FloatTensor(*data: Any, device: DeviceLike | None = None) -> Tensor:
     """Return `Tensor(*data)` as float32."""
     return from_data_or_sizes(data, dtypes.float32, device)
 
 
-@op
+@op(planned=False)
 def LongTensor(*data: Any, device: DeviceLike | None = None) -> Tensor:
     """Return `Tensor(*data)` as int64."""
     return from_data_or_sizes(data, dtypes.int64, device)
 
 
-@op
+@op(planned=False)
 def BoolTensor(*data: Any, device: DeviceLike | None = None) -> Tensor:
     """Return `Tensor(*data)` as bool."""
     return from_data_or_sizes(data, dtypes.bool_, device)

@@ -11,13 +11,19 @@ import mlx.core as mx
 
 from lucid._core.api.arguments import Dims, Size, as_ints, resolve_dims
 from lucid._core.base import dtypes
-from lucid._core.base.errors import InvalidArgument, InvalidDimension, InvalidType
+from lucid._core.base.errors import (
+    InvalidArgument,
+    InvalidDimension,
+    InvalidType,
+    storage_only_error,
+)
 from lucid._core.base.limits import Shape, check_allocation
 from lucid._core.base.streams import on_cpu
-from lucid._core.dispatch.calls import apply, identity
+from lucid._core.dispatch.calls import apply
 from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.ops import LANEWISE, POINTWISE, Op, identity
 from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import floating, storage_only_error
+from lucid._core.tensor.promotion import floating
 from lucid._ops.basics.creation import new_zeros
 from lucid._ops.shapes.join import cat
 from lucid._ops.shapes.split import narrow
@@ -68,12 +74,16 @@ def complex_to_complex(
     signal = _resized(cast(input, dtypes.complex64), plan.axes, plan.lengths)
     there, back = (mx.fft.ifftn, mx.fft.fftn) if inverse else (mx.fft.fftn, mx.fft.ifftn)
     if 0 in signal.shape or not plan.axes:
-        return apply(identity, signal, linear=True)
+        return apply(Op(POINTWISE, identity, linear=True), signal)
     return apply(
-        lambda array: plan.run(there, array),
+        Op(
+            LANEWISE,
+            lambda array: plan.run(there, array),
+            vjp=lambda grad: plan.opposite().run(back, grad),
+            linear=True,
+            axes=plan.axes,
+        ),
         signal,
-        vjp=lambda grad: plan.opposite().run(back, grad),
-        linear=True,
     )
 
 
@@ -95,10 +105,14 @@ def real_to_half(
         return plan.opposite().run(mx.fft.ifftn, mx.pad(_conjugated(grad, inverse), widths)).real
 
     return apply(
-        lambda array: _conjugated(plan.run(mx.fft.rfftn, array), inverse),
+        Op(
+            LANEWISE,
+            lambda array: _conjugated(plan.run(mx.fft.rfftn, array), inverse),
+            vjp=vjp,
+            linear=True,
+            axes=plan.axes,
+        ),
         signal,
-        vjp=vjp,
-        linear=True,
     )
 
 
@@ -120,10 +134,14 @@ def half_to_real(
         return _conjugated(whole[(slice(None),) * axis + (slice(kept),)] * uses, not inverse)
 
     return apply(
-        lambda array: plan.run(mx.fft.irfftn, _conjugated(array, not inverse)),
+        Op(
+            LANEWISE,
+            lambda array: plan.run(mx.fft.irfftn, _conjugated(array, not inverse)),
+            vjp=vjp,
+            linear=True,
+            axes=plan.axes,
+        ),
         half,
-        vjp=vjp,
-        linear=True,
     )
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import mlx.core as mx
 import numpy as np
@@ -11,13 +13,14 @@ from lucid._core.autograd.derivatives import zeros
 from lucid._core.base import dtypes
 from lucid._core.base.context import GradMode, context
 from lucid._core.base.errors import InvalidArgument, InvalidType, LinAlgError
+from lucid._core.base.situations import UNEXPORTED
 from lucid._core.base.streams import on_cpu
 from lucid._core.dispatch.calls import apply, apply_many
 from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.ops import CREATION, GENERAL, Kernel, Op
 from lucid._core.dispatch.value_checks import require
 from lucid._core.kernels import factorisations
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.tape import spec_of
+from lucid._core.tensor.base import Tensor, spec_of
 
 Grads = Sequence[Tensor | None]
 
@@ -40,15 +43,22 @@ def check_factorisable(A: Tensor, *, square: bool = False) -> None:
         )
 
 
-def factorise(kernel: Callable[..., Sequence[mx.array]], *tensors: Tensor) -> tuple[Tensor, ...]:
-    """Run a kernel on the CPU stream, whatever the device. The caller attaches the derivative."""
+def factorise(kernel: Kernel, *tensors: Tensor, takes_lu: bool = False) -> tuple[Tensor, ...]:
+    """Run a kernel on the CPU stream, whatever the device. The caller attaches the derivative.
 
-    def routed(*arrays: mx.array) -> Sequence[mx.array]:
+    With `takes_lu`, the kernel first gets the LU factorisation to use: MLX cannot export its own.
+    """
+
+    def routed(*arguments: Any) -> Any:
         with on_cpu():
-            return kernel(*arrays)
+            return kernel(*arguments)
 
+    op = Op(GENERAL, routed)
+    if takes_lu:
+        routes = {UNEXPORTED: partial(routed, factorisations.lu)}
+        op = Op(GENERAL, partial(routed, factorisations.portable_lu), routes=routes)
     with GradMode(False):
-        return apply_many(routed, *tensors)
+        return apply_many(op, *tensors)
 
 
 def fault_codes(matrices: mx.array, bad_pivots: mx.array | None = None) -> mx.array:
@@ -91,7 +101,7 @@ def or_zeros(grad: Tensor | None, result: Tensor) -> Tensor:
 def diagonal_mask(like: Tensor) -> Tensor:
     """Return a bool identity matrix, as wide as the last dimension of a tensor."""
     size = like.shape[-1]
-    return apply(lambda: factorisations.on_diagonal(size, size), device=like.device)
+    return apply(Op(CREATION, lambda: factorisations.on_diagonal(size, size)), device=like.device)
 
 
 def identity_like(A: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ import mlx.core as mx
 from lucid._core.api.decorators import op
 from lucid._core.autograd.derivatives import attach
 from lucid._core.base.errors import AutogradError
+from lucid._core.dispatch.ops import Kernel
 from lucid._core.kernels import factorisations
 from lucid._core.kernels.matmul import matrix_product
 from lucid._core.tensor.base import Tensor
@@ -36,7 +37,7 @@ def det(A: Tensor) -> Tensor:
     def backward(grads: Grads, A: Tensor) -> Grads:
         return [_per_matrix(grads[0]) * _det_gradient(A)] if grads[0] is not None else [None]
 
-    return attach(factorise(_det, A), [A], backward, [A])[0]
+    return attach(factorise(_det, A, takes_lu=True), [A], backward, [A])[0]
 
 
 @op
@@ -47,8 +48,8 @@ def slogdet(A: Tensor) -> SlogdetResult:
     """
     check_factorisable(A, square=True)
 
-    def kernel(a: mx.array) -> list[mx.array]:
-        sign, magnitudes = _sign_and_pivots(a)
+    def kernel(lu: Kernel, a: mx.array) -> list[mx.array]:
+        sign, magnitudes = _sign_and_pivots(lu, a)
         return [sign, mx.log(magnitudes).sum(-1).astype(a.real.dtype)]
 
     def backward(grads: Grads, A: Tensor, sign: Tensor) -> Grads:
@@ -57,7 +58,7 @@ def slogdet(A: Tensor) -> SlogdetResult:
             grad = grad + 1j * (grads[0] * sign.conj()).imag
         return [_per_matrix(grad) * inverted(A).mH]
 
-    results = factorise(kernel, A)
+    results = factorise(kernel, A, takes_lu=True)
     return SlogdetResult(*attach(results, [A], backward, [A, results[0]]))
 
 
@@ -65,9 +66,9 @@ def _per_matrix(values: Tensor) -> Tensor:
     return values[..., None, None]
 
 
-def _sign_and_pivots(a: mx.array) -> tuple[mx.array, mx.array]:
+def _sign_and_pivots(lu: Kernel, a: mx.array) -> tuple[mx.array, mx.array]:
     """Return the determinant's sign, and float64 factors of its magnitude."""
-    order, _, upper = factorisations.lu(a)
+    order, _, upper = lu(a)
     pivots = factorisations.diagonal(upper)
     magnitudes = mx.abs(pivots)
     swaps = mx.triu(order[..., :, None] > order[..., None, :]).sum((-2, -1))
@@ -75,8 +76,8 @@ def _sign_and_pivots(a: mx.array) -> tuple[mx.array, mx.array]:
     return mx.where(swaps % 2 == 1, -sign, sign) + 0, factorisations.precise(magnitudes)  # never -0
 
 
-def _det(a: mx.array) -> list[mx.array]:
-    sign, magnitudes = _sign_and_pivots(a)
+def _det(lu: Kernel, a: mx.array) -> list[mx.array]:
+    sign, magnitudes = _sign_and_pivots(lu, a)
     # The plain product is the more accurate, unless it leaves the normal range on its way.
     logs = mx.log(magnitudes)
     in_range = (mx.abs(mx.cumsum(logs, -1)) < _LARGEST_LOG).all(-1)
@@ -87,9 +88,9 @@ def _det(a: mx.array) -> list[mx.array]:
 def _det_gradient(A: Tensor) -> Tensor:
     """Return the conjugate of the cofactors. The SVD gives them without dividing by anything."""
 
-    def kernel(a: mx.array) -> list[mx.array]:
+    def kernel(lu: Kernel, a: mx.array) -> list[mx.array]:
         u, s, vh = factorisations.svd(factorisations.precise(a))
-        phase = mx.conj(_sign_and_pivots(matrix_product(u, vh))[0])[..., None, None]
+        phase = mx.conj(_sign_and_pivots(lu, matrix_product(u, vh))[0])[..., None, None]
         without_one, without_two = _products_of_others(factorisations.precise(s))
         gradient = matrix_product(phase * u * without_one[..., None, :].astype(s.dtype), vh)
         without_two = phase * without_two.astype(s.dtype)
@@ -101,7 +102,7 @@ def _det_gradient(A: Tensor) -> Tensor:
         stretch = (without_two @ diagonal_of(change).unsqueeze(-1)).squeeze(-1)
         return [U @ (stretch.diag_embed() - without_two * change.mT) @ Vh]
 
-    gradient, *constants = factorise(kernel, A)
+    gradient, *constants = factorise(kernel, A, takes_lu=True)
     return attach([gradient], [A], backward, [A, *constants])[0]
 
 

@@ -14,8 +14,9 @@ from lucid._core.base.dtypes import as_dtype
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import check_allocation
 from lucid._core.dispatch.calls import rearrange
-from lucid._core.dispatch.casting import cast, constant
-from lucid._core.dispatch.views import write
+from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.constants import constant
+from lucid._core.dispatch.writes import write
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.promotion import promote_types
 from lucid._ops.basics.conversion import clone

@@ -14,6 +14,7 @@ from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import check_allocation
 from lucid._core.dispatch.calls import apply
 from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.ops import GENERAL, Op
 from lucid._core.kernels.matmul import matrix_product
 from lucid._core.kernels.summation import accurate_sum
 from lucid._core.tensor.base import Tensor
@@ -61,10 +62,10 @@ def cdist(
     if 0 in first.shape or 0 in second.shape:
         distances = first @ second.mT
     elif order == 2 and max(counts) > _MODES[compute_mode]:
-        distances = apply(_by_product, first, second, vjp=_by_product_vjp)
+        distances = apply(Op(GENERAL, _by_product, vjp=_by_product_vjp), first, second)
     else:
         vjp = partial(_by_differences_vjp, order)
-        distances = apply(partial(_by_differences, order), first, second, vjp=vjp)
+        distances = apply(Op(GENERAL, partial(_by_differences, order), vjp=vjp), first, second)
     return cast(distances, x1.dtype)
 
 

@@ -13,7 +13,8 @@ from lucid._core.base.dtypes import Kind
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.dispatch.calls import apply
 from lucid._core.dispatch.casting import cast
-from lucid._core.dispatch.views import check_broadcast
+from lucid._core.dispatch.ops import POINTWISE, PRODUCT, Op
+from lucid._core.dispatch.writes import check_broadcast
 from lucid._core.kernels.matmul import LONG, matrix_product
 from lucid._core.kernels.summation import SHORT
 from lucid._core.tensor.base import Tensor
@@ -56,7 +57,7 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
         length <= SHORT or (length <= LONG and len(right) > 1 and right[-1] > 1)
     )
     empty = 0 in left or 0 in right
-    return apply(mx.matmul if plain and not empty else matrix_product, input, other)
+    return apply(Op(PRODUCT, mx.matmul if plain and not empty else matrix_product), input, other)
 
 
 @op
@@ -174,7 +175,7 @@ def _scaled(term: Tensor, factor: Number, name: str) -> Tensor:
             raise InvalidArgument(f"{name} must be finite for dtype {term.dtype}, got {factor}")
         factor = int(factor.real)
     if factor == 0:
-        return apply(mx.zeros_like, term, vjp=mx.zeros_like, linear=True)
+        return apply(Op(POINTWISE, mx.zeros_like, vjp=mx.zeros_like, linear=True), term)
     return term if factor == 1 else term * factor
 
 

@@ -13,6 +13,7 @@ from lucid._core.base.dtypes import DTypeLike, as_dtype
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.dispatch.calls import apply
 from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.ops import REDUCTION, Op
 from lucid._core.kernels.summation import accurate_sum
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.promotion import promote_types, widened
@@ -57,7 +58,9 @@ def vector_norm(
     def kernel(array: mx.array) -> mx.array:
         return norm_kernel(order, axes, array).reshape(shape)
 
-    return cast(apply(kernel, cast(x, widened(x.dtype)), vjp=vjp), result_dtype)
+    return cast(
+        apply(Op(REDUCTION, kernel, vjp=vjp, axes=axes), cast(x, widened(x.dtype))), result_dtype
+    )
 
 
 @op

@@ -11,6 +11,7 @@ from lucid._core.api.decorators import op
 from lucid._core.autograd.derivatives import attach
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.limits import check_allocation
+from lucid._core.dispatch.ops import Kernel
 from lucid._core.kernels import factorisations
 from lucid._core.kernels.matmul import matrix_product
 from lucid._core.tensor.base import Tensor
@@ -111,7 +112,7 @@ def solved(A: Tensor, B: Tensor, checked: bool = False) -> Tensor:
         grad_B = solved(A.mH, or_zeros(grads[0], X))
         return -(grad_B @ X.mH), grad_B
 
-    X, codes = factorise(_solve_by_lu, A, B)
+    X, codes = factorise(_solve_by_lu, A, B, takes_lu=True)
     if checked:
         require_sound(codes, _SINGULAR)
     return attach([X], [A, B], backward, [A, X])[0]
@@ -119,7 +120,7 @@ def solved(A: Tensor, B: Tensor, checked: bool = False) -> Tensor:
 
 def inverted(A: Tensor, checked: bool = False) -> Tensor:
     """Return the inverse."""
-    X, codes = factorise(_solve_by_lu, A, identity_like(A))
+    X, codes = factorise(_solve_by_lu, A, identity_like(A), takes_lu=True)
     if checked:
         require_sound(codes, _SINGULAR)
     return attach([X], [A], lambda grads, X: [-(X.mH @ grads[0] @ X.mH)], [X])[0]
@@ -141,10 +142,10 @@ def substituted(
     return attach([X], [A, B], backward, [A, X])[0]
 
 
-def _solve_by_lu(a: mx.array, b: mx.array) -> list[mx.array]:
+def _solve_by_lu(lu: Kernel, a: mx.array, b: mx.array) -> list[mx.array]:
     if not a.size or not b.size:
         return [matrix_product(a, b), fault_codes(a)]
-    order, lower, upper = factorisations.lu(a)
+    order, lower, upper = lu(a)
     shape = (*mx.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *b.shape[-2:])
     rows = mx.broadcast_to(order[..., None], shape)
     b = mx.take_along_axis(mx.broadcast_to(b, shape), rows, -2)

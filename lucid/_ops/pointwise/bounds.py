@@ -7,25 +7,23 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import lru_cache
 
 from lucid._core.base import dtypes
-from lucid._core.dispatch.calls import known_bounds
+from lucid._core.dispatch.ops import BoundsRule
 from lucid._core.lazy.values import Bounds
-from lucid._core.tensor.base import Tensor
-
-BoundsRule = Callable[..., Bounds | None]
 
 
-def bounds_of(tensor: Tensor) -> Bounds:
-    """Return the narrowest range that is known to hold the elements of an integer tensor."""
-    return known_bounds(tensor) or dtypes.integer_range(tensor.dtype)
+def unless_wrapped(rule: BoundsRule, dtype: dtypes.dtype) -> BoundsRule:
+    """Return a rule for results of this dtype. Nothing is known of one that may wrap around."""
 
+    @lru_cache(maxsize=16)
+    def checked(*ranges: Bounds) -> Bounds | None:
+        bounds = rule(*ranges)
+        return bounds if bounds and dtypes.holds(dtype, *bounds) else None
 
-def result_bounds(rule: BoundsRule, tensors: Sequence[Tensor]) -> Bounds | None:
-    """Apply a rule to tensors of one dtype. Nothing is known of a result that may wrap around."""
-    bounds = rule(*map(bounds_of, tensors))
-    return bounds if bounds and dtypes.holds(tensors[0].dtype, *bounds) else None
+    return checked
 
 
 def at_corners(function: Callable[..., int]) -> BoundsRule:

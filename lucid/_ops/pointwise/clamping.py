@@ -9,8 +9,8 @@ from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.dtypes import Kind
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.dispatch.calls import ArrayKernel
-from lucid._core.dispatch.casting import make_complex
+from lucid._core.dispatch.ops import ArrayKernel, BoundsRule
+from lucid._core.kernels.conversion import make_complex
 from lucid._core.kernels.float_math import is_inexact
 from lucid._core.tensor.base import Tensor
 from lucid._ops.pointwise import bounds as bounds_rules
@@ -158,9 +158,7 @@ def _check_reachable(input: Tensor, low: Operand, high: Operand) -> None:
             raise InvalidArgument(f"max={high} does not fit {dtype}; cast to a wider dtype first")
 
 
-def _prefer(
-    beats: ArrayKernel, input: Operand, other: Operand, bounds: bounds_rules.BoundsRule
-) -> Tensor:
+def _prefer(beats: ArrayKernel, input: Operand, other: Operand, bounds: BoundsRule) -> Tensor:
     def first_wins(a: mx.array, b: mx.array) -> mx.array:
         return beats(a, b) | mx.isnan(b)
 

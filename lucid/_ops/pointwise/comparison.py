@@ -10,10 +10,19 @@ from lucid._core.api.arguments import as_real
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.dispatch.calls import apply
+from lucid._core.dispatch.ops import GENERAL, REDUCTION, Op
 from lucid._core.kernels.float_math import is_inexact
 from lucid._core.tensor.base import Tensor
 from lucid._ops.basics.conversion import item
-from lucid._ops.pointwise.elementwise import ANY, COMPOUND, EQUALITY, ORDERED, Operand, elementwise
+from lucid._ops.pointwise.elementwise import (
+    ANY,
+    COMPOUND,
+    EQUALITY,
+    ORDERED,
+    Operand,
+    elementwise,
+    promote,
+)
 
 _SMALL_POOL = 4  # up to this size, `isin` compares all pairs instead of sorting
 
@@ -54,7 +63,7 @@ def ge(input: Operand, other: Operand) -> Tensor:
     return elementwise(ORDERED, mx.greater_equal, input, other)
 
 
-@op
+@op(planned=False)
 def equal(input: Tensor, other: Tensor) -> bool:
     """Tell whether two tensors have the same shape and elements. This evaluates them."""
     return input.shape == other.shape and _all(eq(input, other))
@@ -74,7 +83,7 @@ def isclose(
     return elementwise(COMPOUND, partial(_isclose, rtol, atol, bool(equal_nan)), input, other)
 
 
-@op
+@op(planned=False)
 def allclose(
     input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> bool:
@@ -91,7 +100,7 @@ def isin(
     The result is the same with and without `assume_unique`.
     """
     kernel = (lambda x, pool: ~_occurs(x, pool)) if invert else _occurs
-    return elementwise(ORDERED, kernel, elements, test_elements)
+    return apply(Op(GENERAL, kernel), *promote(ORDERED, elements, test_elements)[0])
 
 
 @op
@@ -138,7 +147,7 @@ greater_equal = ge
 
 
 def _all(mask: Tensor) -> bool:
-    return bool(item(apply(mx.all, mask)))
+    return bool(item(apply(Op(REDUCTION, mx.all), mask)))
 
 
 def _isclose(rtol: float, atol: float, equal_nan: bool, a: mx.array, b: mx.array) -> mx.array:

@@ -8,9 +8,13 @@ from functools import partial
 import mlx.core as mx
 
 from lucid._core.api.decorators import op
+from lucid._core.base import dtypes
 from lucid._core.base.errors import DivisionByZero, LucidError
 from lucid._core.dispatch.calls import apply
 from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.drafts import every_call
+from lucid._core.dispatch.ops import POINTWISE, BoundsRule, Op
+from lucid._core.dispatch.reading import known_bounds
 from lucid._core.dispatch.value_checks import require
 from lucid._core.kernels.float_math import copysign, is_inexact
 from lucid._core.tensor.base import Tensor
@@ -51,25 +55,30 @@ def _divide(
     kernel: Binary,
     input: Operand,
     other: Operand,
-    bounds: bounds_rules.BoundsRule,
+    bounds: BoundsRule,
     quotient: Binary | None = None,
 ) -> Tensor:
     """Apply a kernel that gives a whole quotient, or else the remainder that `quotient` leaves."""
     (dividend, divisor), dtype = promote(REAL_COMPOUND, input, other)
     if not dtype.is_floating_point:
-        known = bounds_rules.result_bounds(bounds, (dividend, divisor))
-        result = apply(kernel, dividend, divisor, bounds=known)
+        known = bounds_rules.unless_wrapped(bounds, dividend.dtype)
+        result = apply(Op(POINTWISE, kernel, bounds=known), dividend, divisor)
         if 0 not in result.shape:
             _require_nonzero(divisor)
     elif quotient is None:
-        result = apply(kernel, dividend, divisor, vjp=lambda _: (None, None), linear=True)
+        result = apply(
+            Op(POINTWISE, kernel, vjp=lambda _: (None, None), linear=True), dividend, divisor
+        )
     else:
-        result = apply(kernel, dividend, divisor, vjp=partial(_remainder_rule, quotient))
+        result = apply(
+            Op(POINTWISE, kernel, vjp=partial(_remainder_rule, quotient)), dividend, divisor
+        )
     return cast(result, dtype)
 
 
+@every_call
 def _require_nonzero(divisor: Tensor) -> None:
-    bounds = bounds_rules.bounds_of(divisor)
+    bounds = known_bounds(divisor) or dtypes.integer_range(divisor.dtype)
     if bounds == (0, 0):
         raise _zero_error()
     if bounds_rules.has_zero(bounds):

@@ -1,14 +1,15 @@
 """What all elementwise ops share: operands, promotion, broadcasting and half precision.
 
 An op declares its `Promotion` and gives a kernel. The kernel and its `vjp` then see arrays of one
-dtype, with Python numbers among them as 0-d arrays.
+dtype, with Python numbers among them as arrays too.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import mlx.core as mx
@@ -18,14 +19,16 @@ from lucid._core.api.arguments import describe
 from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU
 from lucid._core.base.dtypes import Kind
-from lucid._core.base.errors import InvalidType
-from lucid._core.dispatch.calls import ArrayKernel, apply, host
-from lucid._core.dispatch.casting import cast, constant, constant_beside
+from lucid._core.base.errors import InvalidType, storage_only_error
+from lucid._core.base.type_info import finfo
+from lucid._core.dispatch.calls import apply
+from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.constants import constant, constant_beside
+from lucid._core.dispatch.ops import POINTWISE, ArrayKernel, BoundsRule, Op, Rule
 from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import Number, common_dtype, floating, storage_only_error, widened
-from lucid._core.tensor.tape import Rule
+from lucid._core.tensor.promotion import Number, common_dtype, floating, widened
 from lucid._ops.basics.from_data import tensor
-from lucid._ops.pointwise.bounds import BoundsRule, result_bounds
+from lucid._ops.pointwise.bounds import unless_wrapped
 
 Operand = Tensor | Number
 
@@ -67,31 +70,17 @@ def elementwise(
     linear: bool = False,
     bounds: BoundsRule | None = None,
 ) -> Tensor:
-    """Promote and broadcast the operands, and apply a kernel. `vjp` and `linear` are `apply`'s.
+    """Promote and broadcast the operands, and apply a kernel. `vjp` and `linear` are the `Op`'s.
 
     A kernel may change the kind of dtype, as a comparison does. `bounds` gives the range of an
     integer result from the ranges of the operands.
     """
-    count = len(operands)
-    if vjp is None and count > 1 and not linear:
+    if vjp is None and len(operands) > 1 and not linear:
         vjp = partial(_broadcast_first, kernel)
-
-    # Most calls have nothing to promote: a float tensor, alone or with its like or a number.
-    first, last = operands[0], operands[-1]
-    if count < 3 and isinstance(first, Tensor) and promotion.highest is not Kind.INTEGER:
-        dtype = first.dtype
-        if dtype in FULL_FLOATS:
-            if type(last) is float or type(last) is int:
-                return apply(kernel, first, constant_beside(last, first), vjp=vjp, linear=linear)
-            if count == 1:
-                return apply(kernel, first, vjp=vjp, linear=linear)
-            if isinstance(last, Tensor) and last.dtype is dtype:
-                return apply(kernel, first, last, vjp=vjp, linear=linear)
-
-    tensors, dtype = promote(promotion, *operands)
-    working = tensors[0].dtype
-    known = result_bounds(bounds, tensors) if bounds and working._kind is Kind.INTEGER else None
-    result = apply(kernel, *tensors, vjp=vjp, linear=linear, bounds=known)
+    given, working, dtype = _promoted(promotion, operands)
+    tensors = as_pointwise_inputs(given, working)
+    known = unless_wrapped(bounds, working) if bounds and working._kind is Kind.INTEGER else None
+    result = apply(Op(POINTWISE, kernel, vjp, linear, known), *tensors)
     return cast(result, dtype) if result.dtype is working else result
 
 
@@ -121,12 +110,21 @@ def holomorphic(rule: Rule) -> Rule:
 
 def promote(promotion: Promotion, *operands: Operand) -> tuple[list[Tensor], dtypes.dtype]:
     """Return the operands as tensors of the dtype to compute in, and the result's dtype."""
+    given, working, dtype = _promoted(promotion, operands)
+    return [x if isinstance(x, Tensor) else constant(x, working) for x in given], dtype
+
+
+def _promoted(
+    promotion: Promotion, operands: tuple[Operand, ...]
+) -> tuple[list[Operand], dtypes.dtype, dtypes.dtype]:
+    """Return the operands with tensors cast, the dtype to compute in, and that of the result."""
     if len(operands) == 1 and not isinstance(operands[0], Tensor):
         raise InvalidType(f"expected a tensor, got {describe(operands[0])}")
     given = [each if isinstance(each, Tensor) else as_operand(each, operands) for each in operands]
     dtype = common_dtype(*given)
-    if dtype is dtypes.int4 or any(getattr(each, "dtype", None) is dtypes.int4 for each in given):
-        raise storage_only_error()
+    for each in given:
+        if isinstance(each, Tensor) and each.dtype is dtypes.int4:
+            raise storage_only_error()
     if not promotion.lowest <= dtype._kind <= promotion.highest:
         kinds = [
             kind.name.lower() for kind in Kind if promotion.lowest <= kind <= promotion.highest
@@ -137,11 +135,17 @@ def promote(promotion: Promotion, *operands: Operand) -> tuple[list[Tensor], dty
     working = dtype
     if dtype.itemsize < 8 and dtype is not dtypes.float32:
         working = _working_dtype(promotion, dtype, given)
-    tensors = [
-        cast(each, working) if isinstance(each, Tensor) else constant(each, working)
-        for each in given
-    ]
-    return tensors, dtype
+    return [cast(x, working) if isinstance(x, Tensor) else x for x in given], working, dtype
+
+
+def as_pointwise_inputs(operands: Sequence[Operand], dtype: dtypes.dtype) -> list[Tensor]:
+    """Return the operands with each number as a constant, shaped like the first tensor."""
+    for model in operands:
+        if isinstance(model, Tensor):
+            return [
+                x if isinstance(x, Tensor) else constant_beside(x, dtype, model) for x in operands
+            ]
+    return [x if isinstance(x, Tensor) else constant(x, dtype) for x in operands]
 
 
 def as_operand(value: Any, beside: tuple[Any, ...] = ()) -> Operand:
@@ -175,12 +179,15 @@ def _fits(operand: Operand, dtype: dtypes.dtype) -> bool:
         return operand.dtype in (dtype, dtypes.bool_) or bool(operand.shape)
     if dtype._limits is not None:
         return dtype._limits[0] <= operand.real <= dtype._limits[1]
-    return _is_exact(operand, dtype)
+    return _is_exact(operand.real, dtype)
 
 
-@lru_cache(maxsize=512)
-def _is_exact(number: Number, dtype: dtypes.dtype) -> bool:
-    return bool(host(constant(number, dtype)).item() == number)
+def _is_exact(number: float, half: dtypes.dtype) -> bool:
+    if not math.isfinite(number):
+        return math.isinf(number)
+    info = finfo(half)
+    spacing = info.eps * max(math.ldexp(0.5, math.frexp(number)[1]), info.tiny)
+    return abs(number) <= info.max and number % spacing == 0
 
 
 def _broadcast_first(

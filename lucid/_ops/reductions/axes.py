@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import mlx.core as mx
@@ -10,11 +11,12 @@ import mlx.core as mx
 from lucid._core.api.arguments import Dims, resolve_dim, resolve_dims
 from lucid._core.base import dtypes
 from lucid._core.base.dtypes import DTypeLike, as_dtype
-from lucid._core.base.errors import InvalidDimension, InvalidType
+from lucid._core.base.errors import InvalidDimension, InvalidType, storage_only_error
 from lucid._core.base.limits import Shape, check_shape
-from lucid._core.dispatch.calls import ArrayKernel, apply, rearrange
+from lucid._core.base.situations import ON_CPU
+from lucid._core.dispatch.calls import apply, rearrange
+from lucid._core.dispatch.ops import LANEWISE, REDUCTION, ArrayKernel, Op
 from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import storage_only_error
 
 
 class ValuesAndIndices(NamedTuple):
@@ -71,21 +73,29 @@ def reduce_by_rank(input: Tensor, dim: int | None, keepdim: bool, find: ArrayKer
         lanes = array.reshape(-1) if axis is None else to_lanes(array, axis)
         return find(lanes).reshape(plan.shape).astype(mx.int64)
 
-    return apply(kernel, input, bounds=(0, plan.length - 1))
+    return apply(Op(REDUCTION, kernel, bounds=(0, plan.length - 1), axes=plan.axes), input)
 
 
-def find_positions(input: Tensor, axis: int, find: ArrayKernel, count: int | None = None) -> Tensor:
+def find_positions(
+    input: Tensor,
+    axis: int,
+    find: ArrayKernel,
+    count: int | None = None,
+    find_on_cpu: ArrayKernel | None = None,
+) -> Tensor:
     """Return the `count` positions that `find(lanes)` gives in each lane, by default a laneful."""
     source, length = ordered(input).shape, lane_length(input, axis)
     count = length if count is None else count
     shape = source and (*source[:axis], count, *source[axis + 1 :])
 
-    def kernel(array: mx.array) -> mx.array:
+    def kernel(find: ArrayKernel, array: mx.array) -> mx.array:
         if length == 1 or 0 in shape:
             return mx.zeros(shape, mx.int64)
         return mx.moveaxis(find(to_lanes(array, axis)), -1, axis).astype(mx.int64)
 
-    return apply(kernel, input, bounds=(0, length - 1))
+    routes = find_on_cpu and {ON_CPU: partial(kernel, find_on_cpu)}
+    op = Op(LANEWISE, partial(kernel, find), bounds=(0, length - 1), axes=(axis,), routes=routes)
+    return apply(op, input)
 
 
 def pick(input: Tensor, dim: int, indices: Tensor) -> ValuesAndIndices:
@@ -101,7 +111,7 @@ def pick(input: Tensor, dim: int, indices: Tensor) -> ValuesAndIndices:
             return mx.take_along_axis(array, positions, axis)
         return mx.take_along_axis(array, mx.expand_dims(positions, axis), axis).squeeze(axis)
 
-    return ValuesAndIndices(rearrange(kernel, input, by=[indices]), indices)
+    return ValuesAndIndices(rearrange(kernel, input, by=[indices], axes=(axis,)), indices)
 
 
 def to_lanes(array: mx.array, axis: int) -> mx.array:

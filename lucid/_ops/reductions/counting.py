@@ -13,8 +13,11 @@ from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import MAX_DIMENSION, check_allocation
-from lucid._core.dispatch.calls import apply, host
-from lucid._core.dispatch.casting import cast, constant
+from lucid._core.dispatch.calls import apply
+from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.constants import constant
+from lucid._core.dispatch.ops import GENERAL, Op
+from lucid._core.dispatch.reading import host
 from lucid._core.dispatch.value_checks import as_index, require
 from lucid._core.kernels.summation import SHORT, accurate_sum
 from lucid._core.tensor.base import Tensor
@@ -78,16 +81,19 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
         size = max(size, highest + 1)
     check_allocation((size,), 8)
     if weights is None or not input.shape[0]:
-        return apply(lambda positions: _count(positions, size).astype(mx.int64), bins)
+        return apply(Op(GENERAL, lambda positions: _count(positions, size).astype(mx.int64)), bins)
     if weights.dtype.is_complex:
         raise InvalidType("weights must be real; count .real and .imag separately")
     single = weights.dtype is dtypes.float32 or weights.device is not CPU
     return apply(
-        lambda positions, amounts: _add_into_bins(positions, amounts, size),
+        Op(
+            GENERAL,
+            lambda positions, amounts: _add_into_bins(positions, amounts, size),
+            vjp=lambda grad, positions: (None, grad[positions]),
+            linear=True,
+        ),
         bins,
         cast(weights, dtypes.float32 if single else dtypes.float64),
-        vjp=lambda grad, positions: (None, grad[positions]),
-        linear=True,
     )
 
 
@@ -116,7 +122,7 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
         inside = (values >= start) & (values <= end)
         return _count(mx.where(inside, mx.clip(position, 0, size - 1), size), size + 1)[:size]
 
-    return cast(apply(kernel, data, low, high), dtype)
+    return cast(apply(Op(GENERAL, kernel), data, low, high), dtype)
 
 
 def _range_error(low: float, high: float) -> InvalidArgument:
@@ -145,9 +151,9 @@ def _runs(
     if length and 0 in source.shape:
         raise InvalidArgument(f"the slices along dim {axis} of shape {input.shape} are empty")
     fields = reshape(movedim(source.detach(), axis, -1), -1 if length else 1, length)
-    order = argsort(apply(_sort_key, fields)) if sort_first else None
+    order = argsort(apply(Op(GENERAL, _sort_key), fields)) if sort_first else None
     fields = fields if order is None else take_slices(fields, 1, order)
-    starts = apply(lambda array: run_starts(array).any(0), fields)
+    starts = apply(Op(GENERAL, lambda array: run_starts(array).any(0)), fields)
     (firsts,) = mask_positions(starts)
     results = [
         take_slices(source, axis, firsts if order is None else take_slices(order, 0, firsts))
@@ -157,13 +163,18 @@ def _runs(
         shape = input.shape if dim is None else (length,)
         results.append(
             apply(
-                lambda *arrays: _run_numbers(*arrays).reshape(shape).astype(mx.int64),
+                Op(
+                    GENERAL,
+                    lambda *arrays: _run_numbers(*arrays).reshape(shape).astype(mx.int64),
+                    bounds=(0, firsts.shape[0] - 1),
+                ),
                 *inputs,
-                bounds=(0, firsts.shape[0] - 1),
             )
         )
     if with_counts:
-        results.append(apply(lambda at: mx.concatenate([at, mx.array([length])])[1:] - at, firsts))
+        results.append(
+            apply(Op(GENERAL, lambda at: mx.concatenate([at, mx.array([length])])[1:] - at), firsts)
+        )
     return tuple(results) if len(results) > 1 else results[0]
 
 

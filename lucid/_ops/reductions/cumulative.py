@@ -13,8 +13,9 @@ from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.dtypes import DTypeLike
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.dispatch.calls import ArrayKernel, apply
+from lucid._core.dispatch.calls import apply
 from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.ops import LANEWISE, ArrayKernel, Op
 from lucid._core.kernels.summation import (
     SHORT,
     accurate_cumsum,
@@ -111,7 +112,16 @@ def _scan(
         return function(*[array.swapaxes(axis, -1) for array in arrays]).swapaxes(axis, -1)
 
     wide = cast(cast(input, dtype), widened(dtype))
-    result = apply(partial(along_axis, kernel), wide, vjp=partial(along_axis, vjp), linear=linear)
+    result = apply(
+        Op(
+            LANEWISE,
+            partial(along_axis, kernel),
+            vjp=partial(along_axis, vjp),
+            linear=linear,
+            axes=(axis,),
+        ),
+        wide,
+    )
     return cast(result, dtype)
 
 

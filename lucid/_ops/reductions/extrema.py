@@ -10,7 +10,8 @@ import mlx.core as mx
 from lucid._core.api.arguments import Dims
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.dispatch.calls import ArrayKernel, apply, known_bounds
+from lucid._core.dispatch.calls import apply
+from lucid._core.dispatch.ops import REDUCTION, ArrayKernel, Op, same_bounds
 from lucid._core.kernels.summation import accurate_sum
 from lucid._core.tensor.base import Tensor
 from lucid._ops.reductions.axes import (
@@ -120,10 +121,14 @@ def _extreme(reduce: ArrayKernel, input: Tensor, dim: Dims | None, keepdim: bool
     plan = plan_reduction(ordered(input), dim, keepdim)
     plan.require_elements()
     return apply(
-        lambda array: reduce(array, plan.axes, plan.keepdim),
+        Op(
+            REDUCTION,
+            lambda array: reduce(array, plan.axes, plan.keepdim),
+            vjp=partial(share_among_ties, plan),
+            bounds=same_bounds,
+            axes=plan.axes,
+        ),
         input,
-        vjp=partial(share_among_ties, plan),
-        bounds=known_bounds(input),
     )
 
 

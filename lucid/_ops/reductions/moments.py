@@ -12,8 +12,9 @@ from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.dtypes import Kind
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.dispatch.calls import ArrayKernel, apply
+from lucid._core.dispatch.calls import apply
 from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.ops import LANEWISE, REDUCTION, ArrayKernel, Op
 from lucid._core.dispatch.value_checks import require
 from lucid._core.kernels.summation import SHORT, accurate_sum, divided
 from lucid._core.tensor.base import Tensor
@@ -105,7 +106,7 @@ def cov(
     plan = plan_reduction(rows, 1)
     if fweights is None and aweights is None:
         centre = partial(_deviations, plan)  # a symmetric projection, and so its own derivative
-        deviations = apply(centre, rows, vjp=centre, linear=True)
+        deviations = apply(Op(LANEWISE, centre, vjp=centre, linear=True, axes=plan.axes), rows)
         matrix = deviations @ deviations.conj().t() / max(plan.length - correction, 0)
     else:
         frequency = _checked_weights(fweights, "fweights", Kind.INTEGER, rows)
@@ -188,7 +189,10 @@ def _spread(
         flat = mx.equal(result, 0)
         return deviations / mx.where(flat, 1, result) * divided(mx.where(flat, 0, grad), freedom)
 
-    return cast(apply(kernel, cast(input, widened(dtype)), vjp=vjp), _real_dtype(dtype))
+    return cast(
+        apply(Op(REDUCTION, kernel, vjp=vjp, axes=plan.axes), cast(input, widened(dtype))),
+        _real_dtype(dtype),
+    )
 
 
 def _scaled_square(array: mx.array, pivot: mx.array, offset: mx.array, scale: mx.array) -> mx.array:

@@ -12,8 +12,10 @@ from lucid._core.api.arguments import as_real, resolve_dim
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.errors import InvalidArgument, InvalidType, LucidError
-from lucid._core.dispatch.calls import ArrayKernel, apply
-from lucid._core.dispatch.casting import cast, constant
+from lucid._core.dispatch.calls import apply
+from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.constants import constant
+from lucid._core.dispatch.ops import GENERAL, REDUCTION, ArrayKernel, Op
 from lucid._core.dispatch.value_checks import require
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.promotion import widened
@@ -102,10 +104,14 @@ def _median(
     if not plan.length and input.dtype.is_floating_point:
         return new_full(input, plan.shape, math.nan)
     return apply(
-        lambda array, position: mx.take(array, position),
+        Op(
+            REDUCTION,
+            lambda array, position: mx.take(array, position),
+            vjp=lambda grad, result, array, _: (share_among_ties(plan, grad, result, array), None),
+            axes=plan.axes,
+        ),
         input,
         reduce_by_rank(input, None, keepdim, find),
-        vjp=lambda grad, result, array, _: (share_among_ties(plan, grad, result, array), None),
     )
 
 
@@ -154,7 +160,7 @@ def _quantile(
         read = partial(_read_quantiles, interpolation, skip_nan)
         return mx.moveaxis(read(to_lanes(array, axis or 0), wanted.flatten()), -1, 0).reshape(shape)
 
-    return cast(apply(kernel, cast(ascending, widened(dtype)), fractions), dtype)
+    return cast(apply(Op(GENERAL, kernel), cast(ascending, widened(dtype)), fractions), dtype)
 
 
 def _checked_fractions(q: float | Tensor, dtype: dtypes.dtype) -> Tensor:

@@ -11,6 +11,7 @@ from lucid._core.base import dtypes
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.dispatch.calls import apply
 from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.ops import GENERAL, Op
 from lucid._core.dispatch.value_checks import checked_index
 from lucid._core.tensor.base import Tensor
 from lucid._ops.basics.creation import new_zeros
@@ -89,7 +90,7 @@ def searchsorted(
             return _bisect(lanes, wanted, right).astype(index_type)
         return mx.searchsorted(lanes, wanted, "right" if right else "left").astype(index_type)
 
-    return apply(kernel, sequence, values, bounds=(0, shape[-1]))
+    return apply(Op(GENERAL, kernel, bounds=(0, shape[-1])), sequence, values)
 
 
 @op

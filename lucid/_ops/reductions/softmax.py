@@ -13,8 +13,9 @@ import mlx.core as mx
 from lucid._core.api.arguments import Dims, resolve_dim
 from lucid._core.api.decorators import op
 from lucid._core.base.dtypes import DTypeLike, as_dtype
-from lucid._core.dispatch.calls import ArrayKernel, apply
+from lucid._core.dispatch.calls import apply
 from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.ops import LANEWISE, REDUCTION, ArrayKernel, Op
 from lucid._core.kernels.summation import SHORT, accurate_sum, finite_or_zero
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.promotion import floating, widened
@@ -51,7 +52,10 @@ def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     def vjp(grad: mx.array, result: mx.array, array: mx.array) -> mx.array:
         return plan.restored(grad) * mx.exp(array - plan.restored(result)).conj()
 
-    return cast(apply(kernel, cast(input, widened(result_dtype)), vjp=vjp), result_dtype)
+    return cast(
+        apply(Op(REDUCTION, kernel, vjp=vjp, axes=plan.axes), cast(input, widened(result_dtype))),
+        result_dtype,
+    )
 
 
 def _normalise(
@@ -61,7 +65,10 @@ def _normalise(
     axes = (axis,) if input.shape else ()
     result_dtype = fractional(as_dtype(dtype, input.dtype), or_complex=False)
     wide = cast(cast(input, result_dtype), widened(result_dtype))
-    return cast(apply(partial(kernel, axes), wide, vjp=partial(vjp, axes)), result_dtype)
+    return cast(
+        apply(Op(LANEWISE, partial(kernel, axes), vjp=partial(vjp, axes), axes=axes), wide),
+        result_dtype,
+    )
 
 
 def _is_short(array: mx.array, axes: Axes) -> bool:

@@ -8,7 +8,6 @@ import mlx.core as mx
 
 from lucid._core.api.arguments import as_int, resolve_dim
 from lucid._core.api.decorators import op
-from lucid._core.base.devices import CPU
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.tensor.base import Tensor
 from lucid._ops.reductions.axes import (
@@ -57,18 +56,19 @@ def topk(
     """
     axis, largest = resolve_dim(dim, input.ndim), bool(largest)
     k, length = _checked_k(k, 0, input, axis), lane_length(input, axis)
-    # Metal's partition is a whole sort, so there it would only add a second one.
-    partition = input.device is CPU and length >= max(2 * k, _WORTH_PARTITIONING)
 
-    def find(lanes: mx.array) -> mx.array:
-        if not partition:
-            return sorting_order(lanes, largest)[..., :k]
+    def by_sorting(lanes: mx.array) -> mx.array:
+        return sorting_order(lanes, largest)[..., :k]
+
+    def by_partition(lanes: mx.array) -> mx.array:
         order = mx.argpartition(_sortable(lanes), length - k if largest else k - 1, -1)
         chosen = mx.sort(order[..., -k:] if largest else order[..., :k], -1)
         ranking = sorting_order(mx.take_along_axis(lanes, chosen, -1), largest)
         return mx.take_along_axis(chosen, ranking, -1)
 
-    return pick(input, axis, find_positions(input, axis, find, k))
+    # Metal's partition is a whole sort, so there it would only add a second one.
+    on_cpu = by_partition if length >= max(2 * k, _WORTH_PARTITIONING) else None
+    return pick(input, axis, find_positions(input, axis, by_sorting, k, on_cpu))
 
 
 @op

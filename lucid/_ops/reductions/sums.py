@@ -9,8 +9,10 @@ from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.dtypes import DTypeLike, as_dtype
 from lucid._core.base.limits import MAX_DIMENSION
-from lucid._core.dispatch.calls import ArrayKernel, apply
-from lucid._core.dispatch.casting import cast, convert
+from lucid._core.dispatch.calls import apply
+from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.ops import POINTWISE, REDUCTION, ArrayKernel, Op
+from lucid._core.kernels.conversion import convert
 from lucid._core.kernels.summation import accurate_sum, divided
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.promotion import widened
@@ -25,12 +27,23 @@ def sum(
     plan, result_dtype = plan_reduction(input, dim, keepdim), total_dtype(input, dtype)
     if input.dtype is dtypes.bool_ and dtype is None and plan.length <= MAX_DIMENSION:
         # MLX counts in int32, which spares a mask the copy at eight times its size.
-        return apply(lambda mask: mx.sum(mask, plan.axes, plan.keepdim).astype(mx.int64), input)
+        return apply(
+            Op(
+                REDUCTION,
+                lambda mask: mx.sum(mask, plan.axes, plan.keepdim).astype(mx.int64),
+                axes=plan.axes,
+            ),
+            input,
+        )
     total = apply(
-        lambda array: accurate_sum(array, plan.axes, plan.keepdim),
+        Op(
+            REDUCTION,
+            lambda array: accurate_sum(array, plan.axes, plan.keepdim),
+            vjp=lambda grad: mx.broadcast_to(plan.restored(grad), plan.source),
+            linear=True,
+            axes=plan.axes,
+        ),
         cast(input, result_dtype),
-        vjp=lambda grad: mx.broadcast_to(plan.restored(grad), plan.source),
-        linear=True,
     )
     return cast(total, result_dtype)
 
@@ -41,7 +54,9 @@ def nansum(
 ) -> Tensor:
     """Add up the elements that are not NaN."""
     if input.dtype._differentiable:
-        input = apply(lambda a, keep: mx.where(keep, a, 0), input, _not_nan(input), linear=True)
+        input = apply(
+            Op(POINTWISE, lambda a, keep: mx.where(keep, a, 0), linear=True), input, _not_nan(input)
+        )
     return sum(input, dim, keepdim, dtype=dtype)
 
 
@@ -53,10 +68,16 @@ def mean(
     plan = plan_reduction(input, dim, keepdim)
     result_dtype = fractional(as_dtype(dtype, input.dtype))
     average = apply(
-        lambda array: divided(accurate_sum(array, plan.axes, plan.keepdim), plan.length),
+        Op(
+            REDUCTION,
+            lambda array: divided(accurate_sum(array, plan.axes, plan.keepdim), plan.length),
+            vjp=lambda grad: mx.broadcast_to(
+                divided(plan.restored(grad), plan.length), plan.source
+            ),
+            linear=True,
+            axes=plan.axes,
+        ),
         cast(input, widened(result_dtype)),
-        vjp=lambda grad: mx.broadcast_to(divided(plan.restored(grad), plan.length), plan.source),
-        linear=True,
     )
     return cast(average, result_dtype)
 
@@ -87,9 +108,13 @@ def prod(
         return mx.vjp(in_pairs, [array], [grad])[1][0] if array.size else array
 
     product = apply(
-        lambda array: mx.prod(array, plan.axes, plan.keepdim),
+        Op(
+            REDUCTION,
+            lambda array: mx.prod(array, plan.axes, plan.keepdim),
+            vjp=vjp,
+            axes=plan.axes,
+        ),
         cast(cast(input, result_dtype), widened(result_dtype)),
-        vjp=vjp,
     )
     return cast(product, result_dtype)
 
@@ -113,13 +138,20 @@ def count_nonzero(input: Tensor, dim: Dims | None = None) -> Tensor:
 
 
 def _not_nan(input: Tensor) -> Tensor:
-    return apply(lambda array: mx.equal(array, array), input)
+    return apply(Op(POINTWISE, lambda array: mx.equal(array, array)), input)
 
 
 def _reduce_truth(reduce: ArrayKernel, input: Tensor, dim: Dims | None, keepdim: bool) -> Tensor:
     named = None if dim is None else as_ints(dim, "dim")
     axes = () if named == () else plan_reduction(input, named).axes  # unlike a sum's empty `dim`
-    truth = apply(lambda array: reduce(convert(array, mx.bool_), axes, bool(keepdim)), input)
+    truth = apply(
+        Op(
+            REDUCTION,
+            lambda array: reduce(convert(array, mx.bool_), axes, bool(keepdim)),
+            axes=axes,
+        ),
+        input,
+    )
     return cast(truth, dtypes.uint8) if input.dtype is dtypes.uint8 else truth
 
 

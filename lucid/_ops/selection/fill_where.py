@@ -7,11 +7,12 @@ from typing import overload
 from lucid._core.api.arguments import as_number, describe
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.dispatch.casting import cast, cast_and_move, constant
-from lucid._core.dispatch.views import write
+from lucid._core.dispatch.casting import cast, cast_and_move
+from lucid._core.dispatch.constants import constant
+from lucid._core.dispatch.writes import write
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.promotion import common_dtype
-from lucid._ops.pointwise.elementwise import Operand, as_operand
+from lucid._ops.pointwise.elementwise import Operand, as_operand, as_pointwise_inputs
 from lucid._ops.selection.indexing import choose, mask_positions
 from lucid._ops.shapes.views import diagonal
 
@@ -65,11 +66,8 @@ def where(
         return tuple(mask_positions(condition if condition.shape else condition.reshape(1)))
     operands = [as_operand(each, (condition,)) for each in (input, other)]
     dtype = common_dtype(*operands)
-    chosen, rest = (
-        cast(each, dtype) if isinstance(each, Tensor) else constant(each, dtype)
-        for each in operands
-    )
-    return choose(condition, chosen, rest)
+    operands = [cast(each, dtype) if isinstance(each, Tensor) else each for each in operands]
+    return choose(*as_pointwise_inputs([condition, *operands], dtype))
 
 
 def fill_value(value: Operand, input: Tensor) -> Tensor:

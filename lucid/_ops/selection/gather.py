@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, Literal
 
 import mlx.core as mx
@@ -9,14 +10,16 @@ import mlx.core as mx
 from lucid._core.api.arguments import broadcast_shapes, existing_dim, resolve_dim
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
-from lucid._core.base.context import context
 from lucid._core.base.devices import CPU
 from lucid._core.base.errors import GatherWarning, InvalidArgument, InvalidIndex, warn
-from lucid._core.dispatch.calls import apply, known_bounds, rearrange
+from lucid._core.base.situations import EAGER, ON_CPU, Situation
+from lucid._core.dispatch.calls import apply, apply_recurring, rearrange
+from lucid._core.dispatch.drafts import every_call
+from lucid._core.dispatch.ops import POINTWISE, Kernel, Op, selection
+from lucid._core.dispatch.reading import known_bounds
 from lucid._core.dispatch.value_checks import as_index, checked_index, index_error, within
-from lucid._core.kernels.take import take_in_bulk, take_on_cpu
+from lucid._core.kernels.take import BULK, take_in_bulk, take_on_cpu
 from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.history import edge_of
 from lucid._ops.basics.from_data import tensor
 from lucid._ops.shapes.views import reshape
 
@@ -93,7 +96,9 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Te
         index = as_index(indices, input.device)
         return rearrange(lambda array, _: mx.zeros(shape, array.dtype), input, by=[index])
     valid = checked_index(indices, input.shape[axis], axis, input.device)
-    return rearrange(lambda array, index: mx.take_along_axis(array, index, axis), input, by=[valid])
+    return rearrange(
+        lambda array, index: mx.take_along_axis(array, index, axis), input, by=[valid], axes=(axis,)
+    )
 
 
 def index_tensor(index: Any) -> Tensor:
@@ -106,22 +111,34 @@ def index_tensor(index: Any) -> Tensor:
 
 
 def take_slices(input: Tensor, dim: int, index: Tensor) -> Tensor:
-    """Do `gather` with an index that `checked_index` has passed."""
-    shape = (*input.shape[:dim], *index.shape, *input.shape[dim + 1 :])
-    is_cpu = input.device is CPU
-    in_bulk = is_cpu and context.trace is None and edge_of(input) is None  # nothing will replay it
-    wraps = in_bulk and not within(known_bounds(index), 0, input.shape[dim])
+    """Do `gather` with an index that `checked_index` has passed. Its routes are all here."""
+    shape = input.shape
+    count = math.prod((*shape[:dim], *index.shape, *shape[dim + 1 :]))
+    if count >= BULK:
+        return _take_many(input, index, dim)
+    return apply_recurring(_taking if count else _taking_nothing, (dim,), input, index)[0]
 
-    def kernel(array: mx.array, positions: mx.array) -> mx.array:
-        if 0 in shape:
-            return mx.zeros(shape, array.dtype)
-        if in_bulk:
-            return take_in_bulk(array, positions, dim, wraps=wraps)
-        if is_cpu:
-            return take_on_cpu(array, positions, dim)
-        return mx.take(array, positions, dim)
 
-    return rearrange(kernel, input, by=[index])
+@every_call
+def _take_many(input: Tensor, index: Tensor, dim: int) -> Tensor:
+    wraps = not within(known_bounds(index), 0, input.shape[dim])
+    return apply_recurring(_taking, (dim, wraps), input, index)[0]
+
+
+def _taking(dim: int, wraps: bool | None = None) -> Op:
+    """Return the op of a gather. For a large one, `wraps` says if an index may be negative."""
+    routes: dict[Situation, Kernel] = {}
+    if wraps is not None:
+        routes[ON_CPU | EAGER] = lambda array, at: take_in_bulk(array, at, dim, wraps=wraps)
+    routes[ON_CPU] = lambda array, at: take_on_cpu(array, at, dim)
+    return selection(lambda array, at: mx.take(array, at, dim), axes=(dim,), routes=routes)
+
+
+def _taking_nothing(dim: int) -> Op:
+    def kernel(array: mx.array, at: mx.array) -> mx.array:
+        return mx.zeros((*array.shape[:dim], *at.shape, *array.shape[dim + 1 :]), array.dtype)
+
+    return selection(kernel, axes=(dim,))
 
 
 def _others(input: Tensor, dim: int) -> tuple[int, ...]:
@@ -132,6 +149,9 @@ def _brought_into_range(index: Tensor, size: int, dim: int, input: Tensor, mode:
     if not size and 0 not in index.shape:
         raise index_error(0, size, dim, 0)
     if mode == "wrap" and index.dtype is dtypes.uint64:
-        index = apply(lambda array: array % max(size, 1), index)
+        index = apply(Op(POINTWISE, lambda array: array % max(size, 1)), index)
     index = as_index(index, input.device)
-    return apply(lambda a: mx.clip(a, 0, size - 1) if mode == "clip" else a % max(size, 1), index)
+    return apply(
+        Op(POINTWISE, lambda a: mx.clip(a, 0, size - 1) if mode == "clip" else a % max(size, 1)),
+        index,
+    )

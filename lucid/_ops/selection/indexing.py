@@ -18,13 +18,16 @@ from lucid._core.api.arguments import broadcast_shapes
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU
-from lucid._core.base.errors import InvalidArgument, InvalidIndex, InvalidType
+from lucid._core.base.errors import InvalidArgument, InvalidIndex, InvalidType, mixed_devices_error
 from lucid._core.base.limits import Shape
 from lucid._core.base.streams import lock, on_cpu, scatter_stream
-from lucid._core.dispatch.calls import apply, host, mixed_devices_error, rearrange
-from lucid._core.dispatch.casting import cast_and_move, constant, from_host, move
+from lucid._core.dispatch.calls import apply, rearrange
+from lucid._core.dispatch.casting import cast_and_move, move
+from lucid._core.dispatch.constants import constant, from_host
+from lucid._core.dispatch.ops import GENERAL, Op
+from lucid._core.dispatch.reading import host
 from lucid._core.dispatch.value_checks import as_index, checked_index
-from lucid._core.dispatch.views import check_broadcast, settled_source, write
+from lucid._core.dispatch.writes import check_broadcast, settled_source, write
 from lucid._core.kernels import strided
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.promotion import Number
@@ -38,10 +41,9 @@ _METAL_MAX_INDICES = 20
 
 @dataclass
 class _Picks:
-    """Checked index tensors for some dimensions of a view, and the shape that they select."""
+    """The dimensions of a view that index tensors pick from, and the shape that they select."""
 
     dims: list[int]
-    indices: list[Tensor]
     index_shape: Shape
     position: int  # where the index dimensions go in the result
     shape: Shape
@@ -64,25 +66,22 @@ class _Picks:
         return [*self.dims, *[dim for dim in range(ndim) if dim not in self.dims]]
 
 
-@op
+@op(name="indexing")
 def getitem(input: Tensor, key: Any) -> Tensor:
     """Return `input[key]`: a view, unless the key holds a list, an array or a mask."""
     selection = parse_key(input, key)
     if not selection.indices:
         return selection.view
-    picks = _resolve(selection)
+    picks, indices = _resolve(selection)
     if len(picks.dims) == 1:
-        return take_slices(selection.view, picks.dims[0], picks.indices[0])
-    return rearrange(partial(_gather, picks), selection.view, by=picks.indices)
+        return take_slices(selection.view, picks.dims[0], indices[0])
+    return rearrange(partial(_gather, picks), selection.view, by=indices)
 
 
-@op
+@op(name="index assignment")
 def setitem(input: Tensor, key: Any, value: Any) -> None:
     """Do `input[key] = value`. The value is cast, and broadcast to the selected shape."""
     put(input, key, value, accumulate=False)
-
-
-getitem.__name__, setitem.__name__ = "indexing", "index assignment"
 
 
 def put(input: Tensor, key: Any, value: Any, accumulate: bool) -> None:
@@ -102,16 +101,16 @@ def put(input: Tensor, key: Any, value: Any, accumulate: bool) -> None:
         with lock:
             write(view, choose(mask, source, view))
         return
-    picks = _resolve(selection)
+    picks, indices = _resolve(selection)
     source = _without_leading_ones(source, picks.shape)
     check_broadcast(source.shape, picks.shape)
     with lock:
         source = settled_source(view, source)
         kernel = partial(_scatter, picks, accumulate)
         if accumulate:
-            write(view, apply(kernel, view, source, *picks.indices, linear=True))
+            write(view, apply(Op(GENERAL, kernel, linear=True), view, source, *indices))
         else:
-            write(view, rearrange(kernel, view, source, by=picks.indices))
+            write(view, rearrange(kernel, view, source, by=indices))
 
 
 def choose(mask: Tensor, chosen: Tensor, rest: Tensor) -> Tensor:
@@ -124,6 +123,7 @@ def choose(mask: Tensor, chosen: Tensor, rest: Tensor) -> Tensor:
         rest,
         by=[mask],
         vjp=lambda grad, at: (mx.where(at, grad, 0), mx.where(at, 0, grad), None),
+        axes=(),
     )
 
 
@@ -132,7 +132,7 @@ def mask_positions(mask: Tensor) -> list[Tensor]:
     return [from_host(each, dtypes.int64, mask.device) for each in np.nonzero(host(mask))]
 
 
-def _resolve(selection: Selection) -> _Picks:
+def _resolve(selection: Selection) -> tuple[_Picks, list[Tensor]]:
     view, by_dim = selection.view, {}
     for dim, (index, original) in selection.indices.items():
         expanded = mask_positions(index) if index.dtype is dtypes.bool_ else [index]
@@ -151,7 +151,7 @@ def _resolve(selection: Selection) -> _Picks:
     position = dims[0] if dims[-1] - dims[0] == len(dims) - 1 else 0
     rest = [size for dim, size in enumerate(view.shape) if dim not in by_dim]
     shape = (*rest[:position], *index_shape, *rest[position:])
-    return _Picks(dims, indices, index_shape, position, shape)
+    return _Picks(dims, index_shape, position, shape), indices
 
 
 def _gather(picks: _Picks, array: mx.array, *indices: mx.array) -> mx.array:

@@ -13,8 +13,10 @@ from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.errors import InvalidArgument, InvalidType, LucidError
 from lucid._core.base.limits import MAX_DIMENSION, Shape, check_allocation
-from lucid._core.dispatch.calls import apply, host, rearrange
+from lucid._core.dispatch.calls import apply, rearrange
 from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.ops import GENERAL, Op
+from lucid._core.dispatch.reading import host
 from lucid._core.dispatch.value_checks import as_index, require
 from lucid._core.kernels.summation import sum_to_shape
 from lucid._core.tensor.base import Tensor
@@ -174,7 +176,9 @@ def _repeated_positions(counts: Tensor, output_size: int | None) -> Tensor:
         require(find_fault, counts, error=partial(_counts_error, total))
     elif total:
         raise _counts_error(total, 0, 0, 0)
-    return apply(lambda array: run_numbers(array, total), counts, bounds=(0, max(size - 1, 0)))
+    return apply(
+        Op(GENERAL, lambda array: run_numbers(array, total), bounds=(0, max(size - 1, 0))), counts
+    )
 
 
 def _counts_error(expected: int, low: int, high: int, total: int) -> LucidError:

@@ -13,10 +13,12 @@ from lucid._core.api.arguments import as_number, describe, resolve_dim
 from lucid._core.api.decorators import op, store
 from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU
-from lucid._core.base.errors import InvalidArgument, InvalidIndex, InvalidType
+from lucid._core.base.errors import InvalidArgument, InvalidIndex, InvalidType, mixed_devices_error
 from lucid._core.base.limits import Shape
-from lucid._core.dispatch.calls import apply, mixed_devices_error, rearrange
-from lucid._core.dispatch.casting import cast, constant, move
+from lucid._core.dispatch.calls import apply, rearrange
+from lucid._core.dispatch.casting import cast, move
+from lucid._core.dispatch.constants import constant
+from lucid._core.dispatch.ops import GENERAL, Op
 from lucid._core.dispatch.value_checks import checked_index, require
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.promotion import Number, can_cast, number_dtype, widened
@@ -234,7 +236,7 @@ def _by_element(combine: Combine, input: Tensor, dim: int, index: Tensor, src: T
         )
     target = reshape(input, -1)
     valid = checked_index(index, shape[axis], axis, input.device, negative=False)
-    positions = apply(partial(_flat_positions, shape, axis), reshape(valid, used))
+    positions = apply(Op(GENERAL, partial(_flat_positions, shape, axis)), reshape(valid, used))
     values = src if used == given else getitem(src, tuple([slice(size) for size in used]))
     return _shaped(combine(target, positions, reshape(values, -1)), input.shape)
 

@@ -16,6 +16,7 @@ from lucid._core.base.errors import InvalidType
 from lucid._core.base.streams import scatter_stream
 from lucid._core.dispatch.calls import apply, rearrange
 from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.ops import GENERAL, Op
 from lucid._core.kernels import strided
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.promotion import widened
@@ -36,7 +37,7 @@ def total(target: Tensor, slots: Tensor, values: Tensor, include_self: bool = Tr
         return _added(old if include_self else _reset(old, at, 0), at, new)
 
     wide = widened(target.dtype)
-    sums = apply(kernel, cast(target, wide), slots, cast(values, wide), linear=True)
+    sums = apply(Op(GENERAL, kernel, linear=True), cast(target, wide), slots, cast(values, wide))
     return cast(sums, target.dtype)
 
 
@@ -56,7 +57,7 @@ def mean(target: Tensor, slots: Tensor, values: Tensor, include_self: bool) -> T
     if dtype is dtypes.int4:
         wide = dtype  # so that it is refused, like all arithmetic
     sums = total(cast(target, wide), slots, cast(values, wide), include_self)
-    return cast(apply(divided, sums, slots, linear=True), dtype)
+    return cast(apply(Op(GENERAL, divided, linear=True), sums, slots), dtype)
 
 
 def product(target: Tensor, slots: Tensor, values: Tensor, include_self: bool) -> Tensor:
@@ -77,8 +78,8 @@ def product(target: Tensor, slots: Tensor, values: Tensor, include_self: bool) -
     wide = widened(target.dtype)
     start = cast(target, wide)
     if not include_self:
-        start = apply(lambda old, at: _reset(old, at, 1), start, slots, linear=True)
-    return cast(apply(kernel, start, slots, cast(values, wide), vjp=vjp), target.dtype)
+        start = apply(Op(GENERAL, lambda old, at: _reset(old, at, 1), linear=True), start, slots)
+    return cast(apply(Op(GENERAL, kernel, vjp=vjp), start, slots, cast(values, wide)), target.dtype)
 
 
 def _extreme(
@@ -108,7 +109,7 @@ def _extreme(
         share = grad / mx.maximum(winners, 1).astype(mx.float32)
         return mx.where(old_won, share, 0), None, mx.where(new_won, _picked(share, at), 0)
 
-    return apply(kernel, target, slots, values, vjp=vjp)
+    return apply(Op(GENERAL, kernel, vjp=vjp), target, slots, values)
 
 
 maximum, minimum = partial(_extreme, True), partial(_extreme, False)

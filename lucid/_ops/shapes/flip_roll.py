@@ -9,6 +9,7 @@ import mlx.core as mx
 from lucid._core.api.arguments import Dims, Size, as_int, as_ints, existing_dim, resolve_dims
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument
+from lucid._core.base.situations import MAY_COMPACT
 from lucid._core.dispatch.calls import rearrange
 from lucid._core.tensor.base import Tensor
 from lucid._ops.basics.conversion import clone
@@ -26,9 +27,11 @@ def flip(input: Tensor, *which: Dims, dims: Dims | None = None) -> Tensor:
         return clone(input)
 
     def kernel(array: mx.array) -> mx.array:
-        return mx.contiguous(mx.flip(array, axes))  # PyTorch aborts on an exported negative stride
+        return mx.flip(array, axes)
 
-    return rearrange(kernel, input, vjp=kernel)
+    # Without a copy, the negative strides would slow every later kernel.
+    routes = {MAY_COMPACT: lambda array: mx.contiguous(kernel(array))}
+    return rearrange(kernel, input, vjp=kernel, axes=axes, routes=routes)
 
 
 @op
@@ -63,7 +66,7 @@ def roll(input: Tensor, shifts: Size, dims: Dims | None = None) -> Tensor:
             array = mx.roll(array, direction * step % array.shape[axis], axis)
         return array
 
-    return rearrange(partial(rolled, 1), input, vjp=partial(rolled, -1))
+    return rearrange(partial(rolled, 1), input, vjp=partial(rolled, -1), axes=axes)
 
 
 @op

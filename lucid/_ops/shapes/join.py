@@ -34,7 +34,9 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
             raise InvalidArgument(f"shapes {first} and {shape} may differ only in dimension {axis}")
     check_shape((*first[:axis], sum([part.shape[axis] for part in parts]), *first[axis + 1 :]))
     return rearrange(
-        lambda *arrays: mx.concatenate([a for a in arrays if a.shape != (0,)], axis), *given
+        lambda *arrays: mx.concatenate([a for a in arrays if a.shape != (0,)], axis),
+        *given,
+        axes=(axis,),
     )
 
 

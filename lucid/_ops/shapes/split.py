@@ -11,9 +11,9 @@ from lucid._core.api.arguments import as_int, as_ints, existing_dim
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument, InvalidIndex
 from lucid._core.base.limits import MAX_DIMENSION, check_allocation
-from lucid._core.dispatch.calls import is_evaluated
+from lucid._core.dispatch.reading import is_evaluated
 from lucid._core.dispatch.value_checks import checked_index, index_error
-from lucid._core.dispatch.views import make_view, make_views
+from lucid._core.dispatch.views import make_view, make_view_at, make_views
 from lucid._core.tensor.base import Tensor
 
 Cuts = int | Sequence[int] | Tensor
@@ -117,7 +117,7 @@ def select(input: Tensor, dim: int, index: int | Tensor) -> Tensor:
     size = input.shape[dim]
     if isinstance(index, Tensor) and not index.shape and not is_evaluated(index):
         position = checked_index(index, size, dim, input.device)
-        return make_view(input, lambda layout: layout.select(dim, 0), at=(dim, position))
+        return make_view_at(input, dim, position)
     fixed = resolve_position(as_int(index, "index"), size, dim)
     return make_view(input, lambda layout: layout.select(dim, fixed))
 

@@ -20,7 +20,8 @@ from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.layout import Layout
 from lucid._core.base.limits import Shape, check_shape
 from lucid._core.dispatch.calls import rearrange
-from lucid._core.dispatch.views import check_broadcast, layout_of, make_part_view, make_view
+from lucid._core.dispatch.views import layout_of, make_part_view, make_view
+from lucid._core.dispatch.writes import check_broadcast
 from lucid._core.tensor.base import Tensor
 from lucid._ops.basics.conversion import clone
 
@@ -29,13 +30,13 @@ from lucid._ops.basics.conversion import clone
 def size(input: Tensor, dim: None = None) -> Shape: ...
 @overload
 def size(input: Tensor, dim: int) -> int: ...
-@op
+@op(planned=False)
 def size(input: Tensor, dim: int | None = None) -> Shape | int:
     """Return the shape, or the size of one dimension."""
     return input.shape if dim is None else input.shape[existing_dim(input, dim)]
 
 
-@op
+@op(planned=False)
 def dim(input: Tensor) -> int:
     """Return the number of dimensions."""
     return input.ndim
@@ -44,14 +45,14 @@ def dim(input: Tensor) -> int:
 ndimension = dim
 
 
-@op
+@op(planned=False)
 def stride(input: Tensor, dim: int | None = None) -> Any:
     """Return how many elements of the base one step along each dimension, or along one, skips."""
     strides = layout_of(input).strides
     return strides if dim is None else strides[existing_dim(input, dim)]
 
 
-@op
+@op(planned=False)
 def numel(input: Tensor) -> int:
     """Return the number of elements."""
     return math.prod(input.shape)
@@ -60,13 +61,13 @@ def numel(input: Tensor) -> int:
 nelement = numel
 
 
-@op
+@op(planned=False)
 def element_size(input: Tensor) -> int:
     """Return the bytes that one element occupies."""
     return input.dtype.itemsize
 
 
-@op
+@op(planned=False)
 def is_contiguous(input: Tensor) -> bool:
     """Tell whether the elements are consecutive in their base, in row-major order."""
     return layout_of(input).is_contiguous()
@@ -86,7 +87,10 @@ def reshape(input: Tensor, *sizes: Size, shape: Size | None = None) -> Tensor:
     """
     new_shape = _infer_shape(as_ints(sizes if shape is None else shape, "shape"), numel(input))
     if layout_of(input).reshape(new_shape) is None:
-        return rearrange(lambda array: array.reshape(new_shape), input)
+        old_shape = input.shape
+        return rearrange(
+            lambda array: array.reshape(new_shape), input, vjp=lambda g: g.reshape(old_shape)
+        )
     return make_view(input, lambda layout: layout.reshape(new_shape) or layout)
 
 

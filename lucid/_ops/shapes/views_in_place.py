@@ -15,25 +15,25 @@ from lucid._ops.basics.gradients import set_data
 from lucid._ops.shapes.views import squeeze, t, transpose, unsqueeze
 
 
-@op
+@op(planned=False)
 def squeeze_(input: Tensor, dim: Dims | None = None) -> Tensor:
     """Like `squeeze`, but change this tensor's shape."""
     return _become(input, lambda old: squeeze(old, dim))
 
 
-@op
+@op(planned=False)
 def unsqueeze_(input: Tensor, dim: int) -> Tensor:
     """Like `unsqueeze`, but change this tensor's shape."""
     return _become(input, lambda old: unsqueeze(old, dim))
 
 
-@op
+@op(planned=False)
 def transpose_(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """Like `transpose`, but change this tensor's shape."""
     return _become(input, lambda old: transpose(old, dim0, dim1))
 
 
-@op
+@op(planned=False)
 def t_(input: Tensor) -> Tensor:
     """Like `t`, but change this tensor's shape."""
     return _become(input, t)

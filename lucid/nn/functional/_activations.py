@@ -9,8 +9,9 @@ import mlx.core as mx
 from lucid._core.api.arguments import as_real
 from lucid._core.api.decorators import op, store
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.dispatch.calls import ArrayKernel, apply, apply_many
+from lucid._core.dispatch.calls import apply, apply_many
 from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.ops import POINTWISE, ArrayKernel, Op
 from lucid._core.tensor.base import Tensor
 from lucid._ops.pointwise import clamping
 from lucid._ops.pointwise.elementwise import REAL, elementwise
@@ -45,9 +46,12 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
     """Scale negative elements by `negative_slope`."""
     slope = as_real(negative_slope, "negative_slope")
     result = apply(
-        lambda x: mx.where(x > 0, x, x * slope),
+        Op(
+            POINTWISE,
+            lambda x: mx.where(x > 0, x, x * slope),
+            vjp=lambda grad, _, x: mx.where(x > 0, grad, grad * slope),
+        ),
         wide(input),
-        vjp=lambda grad, _, x: mx.where(x > 0, grad, grad * slope),
     )
     return _delivered(input, result, inplace)
 
@@ -57,9 +61,14 @@ def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """Replace negative elements by `alpha * (exp(x) - 1)`."""
     scale = as_real(alpha, "alpha")
     result = apply(
-        lambda x: mx.where(x > 0, x, scale * mx.expm1(x)),
+        Op(
+            POINTWISE,
+            lambda x: mx.where(x > 0, x, scale * mx.expm1(x)),
+            vjp=lambda grad, _, x: mx.where(
+                x > 0, grad, grad * scale * mx.exp(mx.where(x > 0, 0, x))
+            ),
+        ),
         wide(input),
-        vjp=lambda grad, _, x: mx.where(x > 0, grad, grad * scale * mx.exp(mx.where(x > 0, 0, x))),
     )
     return _delivered(input, result, inplace)
 
@@ -71,9 +80,14 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tenso
     if not beta:
         raise InvalidArgument("beta must not be zero")
     result = apply(
-        lambda x: mx.where(x * beta > threshold, x, _softplus(x * beta) / beta),
+        Op(
+            POINTWISE,
+            lambda x: mx.where(x * beta > threshold, x, _softplus(x * beta) / beta),
+            vjp=lambda grad, _, x: mx.where(
+                x * beta > threshold, grad, grad * mx.sigmoid(x * beta)
+            ),
+        ),
         wide(input),
-        vjp=lambda grad, _, x: mx.where(x * beta > threshold, grad, grad * mx.sigmoid(x * beta)),
     )
     return cast(result, input.dtype)
 
@@ -82,7 +96,8 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tenso
 def logsigmoid(input: Tensor) -> Tensor:
     """Return `log(sigmoid(x))`, which stays finite where the sigmoid would round to 0."""
     result = apply(
-        lambda x: -_softplus(-x), wide(input), vjp=lambda grad, _, x: grad * mx.sigmoid(-x)
+        Op(POINTWISE, lambda x: -_softplus(-x), vjp=lambda grad, _, x: grad * mx.sigmoid(-x)),
+        wide(input),
     )
     return cast(result, input.dtype)
 
@@ -123,7 +138,7 @@ def _gated(input: Tensor, gate_of: ArrayKernel, slope_of: ArrayKernel) -> Tensor
         (grad, gate_grad), gate = grads, results[1]
         return grad * gate + (grad * x + gate_grad) * slope_of(x, gate)
 
-    return cast(apply_many(kernel, wide(input), vjp=vjp)[0], input.dtype)
+    return cast(apply_many(Op(POINTWISE, kernel, vjp=vjp), wide(input))[0], input.dtype)
 
 
 def _delivered(input: Tensor, result: Tensor, inplace: bool) -> Tensor:

@@ -6,10 +6,9 @@ from collections.abc import Collection
 
 from lucid._core.api.arguments import Size, as_ints, as_real, describe
 from lucid._core.base import dtypes
-from lucid._core.base.devices import CPU
+from lucid._core.base.devices import is_gpu
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import MAX_DIMENSION, Shape
-from lucid._core.base.streams import metal_is_emulated
 from lucid._core.dispatch.casting import cast
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.promotion import widened
@@ -70,4 +69,4 @@ def spatial_axes(input: Tensor, rank: int) -> range:
 
 def on_gpu(input: Tensor) -> bool:
     """Tell whether a GPU computes this tensor. Its fused kernels keep long sums accurate."""
-    return input.device is not CPU and not metal_is_emulated()
+    return is_gpu(input.device)

@@ -13,8 +13,10 @@ from lucid._core.base.context import context
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import check_allocation
 from lucid._core.dispatch.calls import apply
-from lucid._core.dispatch.casting import cast, constant
-from lucid._core.dispatch.views import check_broadcast
+from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.constants import constant
+from lucid._core.dispatch.ops import PRODUCT, Op
+from lucid._core.dispatch.writes import check_broadcast
 from lucid._core.kernels.matmul import matrix_product
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.promotion import widened
@@ -103,9 +105,9 @@ def attend(
         def kernel(q: mx.array, k: mx.array, v: mx.array, mask: mx.array | None = None) -> mx.array:
             return mx.fast.scaled_dot_product_attention(q, k, v, scale=factor, mask=mask)
 
-        result = apply(kernel, q, k, v, *present(mask))
+        result = apply(Op(PRODUCT, kernel), q, k, v, *present(mask))
         return cast(result if attends is None else result * attends, query.dtype), None
-    scores = apply(lambda q, k: matrix_product(q * factor, k.swapaxes(-1, -2)), q, k)
+    scores = apply(Op(PRODUCT, lambda q, k: matrix_product(q * factor, k.swapaxes(-1, -2))), q, k)
     weights = (scores if mask is None else scores + mask).softmax(-1)
     weights = dropout(weights if attends is None else weights * attends, dropout_p)
     return cast(weights @ v, query.dtype), cast(weights, query.dtype) if need_weights else None

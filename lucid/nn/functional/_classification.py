@@ -11,8 +11,11 @@ from lucid._core.api.decorators import op
 from lucid._core.base.context import context
 from lucid._core.base.dtypes import bool_, holds
 from lucid._core.base.errors import AutogradError, InvalidArgument, InvalidIndex, InvalidType
-from lucid._core.dispatch.calls import apply, known_bounds
+from lucid._core.dispatch.calls import apply
 from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.drafts import every_call
+from lucid._core.dispatch.ops import GENERAL, Op
+from lucid._core.dispatch.reading import known_bounds
 from lucid._core.dispatch.value_checks import as_index, require_range, within
 from lucid._core.kernels.summation import accurate_sum
 from lucid._core.tensor.base import Tensor
@@ -120,9 +123,12 @@ def _label_loss(
     if weight is not None:
         operands.append(cast(wide(weight), logs.dtype))
     settings = (axis, ignored, reduction, smoothing)
-    return apply(partial(_loss, *settings), *operands, vjp=partial(_loss_vjp, *settings))
+    return apply(
+        Op(GENERAL, partial(_loss, *settings), vjp=partial(_loss_vjp, *settings)), *operands
+    )
 
 
+@every_call
 def _valid_labels(labels: Tensor, classes: int, ignored: int) -> Tensor:
     """Return labels that are safe to index with: class 0 stands in for the ignored ones."""
     if not within(known_bounds(labels), 0, classes - 1):

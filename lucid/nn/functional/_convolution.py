@@ -15,6 +15,7 @@ from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.limits import check_allocation
 from lucid._core.dispatch.calls import apply
 from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.ops import PRODUCT, Op
 from lucid._core.kernels.matmul import LONG, matrix_product
 from lucid._core.tensor.base import Tensor
 from lucid._ops.linalg.matmul import check_same_dtype
@@ -161,7 +162,7 @@ def _native(
         image_grad = mx.vjp(kernel, [images, filters], [grad])[1][0]
         return [image_grad, mx.stack(taps, -1).reshape(filters.shape)]
 
-    return apply(kernel, x, weight, vjp=vjp if drifts else None)
+    return apply(Op(PRODUCT, kernel, vjp=vjp if drifts else None), x, weight)
 
 
 def _as_product(

@@ -10,6 +10,7 @@ from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.limits import Shape
 from lucid._core.dispatch.calls import apply
 from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.ops import POINTWISE, Op
 from lucid._core.tensor.base import Tensor
 from lucid._ops.random import rand
 from lucid.nn.functional._arguments import as_fraction, wide
@@ -40,5 +41,5 @@ def _drop(input: Tensor, draws: Shape, p: float, training: bool, inplace: bool) 
         return array * kept * scale
 
     kept = rand(draws, dtype=dtypes.float32, device=x.device) >= p
-    result = apply(thinned, x, kept, vjp=thinned, linear=True)
+    result = apply(Op(POINTWISE, thinned, vjp=thinned, linear=True), x, kept)
     return store(input, result) if inplace else cast(result, input.dtype)

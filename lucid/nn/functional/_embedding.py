@@ -10,6 +10,7 @@ from lucid._core.base.context import GradMode
 from lucid._core.base.errors import InvalidArgument, InvalidIndex
 from lucid._core.base.limits import check_shape
 from lucid._core.dispatch.calls import apply, rearrange
+from lucid._core.dispatch.ops import GENERAL, Op
 from lucid._core.dispatch.value_checks import as_index, require_range
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.promotion import widened
@@ -63,7 +64,7 @@ def embedding(
             grad = mx.where((ids == padding)[..., None], 0, grad)
         return (mx.zeros(table, working).at[ids].add(grad),)
 
-    return rearrange(kernel, weight, by=[ids], vjp=vjp)
+    return rearrange(kernel, weight, by=[ids], vjp=vjp, axes=(0,))
 
 
 @op
@@ -79,9 +80,12 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
         count = max(int(labels.max()), 0) + 1
     check_shape((count,))
     return apply(
-        lambda array: (array[..., None] == mx.arange(count)).astype(mx.int64),
+        Op(
+            GENERAL,
+            lambda array: (array[..., None] == mx.arange(count)).astype(mx.int64),
+            bounds=(0, 1),
+        ),
         _checked_ids(labels, count, "label", "classes"),
-        bounds=(0, 1),
     )
 
 

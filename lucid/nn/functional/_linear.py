@@ -9,7 +9,8 @@ import mlx.core as mx
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.dispatch.calls import apply
-from lucid._core.dispatch.views import check_broadcast
+from lucid._core.dispatch.ops import PRODUCT, Op
+from lucid._core.dispatch.writes import check_broadcast
 from lucid._core.kernels.matmul import LONG, matrix_product
 from lucid._core.tensor.base import Tensor
 from lucid._ops.linalg.matmul import check_same_dtype, matmul
@@ -29,7 +30,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if bias is not None and bias.shape != features[:-1]:
         check_broadcast(bias.shape, shape[:-1] + features[:-1])
     if input.dtype.is_floating_point and len(features) == 2:
-        return apply(_linear, *operands, vjp=_linear_vjp)
+        return apply(Op(PRODUCT, _linear, vjp=_linear_vjp, axes=(len(shape) - 1,)), *operands)
     product = matmul(input, weight.t())
     return product if bias is None else product + bias
 

@@ -9,8 +9,9 @@ from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument, warn
 from lucid._core.dispatch.calls import apply
 from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.ops import POINTWISE, Op
 from lucid._core.dispatch.value_checks import require
-from lucid._core.dispatch.views import check_broadcast
+from lucid._core.dispatch.writes import check_broadcast
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.promotion import common_dtype, widened
 from lucid._ops.reductions.axes import fractional
@@ -94,7 +95,7 @@ def binary_cross_entropy(
     operands = wide(input), wide(target)
     if 0 not in input.shape:
         require(_find_improbable, *operands, error=_improbable_error)
-    losses = apply(_binary_entropy, *operands, vjp=_binary_entropy_vjp)
+    losses = apply(Op(POINTWISE, _binary_entropy, vjp=_binary_entropy_vjp), *operands)
     return _finish(_weighted(losses, weight), reduction, input, target)
 
 

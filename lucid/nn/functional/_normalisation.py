@@ -19,10 +19,11 @@ from lucid._core.api.arguments import (
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.context import GradMode
-from lucid._core.base.errors import InvalidArgument
+from lucid._core.base.errors import InvalidArgument, mixed_devices_error
 from lucid._core.base.type_info import finfo
-from lucid._core.dispatch.calls import apply, apply_many, mixed_devices_error
+from lucid._core.dispatch.calls import apply, apply_many
 from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.ops import LANEWISE, Op
 from lucid._core.kernels.summation import accurate_sum, divided
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.promotion import common_dtype, widened
@@ -54,7 +55,12 @@ def layer_norm(
     def kernel(x: mx.array, w: mx.array | None = None, b: mx.array | None = None) -> mx.array:
         return mx.fast.layer_norm(x, w, b, eps)
 
-    return cast(apply(kernel, x, *[cast(t, x.dtype) for t in present(weight, bias)]), input.dtype)
+    return cast(
+        apply(
+            Op(LANEWISE, kernel, axes=axes), x, *[cast(t, x.dtype) for t in present(weight, bias)]
+        ),
+        input.dtype,
+    )
 
 
 @op
@@ -75,7 +81,10 @@ def rms_norm(
     def kernel(x: mx.array, w: mx.array | None = None) -> mx.array:
         return mx.fast.rms_norm(x, w, least)
 
-    return cast(apply(kernel, x, *[cast(t, x.dtype) for t in present(weight)]), input.dtype)
+    return cast(
+        apply(Op(LANEWISE, kernel, axes=axes), x, *[cast(t, x.dtype) for t in present(weight)]),
+        input.dtype,
+    )
 
 
 @op
@@ -209,7 +218,7 @@ def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
 def _standardise(x: Tensor, axes: Axes, eps: float) -> tuple[Tensor, Tensor, Tensor]:
     """Return the standard scores, and the mean and biased variance as constants."""
     kernel, vjp = partial(_standard_scores, axes, eps), partial(_standard_scores_vjp, axes)
-    scores, _, mean, var = apply_many(kernel, x, vjp=vjp)
+    scores, _, mean, var = apply_many(Op(LANEWISE, kernel, vjp=vjp, axes=axes), x)
     return scores, mean.detach(), var.detach()
 
 

@@ -13,7 +13,7 @@ from lucid._core.base import dtypes
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.limits import check_allocation
 from lucid._core.dispatch.calls import rearrange
-from lucid._core.dispatch.casting import from_host
+from lucid._core.dispatch.constants import constant_table
 from lucid._core.tensor.base import Tensor
 from lucid._ops.selection.fill_where import fill_value
 from lucid._ops.selection.gather import take_slices
@@ -57,7 +57,9 @@ def pad(
     result = input
     for axis, (size, (before, after)) in enumerate(sized):
         if before or after:
-            positions = from_host(_sources(size, before, after, mode), dtypes.int64, input.device)
+            positions = constant_table(
+                _sources(size, before, after, mode), dtypes.int64, input.device
+            )
             result = take_slices(result, axis, positions)
     return input.clone() if result is input else result
 

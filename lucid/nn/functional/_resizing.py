@@ -13,7 +13,8 @@ from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.limits import check_allocation
-from lucid._core.dispatch.casting import cast, from_host
+from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.constants import constant_table
 from lucid._core.tensor.base import Tensor
 from lucid._ops.selection.gather import take_slices
 from lucid.nn.functional._arguments import check_choice, per_axis, wide
@@ -97,7 +98,7 @@ def _nearest(x: Tensor, axis: int, count: int, ratio: float, exact: bool) -> Ten
     offset = 0.5 if exact else 0.0
     centres = ((np.arange(count) + offset) * float(np.float32(ratio)) - offset).astype(np.float32)
     sources = np.minimum((centres + offset).astype(np.int64), x.shape[axis] - 1)
-    return take_slices(x, axis, from_host(sources, dtypes.int64, x.device))
+    return take_slices(x, axis, constant_table(sources, dtypes.int64, x.device))
 
 
 def _blend(
@@ -123,9 +124,9 @@ def _blend(
     if antialias:  # which leaves out what is past the edge, where the others repeat the edge
         weights = weights * (sources == taps)
         weights = weights / weights.sum(0)
-    near = take_slices(x, axis, from_host(sources.astype(np.int64), dtypes.int64, x.device))
+    near = take_slices(x, axis, constant_table(sources.astype(np.int64), dtypes.int64, x.device))
     upright = weights.reshape(weights.shape + (1,) * (x.ndim - axis - 1))
-    return (near * from_host(upright, x.dtype, x.device)).sum(axis)
+    return (near * constant_table(upright, x.dtype, x.device)).sum(axis)
 
 
 def _cubic(distance: Floats, slope: float) -> Floats:

@@ -10,7 +10,7 @@ import numpy.typing as npt
 from lucid._core.base import dtypes
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.limits import check_allocation
-from lucid._core.dispatch.casting import from_host
+from lucid._core.dispatch.constants import constant_table
 from lucid._core.tensor.base import Tensor
 from lucid._ops.selection.fill_where import where
 from lucid._ops.selection.gather import take_slices
@@ -32,7 +32,7 @@ class Windows(NamedTuple):
         if np.array_equal(flat, np.arange(flat.size)):  # tiles, which need no gather
             picked = input.narrow(self.axis, 0, flat.size)
         else:
-            picked = take_slices(input, self.axis, from_host(flat, dtypes.int64, input.device))
+            picked = take_slices(input, self.axis, constant_table(flat, dtypes.int64, input.device))
         return picked.unflatten(self.axis, self.positions.shape)
 
     def sum(self, input: Tensor) -> Tensor:
@@ -48,7 +48,7 @@ class Windows(NamedTuple):
 
     def _beside(self, data: npt.NDArray[np.generic], input: Tensor, dtype: dtypes.dtype) -> Tensor:
         trailing = (1,) * (input.ndim - self.axis - 1)
-        return from_host(data.reshape(data.shape + trailing), dtype, input.device)
+        return constant_table(data.reshape(data.shape + trailing), dtype, input.device)
 
 
 def sliding(

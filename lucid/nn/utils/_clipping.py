@@ -19,7 +19,7 @@ from lucid._ops.shapes.join import stack
 from lucid._tensor import Tensor
 
 
-@op
+@op(planned=False)
 @GradMode(False)
 def clip_grad_norm_(
     parameters: Tensor | Iterable[Tensor],
@@ -50,7 +50,7 @@ def clip_grad_norm_(
     return total if dtype.is_complex else total.to(dtype)
 
 
-@op
+@op(planned=False)
 @GradMode(False)
 def clip_grad_value_(
     parameters: Tensor | Iterable[Tensor], clip_value: float, foreach: bool | None = None

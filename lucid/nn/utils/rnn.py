@@ -14,7 +14,8 @@ from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU, device
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import check_allocation
-from lucid._core.dispatch.casting import cast, from_host
+from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.constants import from_host
 from lucid._ops.shapes.join import stack
 from lucid._tensor import Tensor
 from lucid.nn.functional._arguments import check_choice, check_shape_of
@@ -81,7 +82,7 @@ class PackedSequence(_Fields):
         return sizes
 
 
-@op
+@op(planned=False)
 def pad_sequence(
     sequences: Iterable[Tensor],
     batch_first: bool = False,
@@ -106,7 +107,7 @@ def pad_sequence(
     return stack(padded, 0 if batch_first else 1)
 
 
-@op
+@op(planned=False)
 def pack_padded_sequence(
     input: Tensor,
     lengths: Tensor | Sequence[int],
@@ -137,7 +138,7 @@ def pack_padded_sequence(
     return PackedSequence(data, _index(np.bincount(times), CPU), *orders)
 
 
-@op
+@op(planned=False)
 def pack_sequence(sequences: Iterable[Tensor], enforce_sorted: bool = True) -> PackedSequence:
     """Do `pad_sequence` and then `pack_padded_sequence`."""
     listed = _as_sequences(sequences)
@@ -145,7 +146,7 @@ def pack_sequence(sequences: Iterable[Tensor], enforce_sorted: bool = True) -> P
     return pack_padded_sequence(padded, [len(each) for each in listed], False, enforce_sorted)
 
 
-@op
+@op(planned=False)
 def pad_packed_sequence(
     sequence: PackedSequence,
     batch_first: bool = False,

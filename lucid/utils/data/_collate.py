@@ -27,7 +27,7 @@ Finish = Callable[[], Any]
 _NUMERIC = (np.ndarray, np.number, np.bool_, int, float)
 
 
-@op
+@op(planned=False)
 def default_collate(batch: Sequence[Any]) -> Any:
     """Stack samples along a new first dimension, field by field.
 

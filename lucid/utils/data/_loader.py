@@ -131,7 +131,7 @@ class DataLoader(Generic[Sample]):
             "epoch": dict(vars(progress)) if under_way else None,
         }
 
-    @op
+    @op(planned=False)
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Make the next loop go on where the saved one was, and later ones follow as they would.
 

@@ -62,10 +62,10 @@ def _stream_plan(loader: DataLoader[Any], stopping: threading.Event) -> Plan:
     return Plan(repeat(None), prepare, min(loader.num_workers, 1), stream=stream)
 
 
-def _spans(total: int, batching: BatchSampler) -> Iterator[slice]:
+def _spans(total: int, batching: BatchSampler) -> Iterator[range]:
     size = batching.batch_size
     starts = range(0, total - total % size if batching.drop_last else total, size)
-    return (slice(start, min(start + size, total)) for start in starts)
+    return (range(start, min(start + size, total)) for start in starts)
 
 
 def _look_up(

@@ -15,14 +15,14 @@ from lucid._core.api.decorators import op
 from lucid._core.api.generator import Generator
 from lucid._core.base.devices import CPU
 from lucid._core.base.errors import InvalidArgument, warn
-from lucid._core.dispatch.calls import host
+from lucid._core.dispatch.reading import host
 from lucid._core.tensor.base import Tensor
 from lucid._ops.random import randperm
 from lucid.utils.data._arguments import as_count
 from lucid.utils.data._datasets import Dataset, Sample, Subset, sized
 
 
-@op
+@op(planned=False)
 def random_split(
     dataset: Dataset[Sample], lengths: Sequence[float], generator: Generator | None = None
 ) -> list[Subset[Sample]]:
@@ -37,7 +37,7 @@ def random_split(
     return [Subset(dataset, order[a:b]) for a, b in pairwise(accumulate(counts, initial=0))]
 
 
-@op
+@op(planned=False)
 def kfold(
     dataset: Dataset[Sample],
     k: int = 5,

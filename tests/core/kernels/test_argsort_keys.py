@@ -1,18 +1,24 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
 import lucid
-from lucid._core.base.devices import CPU
 from lucid._core.dispatch.calls import apply
-from lucid._core.kernels.argsort_keys import MANY, argsort_for
+from lucid._core.dispatch.ops import LANEWISE, Op
+from lucid._core.kernels.argsort_keys import MANY, argsort_keys
 from tests.support.processes import run_python
 
 
 @pytest.mark.parametrize("count", [MANY, MANY + 1])
 @pytest.mark.parametrize("kept", [2**64 - 1, 0xFF000000000000FF], ids=["distinct", "tied"])
-def test_it_is_a_stable_argsort(count, kept):
+@pytest.mark.parametrize("two_threads", [False, True])
+def test_it_is_a_stable_argsort(count, kept, two_threads):
     keys = np.random.default_rng(0).integers(2**64, size=count, dtype=np.uint64) & np.uint64(kept)
-    order = apply(argsort_for(CPU, count), lucid.tensor(keys, device="cpu"))
+    order = apply(
+        Op(LANEWISE, partial(argsort_keys, on_two_threads=two_threads)),
+        lucid.tensor(keys, device="cpu"),
+    )
     np.testing.assert_array_equal(order.numpy(), np.argsort(keys, kind="stable"))
 
 

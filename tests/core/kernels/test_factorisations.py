@@ -190,12 +190,11 @@ def test_the_other_factorisations_export_as_they_are(name, dtype, tmp_path):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_the_portable_lu_is_all_that_export_needs(dtype, tmp_path, monkeypatch):
+def test_the_portable_lu_is_all_that_export_needs(dtype, tmp_path):
     def function(A):
         linalg = lucid.linalg
         return linalg.solve(A, A.mT), linalg.inv(A), linalg.det(A), *linalg.slogdet(A)
 
-    monkeypatch.setattr(factorisations, "lu", factorisations.portable_lu)
     a = drawn((2, 5, 5), dtype)
     A = lucid.tensor(a)
     lucid.export(function, A, tmp_path / "function.lucid")

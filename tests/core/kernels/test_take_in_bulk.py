@@ -5,6 +5,7 @@ import pytest
 
 import lucid
 from lucid._core.kernels import take
+from lucid._ops.selection import gather
 from tests.core.kernels.test_take import LAYOUTS, ROUTES
 
 pytestmark = pytest.mark.filterwarnings("ignore::lucid.GatherWarning")
@@ -27,8 +28,9 @@ LARGE = [
 
 @pytest.mark.parametrize("dtype", ["bool", "int8", "float16", "float32", "complex64"])
 @pytest.mark.parametrize("two_streams", [False, True])
-def test_every_route_is_numpy_take(monkeypatch, dtype, two_streams):
-    monkeypatch.setattr(take, "_LARGE", 2)
+def test_every_route_is_numpy_take(monkeypatch, dtype, two_streams, fresh_plans):
+    monkeypatch.setattr(take, "BULK", 2)
+    monkeypatch.setattr(gather, "BULK", 2)
     if two_streams:
         monkeypatch.setattr(take, "_SHARED_SOURCE_BYTES", 0)
     random = np.random.default_rng(0)

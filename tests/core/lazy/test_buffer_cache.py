@@ -26,7 +26,7 @@ def fill():
 
 def test_a_cache_full_of_stale_buffers_takes_a_new_result():
     program = """
-from lucid._core.streams import streams
+from lucid._core.base.streams import streams
 
 fill()
 before, size = limit(), limit() // 2

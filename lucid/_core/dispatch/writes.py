@@ -1,0 +1,169 @@
+"""Writing into tensors so that every alias sees it."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import mlx.core as mx
+
+from lucid._core.base.context import context
+from lucid._core.base.errors import AutogradError, InvalidArgument
+from lucid._core.base.layout import Layout
+from lucid._core.base.limits import Shape
+from lucid._core.base.streams import lock
+from lucid._core.dispatch.calls import apply, apply_recurring
+from lucid._core.dispatch.casting import cast_and_move
+from lucid._core.dispatch.drafts import every_call
+from lucid._core.dispatch.ops import COMPACT, POINTWISE, Op, selection
+from lucid._core.dispatch.reading import read
+from lucid._core.dispatch.views import make_part_view
+from lucid._core.kernels import strided
+from lucid._core.kernels.conversion import make_complex
+from lucid._core.lazy.evaluation import evaluate, ledger
+from lucid._core.tensor.base import Tensor, View, base_of
+from lucid._core.tensor.history import edge_of, hand_over_grad
+from lucid._core.tensor.tape import Leaf
+from lucid._core.tensor.trace_hooks import local
+
+# A base this large that has been written in parts this often is being filled by a loop.
+LOOP_BASE_BYTES = 2**16
+LOOP_WRITES = 8
+
+_JOIN_PARTS = Op(POINTWISE, make_complex, vjp=lambda grad: (grad.real, grad.imag), linear=True)
+
+
+def write(target: Tensor, source: Tensor) -> Tensor:
+    """Set the elements of `target` to `source`, cast and broadcast, and return `target`."""
+    if source._spec is not target._spec:
+        check_broadcast(source.shape, target.shape)
+        source = cast_and_move(source, target.dtype, target.device)
+    if context.draft is None:
+        _write(target, source)
+    else:
+        context.draft.note_write(target)
+        _write_on_every_call(target, source)
+    return target
+
+
+def check_broadcast(shape: Shape, target: Shape) -> None:
+    """Raise unless `shape` broadcasts to `target` without changing it."""
+    if shape == target:
+        return
+    pairs = zip(reversed(shape), reversed(target), strict=False)
+    if len(shape) > len(target) or any(size not in (1, wanted) for size, wanted in pairs):
+        raise InvalidArgument(f"shape {shape} cannot be broadcast to shape {target}")
+
+
+def memory_of(tensor: Tensor) -> object:
+    """Return an object that two tensors share if a write to one may change the other."""
+    return tensor._storage
+
+
+def _write(target: Tensor, source: Tensor) -> None:
+    if context.trace is not None:
+        target, source = local(target), local(source)
+    view = target._view
+    if source is target or (view is not None and _is_same_view(target, source)):
+        return  # the last step of `x[i] += v`
+    base = target if view is None else base_of(target, view)
+    with lock:  # two threads that write different rows must not lose each other's update
+        recorded = context.grad_enabled and _must_be_recorded(target, base, source)
+        if view is not None:
+            result = _written_through(view, base, _settled_source(target, source))
+        elif recorded or source._spec is not base._spec:
+            operands = (base, source) if recorded else (source,)
+            (result,) = apply_recurring(_overwriting, (base.shape, recorded), *operands)
+        else:
+            result = source
+        base._storage.value = result._storage.value if result._view is None else read(result)
+        if recorded:
+            old, base._edge = base._edge, result._edge
+            hand_over_grad(old, base)
+
+
+_write_on_every_call = every_call(_write)
+
+
+def _is_same_view(first: Tensor, second: Tensor) -> bool:
+    one, other = first._view, second._view
+    return (
+        first._storage is second._storage
+        and one is not None
+        and other is not None
+        and one.base is other.base
+        and one.shift is other.shift
+        and (one.layout, one.part, one.tracked) == (other.layout, other.part, other.tracked)
+    )
+
+
+def _must_be_recorded(target: Tensor, base: Tensor, source: Tensor) -> bool:
+    """Tell whether autograd must record a write, and raise if it cannot."""
+    if not base._spec.dtype._differentiable or (base._edge is None and edge_of(source) is None):
+        return False
+    if target._view is not None:
+        _check_distinct(target._view.layout)
+    if base._edge is not None and isinstance(base._edge[0], Leaf):
+        raise AutogradError(
+            "a leaf tensor that requires grad, or a view of one, cannot be changed in place "
+            "while gradients are recorded; do it under lucid.no_grad(), or change a clone()"
+        )
+    if target._view is not None and not target._view.tracked:
+        raise AutogradError(
+            "this view was made under no_grad, so a write to it cannot be recorded; "
+            "make the view again, or write under lucid.no_grad()"
+        )
+    return True
+
+
+def _check_distinct(layout: Layout) -> None:
+    if layout.overlaps():
+        raise InvalidArgument(
+            "several elements of the written tensor are one element in memory, as after "
+            "expand(); write to a clone() instead"
+        )
+
+
+def _overwriting(shape: Shape, recorded: bool) -> Op:
+    if not recorded:
+        return selection(lambda new: mx.broadcast_to(new, shape))
+    # The old value stays an input so that its history gets a zero gradient, as in PyTorch.
+    return selection(lambda old, new: mx.broadcast_to(new, shape), 2, vjp=lambda g: (None, g))
+
+
+def _updating(layout: Layout) -> Op:
+    _check_distinct(layout)
+    return selection(partial(strided.write, layout), 2)
+
+
+def _written_through(view: View, base: Tensor, source: Tensor) -> Tensor:
+    others = (source,) if view.shift is None else (source, view.shift)
+    if view.part is None:
+        return apply_recurring(_updating, (view.layout,), base, *others)[0]
+    parts = {part: make_part_view(base, part) for part in ("real", "imag")}
+    (parts[view.part],) = apply_recurring(_updating, (view.layout,), parts[view.part], *others)
+    return apply(_JOIN_PARTS, *parts.values())
+
+
+def _settled_source(target: Tensor, source: Tensor) -> Tensor:
+    """Return the source for a write to part of `target`, and keep a loop that fills it linear.
+
+    MLX updates a large array in place only if no pending graph reads it and no slice shares it.
+    """
+    if context.trace is not None:
+        return source
+    storage = target._storage
+    storage.partial_writes += 1
+    nbytes = storage.value.spec.nbytes
+    if storage.partial_writes <= LOOP_WRITES or nbytes <= LOOP_BASE_BYTES:
+        return source
+    if source._storage is storage:
+        source = apply(COMPACT, source)
+    if storage.value.read_in == ledger.round:
+        evaluate([source._storage.value])
+        ledger.settle(nbytes / 4)
+    elif storage.value.read_in >= 0:  # before the last evaluation, as a decoder reads its cache
+        ledger.settle_earlier_rounds(nbytes / 4)
+    return source
+
+
+settled_source = every_call(_settled_source)
