@@ -257,18 +257,14 @@ class Tensor(TensorBase):
     def __hash__(self) -> builtins.int:
         return id(self)
 
-    def __getitem__(self, key: Any) -> Tensor:
-        return indexing.getitem(self, key)
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        indexing.setitem(self, key, value)
-
     def __eq__(self, other: object) -> Tensor:  # type: ignore[override]
         return _equal(self, other)
 
     def __ne__(self, other: object) -> Tensor:  # type: ignore[override]
         return _unequal(self, other)
 
+    __getitem__ = indexing.getitem
+    __setitem__ = indexing.setitem
     __lt__ = operator(comparison.lt)
     __le__ = operator(comparison.le)
     __gt__ = operator(comparison.gt)

@@ -19,17 +19,17 @@ Operator = Callable[[Tensor, Any], Tensor]
 _OPERANDS = (Tensor, int, float, complex)
 
 
-def operator(function: Callable[..., Tensor]) -> Operator:
+def operator(function: Callable[..., Tensor], swapped: bool = False) -> Operator:
     """Return `self <op> other`, which lets the other operand try when Lucid does not know it."""
 
     def method(self: Tensor, other: Any) -> Any:
-        if isinstance(other, _OPERANDS):
-            return function(self, other)
         if isinstance(other, np.ndarray | np.generic):
-            return function(self, as_operand(other, (self,)))
-        return NotImplemented
+            other = as_operand(other, (self,))
+        elif not isinstance(other, _OPERANDS):
+            return NotImplemented
+        return function(other, self) if swapped else function(self, other)
 
-    return method
+    return op(method, name=function.__name__)
 
 
 def equality(function: Callable[..., Tensor]) -> Operator:
@@ -46,7 +46,7 @@ def equality(function: Callable[..., Tensor]) -> Operator:
 
 def reflected(function: Callable[..., Tensor]) -> Operator:
     """Return `other <op> self`."""
-    return operator(lambda self, other: function(other, self))
+    return operator(function, swapped=True)
 
 
 def augmented(function: Callable[..., Tensor]) -> Operator:

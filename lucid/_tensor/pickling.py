@@ -42,7 +42,7 @@ def deep_copy(tensor: AnyTensor, memo: dict[int, Any]) -> AnyTensor:
     storage, view = original._storage, original._view
     # The original storage is kept in the memo, so that its id is not reused meanwhile.
     base, _ = memo.setdefault(id(storage), (whole(Storage(storage.value)), storage))
-    own_view = None if view is None else View(base, view.layout, view.shift, view.part, True)
+    own_view = None if view is None else View(base, view.window, view.shift, view.part, True)
     twin = new_tensor(original._spec, base._storage, own_view, None)
     result = memo[id(tensor)] = _instance(type(tensor), twin, edge_of(tensor) is not None)
     assign_grad(result, copy.deepcopy(grad_of(tensor), memo))

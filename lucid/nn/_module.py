@@ -60,16 +60,18 @@ class Module:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run `forward`, and any hooks."""
-        self._guard()
+        if is_first_sight(self):
+            self._watch()
         if self._forward_hooks or self._forward_pre_hooks:
             return call_with_hooks(self, args, kwargs)
         return self.forward(*args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
-        own = vars(self)
+        own = self.__dict__
         for registry in _REGISTRIES:
-            if name in own.get(registry, ()):
-                self._guard()  # the module may be used without being called
+            if registry in own and name in own[registry]:
+                if is_first_sight(self):  # the module may be used without being called
+                    self._watch()
                 return own[registry][name]
         return object.__getattribute__(self, name)  # raises, with a failing property's own message
 
@@ -387,9 +389,12 @@ class Module:
     def _guard(self) -> None:
         """Have a compiled function traced again once this module's settings or members differ."""
         if is_first_sight(self):  # only that shows what the call starts from
-            guard(self._fingerprint)
-            for child in self.children():  # whose settings this module may read itself
-                child._guard()
+            self._watch()
+
+    def _watch(self) -> None:
+        guard(self._fingerprint)
+        for child in self.children():  # whose settings this module may read itself
+            child._guard()
 
     def _fingerprint(self) -> tuple[bool, int]:
         return self.training, self._revision

@@ -17,12 +17,12 @@ def names_of(kind):
     return [name.removeprefix(f"{kind} ") for name in VALUES if name.startswith(f"{kind} ")]
 
 
-def assert_recorded(found, name):
+def assert_recorded(found, name, margin=1e-6):
     """Compare with a recorded value. Floats may differ as much as machines round differently."""
-    assert found == _approximate(VALUES[name])
+    assert found == _approximate(VALUES[name], margin)
 
 
-def _approximate(value):
+def _approximate(value, margin):
     if isinstance(value, list):
-        return [_approximate(each) for each in value]
-    return pytest.approx(value, rel=1e-5, abs=1e-6) if isinstance(value, float) else value
+        return [_approximate(each, margin) for each in value]
+    return pytest.approx(value, rel=1e-5, abs=margin) if isinstance(value, float) else value

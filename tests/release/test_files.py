@@ -10,7 +10,8 @@ from tests.release.recorded import FOLDER, VALUES, assert_recorded, names_of
 def test_training_goes_on_from_the_middle_of_an_epoch_as_it_did():
     run = recipes.Run(seed=99)
     run.load_state_dict(lucid.load(FOLDER / "run.ckpt"))
-    assert_recorded(run.finish(run.steps()), "run")
+    # Adam magnifies the rounding of another BLAS to 3e-5. A step moves a weight by about 1e-2.
+    assert_recorded(run.finish(run.steps()), "run", margin=1e-4)
 
 
 def test_a_checkpoint_gives_back_every_kind_of_value():

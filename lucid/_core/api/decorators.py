@@ -11,7 +11,8 @@ from lucid._core.api.arguments import describe
 from lucid._core.base.context import Function
 from lucid._core.base.errors import InvalidArgument, InvalidType, LucidError, mixed_devices_error
 from lucid._core.base.streams import lock
-from lucid._core.dispatch.plans import call_directly, call_planned
+from lucid._core.dispatch import plans
+from lucid._core.dispatch.plans import Arguments, Keywords
 from lucid._core.dispatch.views import rebind
 from lucid._core.dispatch.writes import write
 from lucid._core.tensor.base import Tensor
@@ -37,31 +38,33 @@ def op(function: Any = None, /, *, name: str | None = None, planned: bool = True
     """
     if function is None:
         return functools.partial(op, name=name, planned=planned)
-    label, call = name or function.__name__, call_planned if planned else call_directly
+    label = name or function.__name__
 
-    def with_shared_keywords(*args: Any, **kwargs: Any) -> Any:
-        return _call_with_shared_keywords(function, args, kwargs)
+    def body(*args: Any, **kwargs: Any) -> Any:
+        if kwargs and not _SHARED_KEYWORDS.isdisjoint(kwargs):
+            return _call_with_shared_keywords(function, args, kwargs)
+        return function(*args, **kwargs)
 
-    @functools.wraps(function)
-    def entry(*args: Any, **kwargs: Any) -> Any:
-        try:
-            if kwargs and not _SHARED_KEYWORDS.isdisjoint(kwargs):
-                return call(label, with_shared_keywords, args, kwargs)
-            return call(label, function, args, kwargs)
-        except OverflowError as error:
-            too_large = InvalidArgument(f"a number is too large: {error}")
-            too_large.op = label
-            raise too_large from error
-        except (LucidError, AttributeError, TypeError) as error:
-            about_a_type = isinstance(error, AttributeError | TypeError)
-            if about_a_type and (clearer := _non_tensor_error(function, args, kwargs)):
-                clearer.op = label
-                raise clearer from None
-            if isinstance(error, LucidError):
-                error.op = label  # the outermost op is the one that the user called
-            raise
+    entry = (plans.planned if planned else plans.unplanned)(
+        label, body, functools.partial(_explain, label, function)
+    )
+    return functools.wraps(function)(entry)
 
-    return entry
+
+def _explain(
+    name: str, function: Callable[..., Any], error: Exception, args: Arguments, kwargs: Keywords
+) -> None:
+    """Put an op's name in its error, and raise a clearer one in place of Python's own."""
+    if isinstance(error, OverflowError):
+        too_large = InvalidArgument(f"a number is too large: {error}")
+        too_large.op = name
+        raise too_large from error
+    about_a_type = isinstance(error, AttributeError | TypeError)
+    if about_a_type and (clearer := _non_tensor_error(function, args, kwargs)):
+        clearer.op = name
+        raise clearer from None
+    if isinstance(error, LucidError):
+        error.op = name  # the outermost op is the one that the user called
 
 
 def in_place(function: Function) -> Function:

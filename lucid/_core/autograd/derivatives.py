@@ -249,10 +249,12 @@ def _spreading(layout: Layout, whole: Spec, is_shifted: bool) -> Op:
     compact = _without_broadcast(layout)
     if compact == layout and not is_shifted and strided.covers(layout, whole.shape):
         return Op(GENERAL, partial(strided.restore, layout, whole.shape), linear=True)
-    put = strided.add if compact.overlaps() else strided.write
+    put: Kernel = partial(strided.add, compact)
+    if not compact.overlaps():
+        put = strided.writer(whole.shape, compact, compact.shape, is_shifted)
 
     def kernel(grad: mx.array, *shift: mx.array) -> mx.array:
-        return put(compact, _zeros(whole), sum_to_shape(grad, compact.shape), *shift)
+        return put(_zeros(whole), sum_to_shape(grad, compact.shape), *shift)
 
     return Op(GENERAL, kernel, linear=True)
 

@@ -92,6 +92,14 @@ class Layout(NamedTuple):
         runs = merge_runs(list(zip(self.shape, self.strides, strict=True)))
         return 0 in self.shape or runs in ([], [(math.prod(self.shape), 1)])
 
+    def is_permutation_of(self, shape: Shape) -> bool:
+        """Tell whether this only reorders a base's dimensions, and adds or drops those of size 1."""
+        own, other = (
+            {pair for pair in zip(*each[:2], strict=True) if pair[0] != 1}
+            for each in (self, contiguous(shape))
+        )
+        return own == other
+
     def overlaps(self) -> bool:
         """Tell whether two elements of the view are the same element of the base."""
         if 0 in self.shape:

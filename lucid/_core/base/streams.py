@@ -61,7 +61,15 @@ def _hardware(name: str) -> mx.Device:
     return mx.Device(mx.gpu)
 
 
+class _StreamContexts(dict[str, AbstractContextManager[object]]):
+    """For each stream, a context that makes it MLX's default. Enter it only under the lock."""
+
+    def __missing__(self, name: str) -> AbstractContextManager[object]:
+        return self.setdefault(name, mx.stream(streams[name]))
+
+
 streams = _Streams()
+stream_contexts = _StreamContexts()
 
 
 def on_cpu() -> AbstractContextManager[object]:

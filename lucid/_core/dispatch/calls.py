@@ -8,12 +8,16 @@ from typing import Any
 from lucid._core.base.context import context
 from lucid._core.base.devices import device
 from lucid._core.dispatch.ops import ArrayKernel, Op, Routes, Rule, selection
-from lucid._core.dispatch.reading import read
+from lucid._core.dispatch.reading import read_view
 from lucid._core.dispatch.steps import Step, recurring_step
 from lucid._core.lazy.values import Storage, Value
-from lucid._core.tensor.base import Tensor, new_tensor
+from lucid._core.tensor import base
+from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.history import edge_of
 from lucid._core.tensor.tape import Edge, Node
+from lucid._core.tensor.trace_hooks import local
+
+_blank = object.__new__
 
 
 def apply(op: Op, *tensors: Tensor, device: device | None = None) -> Tensor:
@@ -86,28 +90,45 @@ class KernelNode(Node):
 
 def perform(step: Step, tensors: Sequence[Tensor]) -> list[Tensor]:
     """Run a step on tensors of the specs that it was made for, and record it for autograd."""
-    values, edges, has_history = [], [], False
+    scope = 0
+    if step.trace is not None:
+        tensors, scope = list(map(local, tensors)), step.trace.scope
+    values, may_have_history = [], False
     for tensor in tensors:
-        if tensor._view is None and step.trace is None:
-            value, edge = tensor._storage.value, tensor._edge
+        if tensor._view is None:
+            values.append(tensor._storage.value)
         else:
-            value, edge = read(tensor), edge_of(tensor)
-        if edge is not None:
-            if value.spec.dtype._differentiable:
-                has_history = True
-            else:
-                edge = None
-        values.append(value)
-        edges.append(edge)
-    results = step.run(values)
-    node = (
-        KernelNode(step, edges, values, results) if has_history and context.grad_enabled else None
-    )
+            values.append(read_view(tensor, tensor._view))
+            may_have_history = True
+        if tensor._edge is not None:
+            may_have_history = True
+    results, node = step.run(values), None
+    if may_have_history and context.grad_enabled and step.is_differentiable:
+        node = _recorded(step, tensors, values, results)
     made: list[Tensor] = []
-    for result in results:
-        edge = (node, len(made)) if node and result.spec.dtype._differentiable else None
-        made.append(new_tensor(result.spec, Storage(result), None, edge))
+    for value in results:  # this is `wrap`, without its three calls
+        storage = _blank(Storage)
+        storage.value = value
+        storage.scope = scope
+        storage.partial_writes = 0
+        tensor = _blank(base.result_type)
+        tensor._spec = value.spec
+        tensor._storage = storage
+        tensor._view = tensor._edge = tensor._grad = None
+        if node is not None and value.spec.dtype._differentiable:
+            tensor._edge = node, len(made)
+        made.append(tensor)
     return made
+
+
+def _recorded(
+    step: Step, tensors: Sequence[Tensor], values: list[Value], results: list[Value]
+) -> KernelNode | None:
+    edges: list[Edge | None] = []
+    for tensor in tensors:
+        edge = tensor._edge if tensor._view is None else edge_of(tensor)
+        edges.append(edge if edge and tensor._spec.dtype._differentiable else None)
+    return KernelNode(step, edges, values, results) if any(edges) else None
 
 
 def _noted(step: Step, tensors: Sequence[Tensor]) -> list[Tensor]:

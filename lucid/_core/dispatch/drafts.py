@@ -140,7 +140,8 @@ def every_call(function: Function) -> Function:
         count = 0
         while count < len(args) and isinstance(args[count], Tensor):
             count += 1
-        draft.add(_call, (function, args[count:], kwargs), args[:count], _listed(returned))
+        results = (returned,) if isinstance(returned, Tensor) else returned or ()
+        draft.add(_call, (function, args[count:], kwargs), args[:count], results)
         return returned
 
     return cast(Function, action)
@@ -155,8 +156,5 @@ def as_constant(tensor: Tensor, nbytes: int = 0) -> Tensor:
 
 def _call(subject: tuple[Any, ...], tensors: Sequence[Tensor]) -> Sequence[Tensor]:
     function, args, kwargs = subject
-    return _listed(function(*tensors, *args, **kwargs))
-
-
-def _listed(returned: Tensor | Sequence[Tensor] | None) -> Sequence[Tensor]:
+    returned = function(*tensors, *args, **kwargs)
     return (returned,) if isinstance(returned, Tensor) else returned or ()

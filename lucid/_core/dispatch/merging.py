@@ -13,9 +13,7 @@ from lucid._core.base import dtypes
 from lucid._core.dispatch.calls import perform
 from lucid._core.dispatch.drafts import Action, Draft
 from lucid._core.dispatch.ops import GENERAL, Op
-from lucid._core.dispatch.reading import read
 from lucid._core.dispatch.steps import Step
-from lucid._core.tensor.base import Tensor, wrap
 
 Picker = Callable[[list[Any]], Sequence[Any]]
 
@@ -83,9 +81,5 @@ def _as_one(run: list[Action], needed: Collection[int]) -> list[Action]:
     step = Step(Op(GENERAL, kernel), list(inputs.values()), run[0].subject.device)
     outputs = [made[number] for number in gives]
     step.expect(outputs, len(run), sum(each.subject.weight for each in run))
-    # Whatever history the inputs have, these results have none.
-    return [run[0]._replace(run=_without_history, subject=step, takes=list(inputs), gives=gives)]
-
-
-def _without_history(step: Step, tensors: Sequence[Tensor]) -> list[Tensor]:
-    return list(map(wrap, step.run(list(map(read, tensors)))))
+    step.is_differentiable = False  # whatever history the inputs have, these results have none
+    return [run[0]._replace(subject=step, takes=list(inputs), gives=gives)]

@@ -11,10 +11,15 @@ from typing import Any
 
 from lucid._core.base.context import context, defaults
 from lucid._core.base.streams import lock
+from lucid._core.dispatch.calls import perform
 from lucid._core.dispatch.drafts import MAX_WEIGHT, Action, Draft, Runner
 from lucid._core.dispatch.merging import Picker, merged, picker
 from lucid._core.dispatch.signatures import describe_all
 from lucid._core.tensor.base import Tensor
+
+Arguments = tuple[Any, ...]
+Keywords = dict[str, Any]
+Explainer = Callable[[Exception, Arguments, Keywords], None]
 
 CAPACITY = 2 * MAX_WEIGHT
 _ENTRY_WEIGHT = 4  # of a signature and its place in the cache
@@ -23,10 +28,18 @@ _ENTRY_WEIGHT = 4  # of a signature and its place in the cache
 class Plan:
     """Actions on a list of tensors that starts as the call's own and grows by their results."""
 
-    __slots__ = ("_actions", "_constants", "_container", "_results", "writes")
+    __slots__ = (
+        "_actions",
+        "_container",
+        "_results",
+        "_writes",
+        "constants",
+        "only_run",
+        "only_subject",
+    )
 
     def __init__(self, draft: Draft) -> None:
-        self._constants, self.writes = list(draft.constants.values()), draft.writes
+        self.constants, self._writes = list(draft.constants.values()), draft.writes
         actions = merged(draft)
         order = [*draft.arguments, *draft.constants, *[n for each in actions for n in each.gives]]
         places = {number: place for place, number in enumerate(order)}
@@ -43,18 +56,32 @@ class Plan:
             self._actions.append((run, subject, picker([places[n] for n in action.takes]), spent))
         self._results = picker([places[number] for number in draft.results])
         self._container = getattr(draft.container, "_make", draft.container)
+        # Most plans are one action on all their tensors, which needs no list to be kept.
+        self.only_run: Runner = perform
+        self.only_subject: Any = None
+        if len(actions) == 1 and self._container is None and not draft.writes:
+            (action,) = actions
+            if [*action.takes, *action.gives] == order and draft.results == [*action.gives]:
+                self.only_run, self.only_subject = self._actions[0][:2]
 
     def carry_out(self, tensors: list[Any]) -> Any:
         """Return what the op's body would. The list is used up."""
-        tensors += self._constants
-        for run, subject, pick, spent in self._actions:
-            tensors += run(subject, pick(tensors))
-            for place in spent:
-                tensors[place] = None
+        tensors += self.constants
+        if self._writes:
+            with lock:  # or two threads could both start from the same old value
+                self._act(tensors)
+        else:
+            self._act(tensors)
         results = self._results(tensors)
         if self._container is None:
             return results[0]
         return self._container(results) if results else None
+
+    def _act(self, tensors: list[Any]) -> None:
+        for run, subject, pick, spent in self._actions:
+            tensors += run(subject, pick(tensors))
+            for place in spent:
+                tensors[place] = None
 
 
 class PlanCache(dict[tuple[Any, ...], Plan | Draft | bool]):
@@ -78,47 +105,56 @@ class PlanCache(dict[tuple[Any, ...], Plan | Draft | bool]):
 
 
 plans = PlanCache()
+_find = plans.get
 
 
-def call_planned(
-    name: str, body: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Any:
-    """Return `body(*args, **kwargs)`, by way of its plan if it has one."""
-    if context.draft is not None or context.trace is not None:
-        return call_directly(name, body, args, kwargs)
-    signature: list[Any] = [body, context.grad_enabled, context.device_name, defaults.revision]
-    tensors: list[Tensor] = []
-    if not describe_all(args, signature, tensors):
-        return body(*args, **kwargs)
-    if kwargs:
-        signature += dict, tuple(kwargs)
-        if not describe_all(kwargs.values(), signature, tensors):
-            return body(*args, **kwargs)
-    key = tuple(signature)
-    plan = plans.get(key)
-    if type(plan) is not Plan:
-        if plan is None and len(tensors) > 1 and (repeats := _repeats(tensors)):
-            key = (key, repeats)  # the draft of `x * x` cannot tell which `x` is which
-            plan = plans.get(key)
-        if plan is None:
-            return _draft(key, tensors, body, args, kwargs)
-        if isinstance(plan, bool):
-            return body(*args, **kwargs)
-        if isinstance(plan, Draft):
-            with lock:
-                plan = Plan(plan)
-                if key in plans:
-                    plans[key] = plan
-    if not plan.writes:
-        return plan.carry_out(tensors)
-    with lock:  # or two threads could both start from the same old value
-        return plan.carry_out(tensors)
+def planned(name: str, body: Callable[..., Any], explain: Explainer) -> Callable[..., Any]:
+    """Return a function that does what `body` does, by way of a plan wherever it has one.
+
+    `explain(error, args, kwargs)` sees each exception, and may raise a clearer one.
+    """
+
+    def entry(*args: Any, **kwargs: Any) -> Any:
+        try:
+            if context.draft is not None or context.trace is not None:
+                return _call_by_name(name, body, args, kwargs)
+            signature = [body, context.grad_enabled, context.device_name, defaults.revision]
+            tensors: list[Tensor] = []
+            is_described = describe_all(args, signature, tensors)
+            if kwargs and is_described:
+                signature += dict, tuple(kwargs)
+                is_described = describe_all(kwargs.values(), signature, tensors)
+            if not is_described:
+                return body(*args, **kwargs)
+            plan = _find(tuple(signature))
+            if type(plan) is not Plan:
+                return _call_without_plan(tuple(signature), tensors, body, args, kwargs)
+            if plan.only_subject is None:
+                return plan.carry_out(tensors)
+            tensors += plan.constants
+            return plan.only_run(plan.only_subject, tensors)[0]
+        except Exception as error:
+            explain(error, args, kwargs)
+            raise
+
+    return entry
 
 
-def call_directly(
-    name: str, body: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Any:
-    """Return `body(*args, **kwargs)`. A trace learns the name, for the checks that it defers."""
+def unplanned(name: str, body: Callable[..., Any], explain: Explainer) -> Callable[..., Any]:
+    """Like `planned`, for a body that must run on every call."""
+
+    def entry(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return _call_by_name(name, body, args, kwargs)
+        except Exception as error:
+            explain(error, args, kwargs)
+            raise
+
+    return entry
+
+
+def _call_by_name(name: str, body: Callable[..., Any], args: Arguments, kwargs: Keywords) -> Any:
+    """Call the body. A trace learns the name of the outermost op, for the checks that it defers."""
     trace = context.trace
     if trace is None or trace.op_name is not None:
         return body(*args, **kwargs)
@@ -129,12 +165,35 @@ def call_directly(
         trace.op_name = None
 
 
+def _call_without_plan(
+    key: Arguments,
+    tensors: list[Tensor],
+    body: Callable[..., Any],
+    args: Arguments,
+    kwargs: Keywords,
+) -> Any:
+    known = plans.get(key)
+    if known is None and len(tensors) > 1 and (repeats := _repeats(tensors)):
+        key = (key, repeats)  # the draft of `x * x` cannot tell which `x` is which
+        known = plans.get(key)
+    if known is None:
+        return _draft(key, tensors, body, args, kwargs)
+    if isinstance(known, bool):
+        return body(*args, **kwargs)
+    if isinstance(known, Draft):
+        with lock:
+            known = Plan(known)
+            if key in plans:
+                plans[key] = known
+    return known.carry_out(tensors)
+
+
 def _draft(
     key: tuple[Any, ...],
     tensors: list[Tensor],
     body: Callable[..., Any],
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
+    args: Arguments,
+    kwargs: Keywords,
 ) -> Any:
     draft = Draft(tensors)
     try:

@@ -13,6 +13,7 @@ import numpy as np
 
 from lucid._core.base.devices import device
 from lucid._core.base.dtypes import dtype
+from lucid._core.tensor import base
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.history import edge_of
 
@@ -30,18 +31,16 @@ def describe_all(arguments: Iterable[Any], signature: list[Any], tensors: list[T
         kind = type(each)
         if kind in plain_types:
             signature.append(each)
-        elif isinstance(each, Tensor):
+        elif kind is base.result_type or isinstance(each, Tensor):
             tensors.append(each)
             signature.append(each._spec)
-            if each._view is None:
-                edge = each._edge
-            else:  # without its offset, so that all the rows of a tensor share their plans
-                signature.append(each._view.layout.strides)
-                edge = edge_of(each)
-            if edge is not None:
+            view = each._view
+            if view is not None:  # without its offset, so that all rows of a tensor share plans
+                signature.append(view.window.layout[1])
+                if view.tracked:
+                    edge_of(each)  # which brings `_edge` up to date
+            if each._edge is not None:
                 signature.append(_HAS_HISTORY)
-        elif kind is float:
-            signature += float, each or repr(each)  # as text, -0.0 differs from 0.0
         elif kind is tuple or kind is list:
             signature += kind, len(each)
             if len(each) > MAX_ITEMS or len(signature) > _MAX_LENGTH:
@@ -49,9 +48,14 @@ def describe_all(arguments: Iterable[Any], signature: list[Any], tensors: list[T
             if not describe_all(each, signature, tensors):
                 return False
         elif kind is slice or kind is range:
+            start, stop, step = each.start, each.stop, each.step
             signature.append(kind)
-            if not describe_all((each.start, each.stop, each.step), signature, tensors):
+            if type(start) in plain_types and type(stop) in plain_types and step is None:
+                signature += start, stop, step
+            elif not describe_all((start, stop, step), signature, tensors):
                 return False
+        elif kind is float:
+            signature += float, each or repr(each)  # as text, -0.0 differs from 0.0
         elif kind is bool or kind is type:
             signature += kind, each
         elif kind is device:

@@ -11,6 +11,7 @@ import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
+from weakref import ref
 
 import mlx.core as mx
 
@@ -27,18 +28,21 @@ from lucid._core.base.errors import (
 )
 from lucid._core.base.situations import ON_CPU, ON_GPU, UNTRACED, Situation
 from lucid._core.base.specs import Spec
-from lucid._core.base.streams import lock, streams
+from lucid._core.base.streams import lock, stream_contexts
 from lucid._core.dispatch.ops import Op
 from lucid._core.lazy.evaluation import MAX_DEPTH, NODE_BYTES, allowed_spec, ledger
 from lucid._core.lazy.values import STAND_IN_DEPTH, Bounds, Value
+from lucid._core.tensor.trace_hooks import Tracer
+
+_Array, _blank = mx.array, object.__new__
 
 
 class Step:
     """An op for inputs of these specs, on the device that they share or on the one given."""
 
     __slots__ = (
-        "_derivatives", "bounds", "device", "find_bounds", "inputs", "kernel", "length", "op",
-        "outputs", "trace", "weight",
+        "_derivatives", "bounds", "device", "find_bounds", "inputs", "is_differentiable",
+        "kernel", "largest", "length", "op", "outputs", "trace", "weight",
     )  # fmt: skip
 
     def __init__(self, op: Op, inputs: Sequence[Spec], device: device | None = None) -> None:
@@ -60,12 +64,17 @@ class Step:
         elif op.sources and inputs[0].dtype._kind is dtypes.Kind.INTEGER:
             self.find_bounds = _of_sources(inputs[: op.sources])
         self.outputs: Sequence[Spec] = ()
+        self.is_differentiable = False  # some result is floating or complex
         self.length = 1  # how many ops in a row it stands for
         self.weight = 0  # the bytes that a run adds to the pending graph
+        self.largest = 0  # of its results, in bytes
         self._derivatives: dict[object, Step] = {}
 
     def run(self, values: Sequence[Value]) -> list[Value]:
-        """Add the kernel to MLX's graph, and return its results. This takes no part in autograd."""
+        """Add the kernel to MLX's graph, and return its results. This takes no part in autograd.
+
+        Even one Python call shows in the time of a small op, so this makes none that it can avoid.
+        """
         arrays, depth, now = [], 0, ledger.round
         for value in values:
             arrays.append(value.array)
@@ -73,27 +82,38 @@ class Step:
             if value.depth > depth:
                 depth = value.depth
         bounds = self.bounds if self.find_bounds is None else self.find_bounds(values)
+        results: list[Value] = []
         with lock:
             if depth >= MAX_DEPTH or ledger.until_sweep < 0:
                 depth = self._make_room(values, depth)
             try:
-                with mx.stream(streams[self.device.type]):
+                with stream_contexts[self.device.type]:
                     made = self.kernel(*arrays)
             except LucidError:
                 raise
             except (ValueError, IndexError, OverflowError, RuntimeError) as error:
                 raise InvalidArgument(re.sub(r"^\[.*?\] ", "", str(error))) from error
-            outputs, depth = self.outputs or self._learn_outputs(made), depth + self.length
-            if type(made) is mx.array:
-                results = [Value(made, outputs[0], depth, bounds)]
+            if type(made) is _Array:
+                made = (made,)
+            depth += self.length
+            for spec in self.outputs or self._learn_outputs(made):
+                value = _blank(Value)
+                value.array = made[len(results)]
+                value.spec = spec
+                value.depth = depth
+                value.bounds = bounds
+                value.scope = 0
+                value.read_in = -1
+                value.parts = None
+                results.append(value)
+                if self.trace is None:
+                    ledger.recent.append(ref(value))
+            if self.trace is not None:
+                self._record(self.trace, values, results)
             else:
-                results = [Value(x, spec, depth, bounds) for x, spec in zip(made, outputs)]  # noqa: B905
-            if self.trace is None:
-                ledger.enter(results, self.weight)
-            else:
-                for result in results:
-                    result.scope, result.depth = self.trace.scope, STAND_IN_DEPTH
-                self.trace.record(self, values, results)
+                ledger.until_sweep -= self.weight
+                if self.largest > ledger.largest:
+                    ledger.largest = self.largest
         return results
 
     def derivative(self, build: Callable[..., Step], *settings: object) -> Step:
@@ -108,17 +128,24 @@ class Step:
         """Set the specs of the results. A kernel of several ops adds their `weight`."""
         for spec in outputs:
             weight += spec.nbytes + NODE_BYTES
+            self.largest = max(self.largest, spec.nbytes)
+            self.is_differentiable |= spec.dtype._differentiable
         self.length, self.weight, self.outputs = length, weight, outputs
 
-    def _learn_outputs(self, made: mx.array | Sequence[mx.array]) -> Sequence[Spec]:
+    def _learn_outputs(self, made: Sequence[mx.array]) -> Sequence[Spec]:
         dtype = self.op.dtype or (self.inputs[0].dtype if self.op.sources else None)
         outputs = []
-        for array in (made,) if isinstance(made, mx.array) else made:
+        for array in made:
             outputs.append(
                 allowed_spec(array.shape, dtype or dtypes.FROM_MLX[array.dtype], self.device)
             )
         self.expect(outputs)
         return outputs
+
+    def _record(self, trace: Tracer, values: Sequence[Value], results: Sequence[Value]) -> None:
+        for result in results:
+            result.scope, result.depth = trace.scope, STAND_IN_DEPTH
+        trace.record(self, values, results)
 
     def _make_room(self, values: Sequence[Value], depth: int) -> int:
         for value in values:
@@ -172,9 +199,15 @@ def _by_rule(rule: Callable[..., Bounds | None]) -> Callable[[Sequence[Value]], 
     return lambda values: rule(*[value.bounds or value.spec.dtype._limits for value in values])
 
 
+def _of_first(values: Sequence[Value]) -> Bounds | None:
+    return values[0].bounds
+
+
 def _of_sources(sources: Sequence[Spec]) -> Callable[[Sequence[Value]], Bounds | None]:
     """Return the function that joins the known ranges of a selection's sources."""
     filled = [position for position, spec in enumerate(sources) if 0 not in spec.shape]
+    if filled == [0]:
+        return _of_first
 
     def union(values: Sequence[Value]) -> Bounds | None:
         joined = None

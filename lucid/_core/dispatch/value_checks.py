@@ -72,7 +72,7 @@ def require_range(
     """
     value = read(tensor)
     known = value.bounds or known_bounds(tensor)
-    if (known and low <= known[0] and known[1] <= high) or 0 in tensor.shape:
+    if (known and low <= known[0] and known[1] <= high) or 0 in value.spec.shape:
         return wrap(value)
     if context.trace is not None and value.depth:
         context.trace.defer([value], (low, high), error)

@@ -10,25 +10,26 @@ import mlx.core as mx
 from lucid._core.base import dtypes
 from lucid._core.base.context import context, forgo_plan
 from lucid._core.base.layout import Layout, contiguous
-from lucid._core.base.specs import Spec, spec_for
+from lucid._core.base.specs import spec_for
 from lucid._core.dispatch.calls import apply
 from lucid._core.dispatch.constants import constant
 from lucid._core.dispatch.drafts import every_call
 from lucid._core.dispatch.ops import POINTWISE, Op
-from lucid._core.tensor.base import Part, Tensor, View, new_tensor, whole
+from lucid._core.tensor import base as tensor_base
+from lucid._core.tensor.base import Part, Tensor, View, Window, new_tensor, whole
 from lucid._core.tensor.history import edge_of, part_edge
 from lucid._core.tensor.tape import Leaf, ViewNode
 from lucid._core.tensor.trace_hooks import local
 
 Transform = Callable[[Layout], Sequence[Layout]]
 
-_new_tuple = tuple.__new__
+_blank, _new_tuple = object.__new__, tuple.__new__
 
 
 def layout_of(tensor: Tensor) -> Layout:
     """Return where a tensor's elements lie in its base. The offset is no part of a signature."""
     view = tensor._view
-    return contiguous(tensor._spec.shape) if view is None else view.layout
+    return contiguous(tensor._spec.shape) if view is None else view.window.layout
 
 
 def is_view(tensor: Tensor) -> bool:
@@ -54,18 +55,18 @@ def make_views(input: Tensor, transform: Transform) -> list[Tensor]:
 class _Geometry:
     """The views that a transform makes of any tensor with one spec and one set of strides."""
 
-    __slots__ = ("_within_input", "layouts", "offset", "specs", "transform")
+    __slots__ = ("_within_input", "offset", "transform", "windows")
 
     def __init__(self, input: Tensor, transform: Transform) -> None:
         outer, spec = layout_of(input), input._spec
         self.transform, self.offset = transform, outer.offset
-        self.layouts = transform(outer)
-        self._within_input = self.layouts if input._view is None else None
-        self.specs: list[Spec] = []
-        for shape, _, _ in self.layouts:
-            if shape != spec.shape:
-                spec = spec_for(shape, spec.dtype, spec.device)
-            self.specs.append(spec)
+        layouts = transform(outer)
+        self._within_input = layouts if input._view is None else None
+        self.windows = []
+        for layout in layouts:
+            if layout.shape != spec.shape:
+                spec = spec_for(layout.shape, spec.dtype, spec.device)
+            self.windows.append(Window(layout, spec))
 
     def within_input(self, input: Tensor) -> Sequence[Layout]:
         """Return the layouts as they would be if the input were no view."""
@@ -76,26 +77,43 @@ class _Geometry:
 
 def _views(geometry: _Geometry, tensors: Sequence[Tensor]) -> list[Tensor]:
     (input,) = tensors
-    parent, storage, recording = input._view, input._storage, context.grad_enabled
-    if parent is None:
-        base, shift, part, tracked, moved = input, None, None, recording, 0
-        edge = input._edge if recording else None
-    else:
-        edge = edge_of(input) if recording else None
+    parent, windows, tracked = input._view, geometry.windows, context.grad_enabled
+    edge = (input._edge if parent is None else edge_of(input)) if tracked else None
+    base, shift, part = input, None, None
+    if parent is not None:
         base, shift, part = parent.base, parent.shift, parent.part
-        tracked, moved = recording and parent.tracked, parent.layout.offset - geometry.offset
-    views: list[Tensor] = []
-    specs = geometry.specs
-    for layout in geometry.layouts:
-        if moved:
-            layout = _new_tuple(Layout, (layout[0], layout[1], layout[2] + moved))
-        view = View(base, layout, shift, part, tracked)
-        views.append(new_tensor(specs[len(views)], storage, view, None))
+        tracked = tracked and parent.tracked
+        moved = parent.window.layout[2] - geometry.offset
+        if moved or shift is not None or part:  # a window's reader serves one kind of view
+            windows = _moved(windows, moved)
+    views = []
+    for window in windows:  # the constructors are written out, since calls would double the cost
+        view = _blank(View)
+        view.base = base
+        view.base_edge = base._edge
+        view.window = window
+        view.shift = shift
+        view.part = part
+        view.tracked = tracked
+        tensor = _blank(tensor_base.result_type)
+        tensor._spec = window.spec
+        tensor._storage = input._storage
+        tensor._view = view
+        tensor._edge = tensor._grad = None
+        views.append(tensor)
     if edge is not None and input._spec.dtype._differentiable:
         # The gradient goes to `input` itself, which may have hooks, and not straight to the base.
         for each, layout in zip(views, geometry.within_input(input), strict=True):
             each._edge = (ViewNode(edge, each._spec, layout, None), 0)
     return views
+
+
+def _moved(windows: list[Window], distance: int) -> list[Window]:
+    moved = []
+    for window in windows:
+        shape, strides, offset = window.layout
+        moved.append(Window(_new_tuple(Layout, (shape, strides, offset + distance)), window.spec))
+    return moved
 
 
 def make_view_at(input: Tensor, dim: int, index: Tensor) -> Tensor:
@@ -126,6 +144,7 @@ def make_part_view(input: Tensor, part: Part) -> Tensor:
     assert result._view is not None
     result._view.part = part
     result._spec = spec_for(input.shape, dtypes.float32, input.device)
+    result._view.window = Window(result._view.layout, result._spec)
     result._edge = result._edge and part_edge(result._edge, part)
     return result
 
@@ -137,7 +156,7 @@ def make_alias(input: Tensor) -> Tensor:
     base, view = whole(input._storage), input._view
     if view is None:
         return base
-    own = View(base, view.layout, view.shift, view.part, True)
+    own = View(base, view.window, view.shift, view.part, True)
     return new_tensor(input._spec, input._storage, own, None)
 
 

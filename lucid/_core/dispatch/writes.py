@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 import mlx.core as mx
 
 from lucid._core.base.context import context
 from lucid._core.base.errors import AutogradError, InvalidArgument
 from lucid._core.base.layout import Layout
 from lucid._core.base.limits import Shape
+from lucid._core.base.specs import Spec
 from lucid._core.base.streams import lock
-from lucid._core.dispatch.calls import apply, apply_recurring
+from lucid._core.dispatch.calls import apply, apply_recurring, perform
 from lucid._core.dispatch.casting import cast_and_move
 from lucid._core.dispatch.drafts import every_call
 from lucid._core.dispatch.ops import COMPACT, POINTWISE, Op, selection
 from lucid._core.dispatch.reading import read
+from lucid._core.dispatch.steps import recurring_step
 from lucid._core.dispatch.views import make_part_view
 from lucid._core.kernels import strided
 from lucid._core.kernels.conversion import make_complex
@@ -63,7 +63,7 @@ def _write(target: Tensor, source: Tensor) -> None:
     if context.trace is not None:
         target, source = local(target), local(source)
     view = target._view
-    if source is target or (view is not None and _is_same_view(target, source)):
+    if source._storage is target._storage and _is_same_view(target, source):
         return  # the last step of `x[i] += v`
     base = target if view is None else base_of(target, view)
     with lock:  # two threads that write different rows must not lose each other's update
@@ -86,11 +86,10 @@ _write_on_every_call = every_call(_write)
 
 def _is_same_view(first: Tensor, second: Tensor) -> bool:
     one, other = first._view, second._view
+    if one is None or other is None:
+        return first is second
     return (
-        first._storage is second._storage
-        and one is not None
-        and other is not None
-        and one.base is other.base
+        one.base is other.base
         and one.shift is other.shift
         and (one.layout, one.part, one.tracked) == (other.layout, other.part, other.tracked)
     )
@@ -130,18 +129,24 @@ def _overwriting(shape: Shape, recorded: bool) -> Op:
     return selection(lambda old, new: mx.broadcast_to(new, shape), 2, vjp=lambda g: (None, g))
 
 
-def _updating(layout: Layout) -> Op:
+def _updating(layout: Layout, base: Spec, source: Spec, is_shifted: bool) -> Op:
     _check_distinct(layout)
-    return selection(partial(strided.write, layout), 2)
+    return selection(strided.writer(base.shape, layout, source.shape, is_shifted), 2)
 
 
 def _written_through(view: View, base: Tensor, source: Tensor) -> Tensor:
-    others = (source,) if view.shift is None else (source, view.shift)
     if view.part is None:
-        return apply_recurring(_updating, (view.layout,), base, *others)[0]
+        return _updated(view, base, source)
     parts = {part: make_part_view(base, part) for part in ("real", "imag")}
-    (parts[view.part],) = apply_recurring(_updating, (view.layout,), parts[view.part], *others)
+    parts[view.part] = _updated(view, parts[view.part], source)
     return apply(_JOIN_PARTS, *parts.values())
+
+
+def _updated(view: View, base: Tensor, source: Tensor) -> Tensor:
+    settings = view.window.layout, base._spec, source._spec, view.shift is not None
+    if view.shift is not None:
+        return apply_recurring(_updating, settings, base, source, view.shift)[0]
+    return perform(recurring_step(_updating, settings, settings[1:3]), (base, source))[0]
 
 
 def _settled_source(target: Tensor, source: Tensor) -> Tensor:

@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import mlx.core as mx
 
-from lucid._core.base.limits import check_allocation
+from lucid._core.base.limits import Shape, check_allocation
 from lucid._core.base.streams import on_cpu
 from lucid._core.kernels.summation import SHORT, accurate_sum
 
 LONG = 2**15  # contractions up to this length, which covers a network's layers, are one MLX op
 _LIMB_BITS = 16
 _EXACT_TERMS = 2 ** (53 - 2 * _LIMB_BITS)  # float64 adds this many products of limbs exactly
+
+
+def product_for(left: Shape, right: Shape, dtype: mx.Dtype) -> Callable[..., mx.array]:
+    """Return `mx.matmul` if that is all that `matrix_product` would do for these shapes."""
+    is_dot = len(right) < 2 or right[-1] == 1
+    is_plain = left[-1] <= (SHORT if is_dot else LONG) and 0 not in left and 0 not in right
+    return mx.matmul if is_plain and mx.issubdtype(dtype, mx.inexact) else matrix_product
 
 
 def matrix_product(left: mx.array, right: mx.array) -> mx.array:

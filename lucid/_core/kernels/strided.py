@@ -124,26 +124,47 @@ def restore(layout: Layout, base_shape: Shape, part: mx.array) -> mx.array:
     return _reshaped(_reordered(plan, part), base_shape)
 
 
-def write(
+def writer(base_shape: Shape, layout: Layout, update_shape: Shape, is_shifted: bool) -> Kernel:
+    """Return a kernel that takes a base, an update and any shift, and gives the updated base.
+
+    The update is broadcast to the layout, which must not overlap.
+    """
+    if 0 in layout.shape:
+        return lambda base, *_: base
+    plan = None if is_shifted else _plan(base_shape, layout)
+    if plan is None:
+        return partial(_scattered, layout)
+    frame, key, cut = plan.frame, plan.key, plan.cut
+    moves: list[Kernel] = []
+    if update_shape != layout.shape:
+        moves.append(lambda update: mx.broadcast_to(update, layout.shape))
+    if plan.flipped or plan.order:
+        moves.append(partial(_reordered, plan))
+    if key is None:
+        return _of_second(_in_turn([*moves, methodcaller("reshape", base_shape)]))
+    if moves or cut != update_shape:
+        moves.append(methodcaller("reshape", cut))
+    fitted, is_reframed = _in_turn(moves), frame != base_shape
+
+    def kernel(base: mx.array, update: mx.array) -> mx.array:
+        framed = base.reshape(frame)  # a handle of its own, which item assignment may rebind
+        framed[key] = fitted(update)
+        return framed.reshape(base_shape) if is_reframed else framed
+
+    return kernel
+
+
+def _of_second(kernel: Kernel) -> Kernel:
+    return lambda _, update: kernel(update)
+
+
+def _scattered(
     layout: Layout, base: mx.array, update: mx.array, shift: mx.array | None = None
 ) -> mx.array:
-    """Return `base` with the elements of a layout that does not overlap set to `update`."""
-    if 0 in layout.shape:
-        return base
-    plan = _plan(base.shape, layout) if shift is None else None
-    if plan is None:
-        framed, index = _located(own_handle(base), layout, shift)
-        with scatter_stream(base.dtype):
-            framed[index] = update
-        return framed.reshape(base.shape)
-    if update.shape != layout.shape:
-        update = mx.broadcast_to(update, layout.shape)
-    update = _reordered(plan, update)
-    if plan.key is None:
-        return _reshaped(update, base.shape)
-    framed = own_handle(_reshaped(base, plan.frame))
-    framed[plan.key] = _reshaped(update, plan.cut)
-    return _reshaped(framed, base.shape)
+    framed, index = _located(own_handle(base), layout, shift)
+    with scatter_stream(base.dtype):
+        framed[index] = update
+    return framed.reshape(base.shape)
 
 
 def add(

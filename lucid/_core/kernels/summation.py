@@ -7,6 +7,8 @@ without float64.
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
+from operator import methodcaller
 
 import mlx.core as mx
 
@@ -14,6 +16,14 @@ from lucid._core.base.limits import MAX_DIMENSION, Shape
 
 SHORT = 256  # sums up to this length are a single MLX op
 BLOCK = 64
+
+
+def sum_for(shape: Shape, dtype: mx.Dtype, axes: Shape, keepdims: bool) -> Callable[..., mx.array]:
+    """Return `accurate_sum` for arrays of this shape and dtype, with its choice already made."""
+    is_half = dtype.size == 2 and mx.issubdtype(dtype, mx.floating)
+    if axes and not is_half and math.prod([shape[axis] for axis in axes]) <= SHORT:
+        return methodcaller("sum", axes, keepdims)
+    return partial(accurate_sum, axes=axes, keepdims=keepdims)
 
 
 def accurate_sum(array: mx.array, axes: Sequence[int], keepdims: bool = False) -> mx.array:

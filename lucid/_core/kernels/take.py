@@ -8,10 +8,11 @@ it copies element by element, slowly. `mx.take_along_axis` has a tight loop for 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import mlx.core as mx
 
-from lucid._core.base.limits import MAX_DIMENSION
+from lucid._core.base.limits import MAX_DIMENSION, Shape
 from lucid._core.base.streams import streams
 
 _NARROW = 4  # elements in a row, up to which going column by column wins
@@ -29,35 +30,44 @@ _SHARED_ROW_BYTES = 256
 _SHARED_RESULT_BYTES = 2**28  # joining the halves holds the result twice
 
 
-def take_on_cpu(array: mx.array, positions: mx.array, dim: int) -> mx.array:
-    """Return `mx.take(array, positions, dim)`, which must not be empty."""
-    if array.ndim == positions.ndim == 1:
-        return mx.take_along_axis(array, positions, 0)
-    before, after = array.shape[:dim], array.shape[dim + 1 :]
+def taker_on_cpu(shape: Shape, index_shape: Shape, dim: int) -> Callable[..., mx.array]:
+    """Return a kernel that gives `mx.take(array, positions, dim)`, which must not be empty."""
+    if len(shape) == len(index_shape) == 1:
+        return lambda array, positions: mx.take_along_axis(array, positions, 0)
+    before, after = shape[:dim], shape[dim + 1 :]
     row, is_batch = math.prod(after), math.prod(before) > 1
+    upright, result = (1,) * dim + (-1,) + (1,) * len(after), before + index_shape + after
+
+    def by_column(array: mx.array, positions: mx.array) -> mx.array:
+        return mx.take_along_axis(array, positions.reshape(upright), dim).reshape(result)
+
+    def by_row(array: mx.array, positions: mx.array) -> mx.array:
+        """With an index for each earlier dimension too, every slice is copied as one block."""
+        rank = dim + len(index_shape)
+        grids = [
+            mx.arange(size, dtype=positions.dtype).reshape(size, *(1,) * (rank - 1 - axis))
+            for axis, size in enumerate(before)
+        ]
+        return array[(*grids, positions)]
+
     if row <= (_NARROW_IN_BATCH if is_batch else _NARROW):
-        upright = positions.reshape((1,) * dim + (-1,) + (1,) * len(after))
-        return mx.take_along_axis(array, upright, dim).reshape(before + positions.shape + after)
-    if not is_batch:
-        return mx.take(array, positions, dim)
-    # With an index for each earlier dimension too, every slice is one row, copied as a block.
-    rank = dim + positions.ndim
-    grids = [
-        mx.arange(size, dtype=positions.dtype).reshape(size, *(1,) * (rank - 1 - axis))
-        for axis, size in enumerate(before)
-    ]
-    return array[(*grids, positions)]
+        return by_column
+    return by_row if is_batch else lambda array, positions: mx.take(array, positions, dim)
+
+
+def _take(array: mx.array, positions: mx.array, dim: int) -> mx.array:
+    return taker_on_cpu(array.shape, positions.shape, dim)(array, positions)
 
 
 def take_in_bulk(array: mx.array, positions: mx.array, dim: int, *, wraps: bool) -> mx.array:
-    """Like `take_on_cpu`, for a large gather. `wraps` says that a position may be negative.
+    """Do a large gather on the CPU. `wraps` says that a position may be negative.
 
     It reinterprets bytes, which MLX cannot differentiate, and uses a second stream, which an export
     does not have.
     """
     shape = (*array.shape[:dim], *positions.shape, *array.shape[dim + 1 :])
     if max(array.size, positions.size) > MAX_DIMENSION:
-        return take_on_cpu(array, positions, dim)
+        return _take(array, positions, dim)
     flat, source = positions.reshape(-1), array
     if not wraps:  # MLX then leaves the test for a negative index out of its loop
         flat = flat.view(mx.uint64 if flat.itemsize == 8 else mx.uint32)
@@ -70,7 +80,7 @@ def take_in_bulk(array: mx.array, positions: mx.array, dim: int, *, wraps: bool)
     elif is_dense and dim == array.ndim - 1:
         picked = _columns(source.flatten(0, -2), flat)
     else:
-        picked = take_on_cpu(source, flat, dim)
+        picked = _take(source, flat, dim)
     return (picked if source is array else picked.view(array.dtype)).reshape(shape)
 
 
@@ -98,7 +108,7 @@ def _rows(array: mx.array, positions: mx.array) -> mx.array:
 
 def _rows_on_one_stream(array: mx.array, positions: mx.array) -> mx.array:
     if not 1 < array.size // array.shape[0] <= _TILED_ROW:
-        return take_on_cpu(array, positions, 0)
+        return _take(array, positions, 0)
     count = positions.size
     tiles = mx.pad(positions, (0, -count % _TILE)).reshape(-1, _TILE, *(1,) * (array.ndim - 1))
     return mx.take_along_axis(array[None], tiles, 1).flatten(0, 1)[:count]
@@ -110,7 +120,7 @@ def _columns(matrix: mx.array, positions: mx.array) -> mx.array:
     most = min(32, _LANE // positions.size)
     joined = next((count for count in range(most, 1, -1) if rows % count == 0), 1)
     if joined == 1:
-        return take_on_cpu(matrix, positions, 1)
+        return _take(matrix, positions, 1)
     starts = mx.arange(0, joined * width, width, dtype=mx.uint32)[:, None]
     lane = (starts + (positions % width).astype(mx.uint32)).reshape(1, -1)
     return mx.take_along_axis(matrix.reshape(-1, joined * width), lane, 1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterable, Sequence
+from operator import call
 from typing import Any
 
 import mlx.core as mx
@@ -35,21 +36,41 @@ HELD_BYTES = 64 * 2**20
 def evaluate(values: Iterable[Value]) -> None:
     """Compute the values that are still pending, in one pass over their graphs."""
     with lock:
-        pending = [value for value in values if value.depth]
-        if not pending:
-            return
-        if any(value.scope for value in pending):
-            raise unreadable_error()
-        try:
-            with mx.stream(streams["cpu"]):
-                mx.eval([value.array for value in pending])
-        except (RuntimeError, MemoryError) as error:
-            out_of_memory = isinstance(error, MemoryError) or "malloc" in str(error)
-            raise (OutOfMemory if out_of_memory else LucidError)(str(error)) from error
-        for value in pending:
-            value.depth = 0
-        ledger.round += 1
-        buffer_cache.keep_room(max([value.spec.nbytes for value in pending]))
+        if _compute(values):
+            ledger.end_round()
+
+
+def _compute(values: Iterable[Value]) -> bool:
+    """Do `evaluate` under the lock, and tell whether anything was pending."""
+    pending, arrays, largest = [], [], 0
+    for value in values:
+        if value.depth:
+            if value.scope:
+                raise unreadable_error()
+            pending.append(value)
+            arrays.append(value.array)
+            if value.spec.nbytes > largest:
+                largest = value.spec.nbytes
+    if not pending:
+        return False
+    try:
+        with mx.stream(streams["cpu"]):
+            mx.eval(arrays)
+    except (RuntimeError, MemoryError) as error:
+        out_of_memory = isinstance(error, MemoryError) or "malloc" in str(error)
+        raise (OutOfMemory if out_of_memory else LucidError)(str(error)) from error
+    for value in pending:
+        value.depth = 0
+    buffer_cache.keep_room(largest)
+    return True
+
+
+def to_number(value: Value) -> Any:
+    """Evaluate a value of one element and return that as a Python number."""
+    forgo_plan()
+    with lock:
+        evaluate((value,))
+        return value.array.item()
 
 
 def to_host(value: Value) -> npt.NDArray[Any]:
@@ -80,8 +101,7 @@ def allowed_spec(shape: Shape, dtype: dtypes.dtype, device: device) -> Spec:
 def admit(array: mx.array, dtype: dtypes.dtype, device: device, bounds: Bounds | None) -> Value:
     """Make a value of an evaluated array. Hold the lock."""
     value = Value(array, allowed_spec(array.shape, dtype, device), 0, bounds)
-    ledger.enter((value,), value.spec.nbytes + NODE_BYTES)
-    ledger.make_room((), 0)
+    ledger.enter(value)
     return value
 
 
@@ -94,20 +114,27 @@ class Ledger:
     """Follows the live values, and evaluates some before their graphs hold too much memory."""
 
     def __init__(self) -> None:
-        self._values: list[weakref.ref[Value]] = []
+        self.recent: list[weakref.ref[Value]] = []  # made since the last evaluation
+        self._earlier: list[weakref.ref[Value]] = []
         self.until_sweep = SWEEP_BYTES  # below 0, `make_room` has work to do
         self.round = 0  # how many evaluations there have been
-        self._settled = (-1, 0.0)  # the round that `settle` last ended in, and its size limit
-        self._largest = 0  # the largest recent value, in bytes
+        self._settled = (-1, 0.0)  # the last round and size limit of `settle_earlier_rounds`
+        self.largest = 0  # the largest recent value, in bytes
         self._unavoidable = 0  # held bytes that evaluating did not release
 
-    def enter(self, values: Sequence[Value], weight: int) -> None:
-        """Take note of new values, whose op counts for `weight` bytes. Hold the lock."""
-        self.until_sweep -= weight
-        for value in values:
-            self._values.append(weakref.ref(value))
-            if value.spec.nbytes > self._largest:
-                self._largest = value.spec.nbytes
+    def enter(self, value: Value) -> None:
+        """Take note of a new, evaluated value. Hold the lock. `Step.run` does this for results."""
+        self.recent.append(weakref.ref(value))
+        self.until_sweep -= value.spec.nbytes + NODE_BYTES
+        self.largest = max(self.largest, value.spec.nbytes)
+        if self.until_sweep < 0:
+            self._sweep()
+
+    def end_round(self) -> None:
+        """Count an evaluation. Dead references go now, or they would set off Python's collector."""
+        self.round += 1
+        self._earlier += filter(call, self.recent)
+        self.recent = []
 
     def make_room(self, inputs: Sequence[Value], depth: int) -> int:
         """Do any evaluation that is due before an op is added, and return its inputs' depth.
@@ -125,40 +152,43 @@ class Ledger:
 
     def live(self) -> list[Value]:
         """Return the pending and the large values that are still in use; forget the rest."""
-        values = [
-            value
-            for reference in self._values
-            if (value := reference()) and (value.depth or value.spec.nbytes > NODE_BYTES)
-        ]
-        self._values = [weakref.ref(value) for value in values]
-        return values
+        earlier, recent = _still_in_use(self._earlier), _still_in_use(self.recent)
+        self._earlier, self.recent = [*map(weakref.ref, earlier)], [*map(weakref.ref, recent)]
+        return earlier + recent
 
     def settle(self, max_bytes: float) -> None:
         """Evaluate every pending value of at most `max_bytes`."""
         evaluate(value for value in self.live() if value.spec.nbytes <= max_bytes)
-        self._settled = (self.round, max_bytes)
 
     def settle_earlier_rounds(self, max_bytes: float) -> None:
-        """Like `settle`, but skip it if the last evaluation has done just that."""
+        """Like `settle`, for values from before the last evaluation. Most were part of it."""
         if self._settled < (self.round, max_bytes):
-            self.settle(max_bytes)
+            earlier = _still_in_use(self._earlier)
+            self._earlier = [*map(weakref.ref, earlier)]
+            _compute(value for value in earlier if value.spec.nbytes <= max_bytes)
+            self._settled = (self.round, max_bytes)
 
     def _sweep(self) -> None:
         evaluate(value for value in self.live() if value.depth >= LONG_CHAIN)
         held = self._held_by_graphs()
         growth = held - self._unavoidable
         # One or two large inputs are a pipeline, which stays lazy. More is a loop.
-        if growth > max(HELD_BYTES, 3 * self._largest):
+        if growth > max(HELD_BYTES, 3 * self.largest):
             self.settle(growth / 4)
-            self._unavoidable, self._largest = self._held_by_graphs(), 0
+            self._unavoidable, self.largest = self._held_by_graphs(), 0
         elif growth < 0:
             self._unavoidable = held
-        self._largest -= self._largest // 16  # one large tensor must not raise the bar for ever
-        self.until_sweep = SWEEP_BYTES + NODE_BYTES * len(self._values)
+        self.largest -= self.largest // 16  # one large tensor must not raise the bar for ever
+        self.until_sweep = SWEEP_BYTES + NODE_BYTES * (len(self._earlier) + len(self.recent))
 
     def _held_by_graphs(self) -> int:
         in_tensors = sum(value.spec.nbytes for value in self.live() if not value.depth)
         return max(0, mx.get_active_memory() - in_tensors)
+
+
+def _still_in_use(references: list[weakref.ref[Value]]) -> list[Value]:
+    values = filter(None, map(call, references))
+    return [value for value in values if value.depth or value.spec.nbytes > NODE_BYTES]
 
 
 ledger = Ledger()

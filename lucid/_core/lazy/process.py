@@ -9,7 +9,7 @@ import mlx.core as mx
 from lucid._core.base import blas
 from lucid._core.base.context import defaults
 from lucid._core.base.limits import largest_allocation
-from lucid._core.base.streams import lock, streams
+from lucid._core.base.streams import lock, stream_contexts, streams
 from lucid._core.lazy.buffer_cache import buffer_cache
 from lucid._core.lazy.evaluation import ledger
 
@@ -34,6 +34,7 @@ def _finish_work() -> None:
 
 def _renew() -> None:
     streams.clear()
+    stream_contexts.clear()
     streams.forked = True
     defaults.revision += 1  # "auto" may now mean another device
     lock.release()

@@ -12,7 +12,8 @@ from lucid._core.lazy.values import Storage, Value
 from lucid._core.tensor.tape import Edge, Leaf
 
 __all__ = [
-    "Part", "Tensor", "TensorBase", "View", "base_of", "new_tensor", "spec_of", "whole", "wrap",
+    "Part", "Tensor", "TensorBase", "View", "Window", "base_of", "new_tensor", "spec_of",
+    "whole", "wrap",
 ]  # fmt: skip
 
 Part = Literal["real", "imag"]
@@ -20,20 +21,36 @@ Part = Literal["real", "imag"]
 _blank = object.__new__
 
 
+class Window:
+    """A layout and the spec of what it shows. The views that a plan makes again share one."""
+
+    __slots__ = ("layout", "reader", "spec")
+
+    def __init__(self, layout: Layout, spec: Spec) -> None:
+        self.layout = layout
+        self.spec = spec
+        self.reader: Step | None = None  # the step that last read it
+
+
 class View:
     """Which part of its base a view shows. It holds no value, so it pins no old one."""
 
-    __slots__ = ("base", "base_edge", "layout", "part", "shift", "tracked")
+    __slots__ = ("base", "base_edge", "part", "shift", "tracked", "window")
 
     def __init__(
-        self, base: Tensor, layout: Layout, shift: Tensor | None, part: Part | None, tracked: bool
+        self, base: Tensor, window: Window, shift: Tensor | None, part: Part | None, tracked: bool
     ) -> None:
         self.base = base  # never itself a view
-        self.layout = layout
+        self.window = window
         self.shift = shift  # a further offset that is not evaluated yet, as in x[x.argmax()]
         self.part = part
         self.tracked = tracked  # the grad mode that the view was made in
         self.base_edge = base._edge  # once the base has another, the view's own edge is stale
+
+    @property
+    def layout(self) -> Layout:
+        """Where the elements lie in the base."""
+        return self.window.layout
 
 
 class TensorBase:
@@ -50,9 +67,9 @@ class TensorBase:
     _leaf: Leaf  # unset until the tensor first requires grad; it keeps the hooks while frozen
 
     def __init_subclass__(cls) -> None:
-        global _result_type
-        if _result_type is TensorBase:  # the first subclass is `lucid.Tensor`
-            _result_type = cls
+        global result_type
+        if result_type is TensorBase:  # the first subclass is `lucid.Tensor`
+            result_type = cls
 
     @property
     def shape(self) -> Shape:
@@ -75,10 +92,11 @@ class TensorBase:
         return self._spec.device
 
 
-_result_type: Any = TensorBase
+result_type: Any = TensorBase
 
 # The layers below `lucid/_tensor` name the full class for type checkers and test for its base.
 if TYPE_CHECKING:
+    from lucid._core.dispatch.steps import Step
     from lucid._tensor import Tensor
 else:
     Tensor = TensorBase
@@ -86,7 +104,7 @@ else:
 
 def new_tensor(spec: Spec, storage: Storage, view: View | None, edge: Edge | None) -> Tensor:
     """Assemble a `lucid.Tensor`."""
-    tensor: Tensor = _blank(_result_type)
+    tensor: Tensor = _blank(result_type)
     tensor._spec = spec
     tensor._storage = storage
     tensor._view = view

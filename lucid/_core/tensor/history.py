@@ -22,6 +22,11 @@ def edge_of(tensor: Tensor) -> Edge | None:
     return tensor._edge
 
 
+def needs_grad(*tensors: Tensor) -> bool:
+    """Tell whether an op on these tensors would be recorded."""
+    return context.grad_enabled and any(map(edge_of, tensors))
+
+
 def is_leaf(tensor: Tensor) -> bool:
     """Tell whether a tensor is not the result of a recorded operation."""
     forgo_plan()

@@ -17,8 +17,9 @@ from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.dispatch.calls import apply
 from lucid._core.dispatch.casting import cast_and_move
 from lucid._core.dispatch.ops import COMPACT, MOVE
-from lucid._core.dispatch.reading import host
+from lucid._core.dispatch.reading import host, read
 from lucid._core.dispatch.views import is_view
+from lucid._core.lazy.evaluation import to_number
 from lucid._core.tensor import promotion
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.promotion import Number
@@ -85,7 +86,7 @@ def item(input: Tensor) -> Any:
             f"a tensor of shape {input.shape} is not one number; "
             "reduce it first, as with .any(), .all() or .sum(), or use .tolist()"
         )
-    return host(input).item()
+    return to_number(read(input))
 
 
 @op(planned=False)

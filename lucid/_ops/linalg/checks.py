@@ -11,7 +11,7 @@ import numpy as np
 
 from lucid._core.autograd.derivatives import zeros
 from lucid._core.base import dtypes
-from lucid._core.base.context import GradMode, context
+from lucid._core.base.context import GradMode
 from lucid._core.base.errors import InvalidArgument, InvalidType, LinAlgError
 from lucid._core.base.situations import UNEXPORTED
 from lucid._core.base.streams import on_cpu
@@ -86,11 +86,6 @@ def require_sound(codes: Tensor, fault: str = "") -> None:
 
     if 0 not in batch:
         require(find_fault, codes, error=error)
-
-
-def needs_grad(A: Tensor) -> bool:
-    """Tell whether an op on this tensor would be recorded."""
-    return context.grad_enabled and A.requires_grad
 
 
 def or_zeros(grad: Tensor | None, result: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from lucid._core.base.errors import AutogradError, InvalidArgument, InvalidType
 from lucid._core.dispatch.value_checks import require
 from lucid._core.kernels import factorisations
 from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.history import needs_grad
 from lucid._ops.linalg.checks import (
     Grads,
     check_factorisable,
@@ -20,7 +21,6 @@ from lucid._ops.linalg.checks import (
     diagonal_of,
     factorise,
     fault_codes,
-    needs_grad,
     or_zeros,
     require_sound,
 )

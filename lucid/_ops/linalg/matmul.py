@@ -15,8 +15,7 @@ from lucid._core.dispatch.calls import apply
 from lucid._core.dispatch.casting import cast
 from lucid._core.dispatch.ops import POINTWISE, PRODUCT, Op
 from lucid._core.dispatch.writes import check_broadcast
-from lucid._core.kernels.matmul import LONG, matrix_product
-from lucid._core.kernels.summation import SHORT
+from lucid._core.kernels.matmul import product_for
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.promotion import Number, widened
 
@@ -53,11 +52,7 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
         )
     if len(left) > 2 and len(right) > 2 and left[:-2] != right[:-2]:
         broadcast_shapes(left[:-2], right[:-2])
-    plain = dtype._differentiable and (
-        length <= SHORT or (length <= LONG and len(right) > 1 and right[-1] > 1)
-    )
-    empty = 0 in left or 0 in right
-    return apply(Op(PRODUCT, mx.matmul if plain and not empty else matrix_product), input, other)
+    return apply(Op(PRODUCT, product_for(left, right, dtype._mlx)), input, other)
 
 
 @op

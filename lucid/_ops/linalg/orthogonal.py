@@ -10,6 +10,7 @@ from lucid._core.autograd.derivatives import attach
 from lucid._core.base.errors import AutogradError, InvalidArgument
 from lucid._core.kernels import factorisations
 from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.history import needs_grad
 from lucid._ops.linalg.checks import (
     Grads,
     check_factorisable,
@@ -17,7 +18,6 @@ from lucid._ops.linalg.checks import (
     diagonal_of,
     factorise,
     fault_codes,
-    needs_grad,
     or_zeros,
     require_sound,
 )

@@ -13,7 +13,7 @@ from lucid._core.dispatch.calls import apply
 from lucid._core.dispatch.casting import cast
 from lucid._core.dispatch.ops import POINTWISE, REDUCTION, ArrayKernel, Op
 from lucid._core.kernels.conversion import convert
-from lucid._core.kernels.summation import accurate_sum, divided
+from lucid._core.kernels.summation import divided, sum_for
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.promotion import widened
 from lucid._ops.reductions.axes import fractional, plan_reduction, total_dtype
@@ -38,7 +38,7 @@ def sum(
     total = apply(
         Op(
             REDUCTION,
-            lambda array: accurate_sum(array, plan.axes, plan.keepdim),
+            sum_for(plan.source, result_dtype._mlx, plan.axes, plan.keepdim),
             vjp=lambda grad: mx.broadcast_to(plan.restored(grad), plan.source),
             linear=True,
             axes=plan.axes,
@@ -67,10 +67,11 @@ def mean(
     """Return the average of floating elements."""
     plan = plan_reduction(input, dim, keepdim)
     result_dtype = fractional(as_dtype(dtype, input.dtype))
+    total = sum_for(plan.source, widened(result_dtype)._mlx, plan.axes, plan.keepdim)
     average = apply(
         Op(
             REDUCTION,
-            lambda array: divided(accurate_sum(array, plan.axes, plan.keepdim), plan.length),
+            lambda array: divided(total(array), plan.length),
             vjp=lambda grad: mx.broadcast_to(
                 divided(plan.restored(grad), plan.length), plan.source
             ),

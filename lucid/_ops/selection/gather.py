@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any, Literal
 
 import mlx.core as mx
@@ -12,13 +13,14 @@ from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU
 from lucid._core.base.errors import GatherWarning, InvalidArgument, InvalidIndex, warn
+from lucid._core.base.limits import Shape
 from lucid._core.base.situations import EAGER, ON_CPU, Situation
 from lucid._core.dispatch.calls import apply, apply_recurring, rearrange
 from lucid._core.dispatch.drafts import every_call
 from lucid._core.dispatch.ops import POINTWISE, Kernel, Op, selection
 from lucid._core.dispatch.reading import known_bounds
 from lucid._core.dispatch.value_checks import as_index, checked_index, index_error, within
-from lucid._core.kernels.take import BULK, take_in_bulk, take_on_cpu
+from lucid._core.kernels.take import BULK, take_in_bulk, taker_on_cpu
 from lucid._core.tensor.base import Tensor
 from lucid._ops.basics.from_data import tensor
 from lucid._ops.shapes.views import reshape
@@ -113,32 +115,27 @@ def index_tensor(index: Any) -> Tensor:
 def take_slices(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """Do `gather` with an index that `checked_index` has passed. Its routes are all here."""
     shape = input.shape
-    count = math.prod((*shape[:dim], *index.shape, *shape[dim + 1 :]))
-    if count >= BULK:
+    if math.prod((*shape[:dim], *index.shape, *shape[dim + 1 :])) >= BULK:
         return _take_many(input, index, dim)
-    return apply_recurring(_taking if count else _taking_nothing, (dim,), input, index)[0]
+    return apply_recurring(_taking, (shape, index.shape, dim), input, index)[0]
 
 
 @every_call
 def _take_many(input: Tensor, index: Tensor, dim: int) -> Tensor:
     wraps = not within(known_bounds(index), 0, input.shape[dim])
-    return apply_recurring(_taking, (dim, wraps), input, index)[0]
+    return apply_recurring(_taking, (input.shape, index.shape, dim, wraps), input, index)[0]
 
 
-def _taking(dim: int, wraps: bool | None = None) -> Op:
+def _taking(shape: Shape, index_shape: Shape, dim: int, wraps: bool | None = None) -> Op:
     """Return the op of a gather. For a large one, `wraps` says if an index may be negative."""
+    result = (*shape[:dim], *index_shape, *shape[dim + 1 :])
+    if 0 in result:
+        return selection(lambda array, _: mx.zeros(result, array.dtype), axes=(dim,))
     routes: dict[Situation, Kernel] = {}
     if wraps is not None:
-        routes[ON_CPU | EAGER] = lambda array, at: take_in_bulk(array, at, dim, wraps=wraps)
-    routes[ON_CPU] = lambda array, at: take_on_cpu(array, at, dim)
+        routes[ON_CPU | EAGER] = partial(take_in_bulk, dim=dim, wraps=wraps)
+    routes[ON_CPU] = taker_on_cpu(shape, index_shape, dim)
     return selection(lambda array, at: mx.take(array, at, dim), axes=(dim,), routes=routes)
-
-
-def _taking_nothing(dim: int) -> Op:
-    def kernel(array: mx.array, at: mx.array) -> mx.array:
-        return mx.zeros((*array.shape[:dim], *at.shape, *array.shape[dim + 1 :]), array.dtype)
-
-    return selection(kernel, axes=(dim,))
 
 
 def _others(input: Tensor, dim: int) -> tuple[int, ...]:

@@ -9,7 +9,6 @@ import mlx.core as mx
 from lucid._core.api.arguments import as_real, broadcast_shapes
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
-from lucid._core.base.context import context
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import check_allocation
 from lucid._core.dispatch.calls import apply
@@ -19,6 +18,7 @@ from lucid._core.dispatch.ops import PRODUCT, Op
 from lucid._core.dispatch.writes import check_broadcast
 from lucid._core.kernels.matmul import matrix_product
 from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.history import needs_grad
 from lucid._core.tensor.promotion import widened
 from lucid._ops.basics.creation import full
 from lucid._ops.linalg.matmul import check_same_dtype
@@ -130,7 +130,7 @@ def _scores_shape(q: Tensor, k: Tensor, v: Tensor) -> tuple[int, ...]:
 
 def _fuses(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> bool:
     """Tell whether `mx.fast` fits. Its backward would compute the weights a second time."""
-    if context.grad_enabled and any(each.requires_grad for each in present(q, k, v, mask)):
+    if needs_grad(*present(q, k, v, mask)):
         return False
     if q.dtype is not dtypes.float32 or 0 in (*q.shape, *v.shape):
         return False

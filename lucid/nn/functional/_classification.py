@@ -8,7 +8,6 @@ import mlx.core as mx
 
 from lucid._core.api.arguments import as_int
 from lucid._core.api.decorators import op
-from lucid._core.base.context import context
 from lucid._core.base.dtypes import bool_, holds
 from lucid._core.base.errors import AutogradError, InvalidArgument, InvalidIndex, InvalidType
 from lucid._core.dispatch.calls import apply
@@ -19,6 +18,7 @@ from lucid._core.dispatch.reading import known_bounds
 from lucid._core.dispatch.value_checks import as_index, require_range, within
 from lucid._core.kernels.summation import accurate_sum
 from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.history import needs_grad
 from lucid._ops.reductions.softmax import log_softmax
 from lucid.nn.functional._arguments import as_fraction, check_choice, check_shape_of, wide
 from lucid.nn.functional._losses import REDUCTIONS, reduce
@@ -110,7 +110,7 @@ def _label_loss(
             f"scores of shape {shape}, with the classes along dimension {axis}, need labels of "
             f"shape {shape[:axis] + shape[axis + 1 :]}, got {target.shape}"
         )
-    if weight is not None and weight.requires_grad and context.grad_enabled:
+    if weight is not None and needs_grad(weight):
         raise AutogradError("with class labels, weight gets no gradient; pass weight.detach()")
     if not shape[axis] and 0 not in target.shape:
         raise InvalidArgument(f"scores of shape {shape} have no classes")

@@ -8,11 +8,13 @@ import mlx.core as mx
 
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument
+from lucid._core.base.limits import Shape
 from lucid._core.dispatch.calls import apply
 from lucid._core.dispatch.ops import PRODUCT, Op
 from lucid._core.dispatch.writes import check_broadcast
-from lucid._core.kernels.matmul import LONG, matrix_product
+from lucid._core.kernels.matmul import LONG, product_for
 from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.history import needs_grad
 from lucid._ops.linalg.matmul import check_same_dtype, matmul
 
 
@@ -30,23 +32,57 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if bias is not None and bias.shape != features[:-1]:
         check_broadcast(bias.shape, shape[:-1] + features[:-1])
     if input.dtype.is_floating_point and len(features) == 2:
-        return apply(Op(PRODUCT, _linear, vjp=_linear_vjp, axes=(len(shape) - 1,)), *operands)
+        if not needs_grad(*operands):
+            return _inference(input, weight, bias)
+        return apply(_linear_op(shape, features, input.dtype._mlx, bias), *operands)
     product = matmul(input, weight.t())
     return product if bias is None else product + bias
 
 
-def _linear(x: mx.array, weight: mx.array, *bias: mx.array) -> mx.array:
-    if bias and bias[0].ndim == 1 and x.ndim > 1 and x.size and x.shape[-1] <= LONG:
-        return mx.addmm(bias[0], x, weight.T)
-    product = matrix_product(x, weight.T)
-    return product + bias[0] if bias else product
+def _inference(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Multiply by a view of the weight, which is made once and then serves until a write."""
+    shape, columns = input.shape, weight.t()
+    if math.prod(shape[:-2]) == 1:  # at equal rank, MLX does not flatten and restore the input
+        columns = columns.expand(*shape[:-2], -1, -1)
+    product = product_for(shape, columns.shape, input.dtype._mlx)
+    if bias is None:
+        return apply(Op(PRODUCT, product, axes=(len(shape) - 1,)), input, columns)
+
+    def kernel(x: mx.array, columns: mx.array, bias: mx.array) -> mx.array:
+        return mx.addmm(bias, x, columns) if fuses else product(x, columns) + bias
+
+    fuses = _fuses(shape, bias)
+    return apply(Op(PRODUCT, kernel, axes=(len(shape) - 1,)), input, columns, bias)
 
 
-def _linear_vjp(
-    grad: mx.array, result: mx.array, x: mx.array, weight: mx.array, *bias: mx.array
-) -> tuple[mx.array, ...]:
-    grads = grad
-    if x.ndim != 2:
-        rows = math.prod(x.shape[:-1])
-        grads, x = grad.reshape(rows, weight.shape[0]), x.reshape(rows, weight.shape[1])
-    return matrix_product(grad, weight), matrix_product(grads.T, x), grad
+def _fuses(shape: Shape, bias: Tensor | None) -> bool:
+    """Tell whether `mx.addmm` takes these, and is accurate."""
+    return (
+        bias is not None
+        and bias.ndim == 1
+        and len(shape) > 1
+        and 0 not in shape
+        and shape[-1] <= LONG
+    )
+
+
+def _linear_op(shape: Shape, features: Shape, dtype: mx.Dtype, bias: Tensor | None) -> Op:
+    (outputs, inputs), rows = features, math.prod(shape[:-1])
+    forward = product_for(shape, (inputs, outputs), dtype)
+    to_input = product_for((rows, outputs), features, dtype)
+    to_weight = product_for((outputs, rows), (rows, inputs), dtype)
+
+    def kernel(x: mx.array, weight: mx.array, bias: mx.array | None = None) -> mx.array:
+        product = forward(x, weight.T)
+        return product if bias is None else product + bias
+
+    def fused(x: mx.array, weight: mx.array, bias: mx.array) -> mx.array:
+        return mx.addmm(bias, x, weight.T)
+
+    def vjp(
+        grad: mx.array, result: mx.array, x: mx.array, weight: mx.array, *bias: mx.array
+    ) -> tuple[mx.array, ...]:
+        grads, x = grad.reshape(rows, outputs), x.reshape(rows, inputs)
+        return to_input(grads, weight).reshape(shape), to_weight(grads.T, x), grad
+
+    return Op(PRODUCT, fused if _fuses(shape, bias) else kernel, vjp, axes=(len(shape) - 1,))
