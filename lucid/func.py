@@ -13,7 +13,7 @@ from lucid._core.autograd.derivatives import conform, zeros
 from lucid._core.base.context import GradMode, context
 from lucid._core.base.errors import AutogradError, InvalidArgument, InvalidType
 from lucid._core.base.specs import Spec
-from lucid._core.dispatch.reading import read
+from lucid._core.dispatch.running import read
 from lucid._core.dispatch.views import make_alias
 from lucid._core.tensor.base import Tensor, spec_of, wrap
 from lucid._core.tensor.history import edge_of

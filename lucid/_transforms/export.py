@@ -37,7 +37,7 @@ from lucid._core.base.errors import (
 from lucid._core.base.situations import UNBATCHED
 from lucid._core.base.streams import lock, metal_is_emulated, streams
 from lucid._core.dispatch.constants import from_host
-from lucid._core.dispatch.reading import read
+from lucid._core.dispatch.running import read
 from lucid._core.dispatch.value_checks import raise_if_faulty, require_range
 from lucid._core.lazy.evaluation import admit, evaluate, to_host
 from lucid._core.lazy.values import Value

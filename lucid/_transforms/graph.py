@@ -16,7 +16,8 @@ from lucid._core.base.errors import TraceError, escaped_error
 from lucid._core.base.streams import lock
 from lucid._core.dispatch.calls import apply, rearrange
 from lucid._core.dispatch.ops import COMPACT, GENERAL, Op
-from lucid._core.dispatch.reading import known_bounds, read
+from lucid._core.dispatch.reading import known_bounds
+from lucid._core.dispatch.running import perform, read
 from lucid._core.dispatch.steps import Step
 from lucid._core.dispatch.value_checks import raise_if_faulty, require_range, within
 from lucid._core.lazy.evaluation import allowed_spec
@@ -76,12 +77,12 @@ class Graph:
 
     def __call__(self, bindings: Bindings) -> list[Tensor]:
         """Return the results for these tensors, once every check has passed."""
-        values = [read(bindings[input]) for input in self.inputs]
-        values = self._step().run(values)
+        tensors = [bindings[input] for input in self.inputs]
+        outputs = perform(self._step(tensors), tensors)
         for position, bounds in self._bounds:
-            values[position].bounds = bounds
+            read(outputs[position]).bounds = bounds
         count = len(self.edges)
-        found = iter(values[count:])
+        found = map(read, outputs[count:])
         for check, vouchers in zip(self.checks, self._vouchers, strict=True):
             own = [next(found) for _ in check.values]
             if check.allowed is None:
@@ -90,7 +91,7 @@ class Graph:
                 within(known_bounds(bindings[input]), *check.allowed) for input in vouchers
             ):
                 require_range(wrap(own[0]), *check.allowed, check.error)
-        results = [wrap(value) for value in values[:count]]
+        results = outputs[:count]
         for position in self._uncompacted:
             results[position] = apply(COMPACT, results[position])
         if self.batch is not None:
@@ -98,7 +99,7 @@ class Graph:
             results = [x if flag else _repeated(x, self.batch.size) for x, flag in pairs]
         return self._with_history(results, bindings) if self._sources else results
 
-    def _step(self) -> Step:
+    def _step(self, tensors: Sequence[Tensor]) -> Step:
         """Return the whole program as one step. Its kernels have each passed their own checks."""
         if self._untraced_step is not None and context.trace is None:
             return self._untraced_step
@@ -110,6 +111,8 @@ class Graph:
                 for spec, has_batch in zip(outputs, self._has_batch, strict=True)
             ]
         step = Step(Op(GENERAL, self._kernel), (), self._device)
+        step.inputs = [spec_of(tensor) for tensor in tensors]
+        step.is_differentiable = False  # its derivative is traced
         step.expect(outputs, max(self._length, 1))
         if context.trace is None:
             self._untraced_step = step

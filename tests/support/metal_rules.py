@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import mlx.core as mx
 
 from lucid._core.base.streams import has_gpu, streams
+from lucid._core.dispatch.plans import plans
 from lucid._core.dispatch.steps import Step
 
 HAS_GPU = has_gpu()
@@ -36,17 +37,17 @@ def default_stream_trapped():
 
 def enforce(monkeypatch, scratch_file):
     """Inspect every kernel that is added to the graph on Metal."""
-    run = Step.run
+    expect = Step.expect
 
-    def run_and_inspect(step, values):
-        results = run(step, values)
+    def expect_and_inspect(step, *arguments):
+        expect(step, *arguments)
         if step.device == "metal":
             with mx.stream(streams["metal"]):
-                faults = _faults_in(step.kernel, [value.array for value in values], scratch_file)
+                faults = _faults_in(step.kernel, step.inputs, scratch_file)
             assert not faults, f"Metal would refuse: {faults}"
-        return results
 
-    monkeypatch.setattr(Step, "run", run_and_inspect)
+    plans.reset()  # so that this test makes each of its steps afresh
+    monkeypatch.setattr(Step, "expect", expect_and_inspect)
     for name in CPU_ONLY_LINALG:
         monkeypatch.setattr(mx.linalg, name, _only_on_cpu(getattr(mx.linalg, name)))
 
@@ -60,7 +61,7 @@ def _only_on_cpu(function):
     return guarded
 
 
-def _faults_in(kernel, arrays, scratch_file):
+def _faults_in(kernel, specs, scratch_file):
     """Return the primitives of a kernel that Metal refuses and that are not routed to the CPU.
 
     MLX reports dtypes only to a callback, and streams only to a file. There each primitive's name
@@ -71,7 +72,7 @@ def _faults_in(kernel, arrays, scratch_file):
         results = kernel(*inputs)
         return [results] if isinstance(results, mx.array) else list(results)
 
-    events, inputs = [], [mx.array(0), *[mx.zeros(a.shape, a.dtype) for a in arrays]]
+    events, inputs = [], [mx.array(0), *[mx.zeros(x.shape, x.dtype._mlx) for x in specs]]
     try:
         mx.export_function(events.append, traced, *inputs)
     except (ValueError, RuntimeError) as error:

@@ -17,6 +17,8 @@ from lucid._core.tensor.promotion import Number
 Dims = int | Sequence[int]
 Size = int | Sequence[int]
 
+_INTS = frozenset({int})
+
 
 def describe(value: object) -> str:
     """Name a wrong argument for an error message, without evaluating or printing a tensor."""
@@ -41,6 +43,10 @@ def as_ints(values: Any, name: str) -> tuple[int, ...]:
     """Return one integer, or a sequence of them, as a tuple. `(f(2, 3), f((2, 3)))` agree."""
     if isinstance(values, tuple) and len(values) == 1:
         values = values[0]
+    if type(values) is int:
+        return (values,)
+    if type(values) in (tuple, list) and _INTS.issuperset(map(type, values)):
+        return tuple(values)
     if isinstance(values, Tensor | np.ndarray):
         values = values.tolist()
     if not isinstance(values, Iterable):
@@ -55,6 +61,8 @@ def as_shape(size: Any) -> Shape:
 
 def as_number(value: object, name: str) -> Number:
     """Return a Python number, given one, a NumPy scalar or a 0-d tensor (which is evaluated)."""
+    if type(value) is float or type(value) is int:
+        return value
     if isinstance(value, Tensor | np.generic | np.ndarray) and not value.shape:
         value = value.item()
     if not isinstance(value, int | float | complex):
@@ -72,7 +80,9 @@ def as_real(value: object, name: str) -> float:
 
 def as_tensors(tensors: Iterable[Tensor]) -> list[Tensor]:
     """Return a sequence argument as a list of at least one tensor."""
-    if isinstance(tensors, Tensor) or not isinstance(tensors, Iterable):
+    if type(tensors) is not list and (
+        isinstance(tensors, Tensor) or not isinstance(tensors, Iterable)
+    ):
         raise InvalidType(f"expected a sequence of tensors, got {describe(tensors)}")
     listed = list(tensors)
     if not listed:
@@ -85,7 +95,7 @@ def as_tensors(tensors: Iterable[Tensor]) -> list[Tensor]:
 
 def resolve_dim(dim: int, ndim: int) -> int:
     """Return a dimension counted from the front. A 0-d tensor accepts 0 and -1, as in PyTorch."""
-    dim, count = as_int(dim, "dim"), ndim or 1
+    dim, count = dim if type(dim) is int else as_int(dim, "dim"), ndim or 1
     if not -count <= dim < count:
         raise InvalidDimension(f"dim {dim} is out of range; expected {-count} to {count - 1}")
     return dim % count

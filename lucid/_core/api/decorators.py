@@ -40,8 +40,10 @@ def op(function: Any = None, /, *, name: str | None = None, planned: bool = True
         return functools.partial(op, name=name, planned=planned)
     label = name or function.__name__
 
-    def body(*args: Any, **kwargs: Any) -> Any:
-        if kwargs and not _SHARED_KEYWORDS.isdisjoint(kwargs):
+    def body(args: Arguments, kwargs: Keywords) -> Any:
+        if not kwargs:
+            return function(*args)
+        if not _SHARED_KEYWORDS.isdisjoint(kwargs):
             return _call_with_shared_keywords(function, args, kwargs)
         return function(*args, **kwargs)
 

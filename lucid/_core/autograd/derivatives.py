@@ -17,12 +17,12 @@ from lucid._core.base.errors import AutogradError
 from lucid._core.base.layout import Layout
 from lucid._core.base.situations import EAGER
 from lucid._core.base.specs import Spec
-from lucid._core.dispatch.calls import KernelNode, apply, apply_recurring, perform
+from lucid._core.dispatch.calls import apply, apply_recurring
 from lucid._core.dispatch.casting import cast_and_move, move
 from lucid._core.dispatch.drafts import every_call
-from lucid._core.dispatch.ops import CREATION, GENERAL, POINTWISE, Kernel, Op, Rule
-from lucid._core.dispatch.reading import read
-from lucid._core.dispatch.steps import Step, situation_on
+from lucid._core.dispatch.ops import CREATION, GENERAL, POINTWISE, ArrayKernel, Kernel, Op, Rule
+from lucid._core.dispatch.running import perform, read
+from lucid._core.dispatch.steps import KernelNode, Step, situation_on
 from lucid._core.kernels import strided
 from lucid._core.kernels.conversion import convert
 from lucid._core.kernels.summation import sum_to_shape
@@ -249,7 +249,7 @@ def _spreading(layout: Layout, whole: Spec, is_shifted: bool) -> Op:
     compact = _without_broadcast(layout)
     if compact == layout and not is_shifted and strided.covers(layout, whole.shape):
         return Op(GENERAL, partial(strided.restore, layout, whole.shape), linear=True)
-    put: Kernel = partial(strided.add, compact)
+    put: ArrayKernel = partial(strided.add, compact)
     if not compact.overlaps():
         put = strided.writer(whole.shape, compact, compact.shape, is_shifted)
 

@@ -27,11 +27,10 @@ class Layout(NamedTuple):
     def narrow(self, dim: int, start: int, length: int, step: int = 1) -> Layout:
         """Keep `length` positions of one dimension."""
         shape, strides, offset = self
-        return Layout(
-            (*shape[:dim], length, *shape[dim + 1 :]),
-            strides if step == 1 else (*strides[:dim], strides[dim] * step, *strides[dim + 1 :]),
-            offset + start * strides[dim],
-        )
+        offset += start * strides[dim]
+        if step != 1:
+            strides = (*strides[:dim], strides[dim] * step, *strides[dim + 1 :])
+        return Layout((*shape[:dim], length, *shape[dim + 1 :]), strides, offset)
 
     def pieces(self, dim: int, starts: Iterable[int], lengths: Sequence[int]) -> list[Layout]:
         """Do `narrow` for each start and length, with little work per piece."""
@@ -92,26 +91,11 @@ class Layout(NamedTuple):
         runs = merge_runs(list(zip(self.shape, self.strides, strict=True)))
         return 0 in self.shape or runs in ([], [(math.prod(self.shape), 1)])
 
-    def is_permutation_of(self, shape: Shape) -> bool:
-        """Tell whether this only reorders a base's dimensions, and adds or drops those of size 1."""
-        own, other = (
-            {pair for pair in zip(*each[:2], strict=True) if pair[0] != 1}
-            for each in (self, contiguous(shape))
-        )
-        return own == other
-
     def overlaps(self) -> bool:
         """Tell whether two elements of the view are the same element of the base."""
         if 0 in self.shape:
             return False
-        pairs = zip(self.shape, self.strides, strict=True)
-        dims = sorted((abs(stride), size) for size, stride in pairs if size > 1)
-        span = 0
-        for stride, size in dims:
-            if stride <= span:
-                return stride == 0 or _repeats_a_position(dims)
-            span += stride * (size - 1)
-        return False
+        return _overlaps(self.shape, self.strides)
 
     def intersects(self, other: Layout) -> bool:
         """Tell whether two layouts of one base have an element in common."""
@@ -121,6 +105,18 @@ class Layout(NamedTuple):
             for each in (self, other)
         )
         return bool(np.shares_memory(first, second))
+
+
+@lru_cache(maxsize=256)
+def _overlaps(shape: Shape, strides: tuple[int, ...]) -> bool:
+    pairs = zip(shape, strides, strict=True)
+    dims = sorted((abs(stride), size) for size, stride in pairs if size > 1)
+    span = 0
+    for stride, size in dims:
+        if stride <= span:
+            return stride == 0 or _repeats_a_position(dims)
+        span += stride * (size - 1)
+    return False
 
 
 def _repeats_a_position(dims: list[tuple[int, int]]) -> bool:

@@ -11,14 +11,17 @@ from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU, device
 from lucid._core.base.dtypes import Kind
 from lucid._core.base.errors import InvalidArgument, LucidError
-from lucid._core.dispatch.calls import apply, apply_recurring
+from lucid._core.dispatch.calls import apply, apply_recurring, apply_remembered
 from lucid._core.dispatch.drafts import every_call
 from lucid._core.dispatch.ops import MOVE, POINTWISE, Op, identity
-from lucid._core.dispatch.reading import read
+from lucid._core.dispatch.running import read
 from lucid._core.dispatch.value_checks import require_range
 from lucid._core.kernels.conversion import convert
 from lucid._core.lazy.values import Bounds
 from lucid._core.tensor.base import Tensor, wrap
+from lucid._core.tensor.history import needs_grad
+
+_SMALL_WEIGHT_BYTES = 2**15
 
 
 def cast(tensor: Tensor, dtype: dtypes.dtype) -> Tensor:
@@ -31,6 +34,15 @@ def cast(tensor: Tensor, dtype: dtypes.dtype) -> Tensor:
     if dtype is dtypes.int4:
         return _relabelled(require_range(tensor, -8, 7, _int4_error), dtype)
     return apply_recurring(_conversion, (old, dtype), tensor)[0]
+
+
+def cast_weight(weight: Tensor, dtype: dtypes.dtype) -> Tensor:
+    """Like `cast`, for a tensor that is used often and only read. A small result is remembered."""
+    old = weight._spec.dtype
+    is_small = weight._spec.nbytes <= _SMALL_WEIGHT_BYTES
+    if old is not dtype and old.is_floating_point and is_small and not needs_grad(weight):
+        return apply_remembered(_conversion, (old, dtype), weight)
+    return cast(weight, dtype)
 
 
 def move(tensor: Tensor, device: device) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -19,6 +20,7 @@ from lucid._core.base.specs import Spec
 from lucid._core.base.streams import lock
 from lucid._core.dispatch.drafts import as_constant
 from lucid._core.dispatch.ops import selection
+from lucid._core.dispatch.running import perform
 from lucid._core.dispatch.steps import Step
 from lucid._core.lazy.evaluation import admit
 from lucid._core.lazy.values import Bounds, Value
@@ -43,17 +45,17 @@ def constant(number: Number, dtype: dtypes.dtype) -> Tensor:
     return as_constant(wrap(_number_value(number, dtype, number or repr(number))))
 
 
-def constant_beside(number: Number, dtype: dtypes.dtype, other: Tensor) -> Tensor:
-    """Like `constant`, for an operand of an elementwise op whose other operand is `other`.
+def constant_beside(number: Number, dtype: dtypes.dtype, operands: Sequence[object]) -> Tensor:
+    """Like `constant`, for one of the operands of an elementwise op.
 
     Beside a small tensor it is broadcast already, which saves each planned call one MLX node.
     """
-    spec = other._spec
-    if spec.nbytes > _SMALL_BYTES or not spec.shape or context.draft is None:
+    specs = context.draft and [each._spec for each in operands if isinstance(each, Tensor)]
+    if not specs or (spec := specs[0]).nbytes > _SMALL_BYTES or not spec.shape:
         return constant(number, dtype)
     value = _number_value(number, dtype, number or repr(number))
     step = _broadcasting(value.spec, spec.shape, spec.device.type)
-    return as_constant(wrap(step.run((value,))[0]))
+    return as_constant(perform(step, (wrap(value),))[0])
 
 
 @lru_cache(maxsize=512)
@@ -64,9 +66,10 @@ def _broadcasting(number: Spec, shape: Shape, device_name: str) -> Step:
 
 @lru_cache(maxsize=512, typed=True)
 def _number_value(number: Number, dtype: dtypes.dtype, sign_of_zero: object) -> Value:
-    if type(number) is float and dtype in (dtypes.float32, dtypes.float64):  # nothing to check
+    is_real = type(number) is float or (type(number) is int and abs(number) <= 2**24)
+    if is_real and dtype in (dtypes.float32, dtypes.float64):  # nothing to check
         with lock:
-            return admit(mx.array(number, dtype._mlx), dtype, CPU, None)
+            return admit(mx.array(float(number.real), dtype._mlx), dtype, CPU, None)
     return _host_value(np.asarray(number), dtype, CPU)
 
 

@@ -10,9 +10,9 @@ from typing import Any
 import mlx.core as mx
 
 from lucid._core.base import dtypes
-from lucid._core.dispatch.calls import perform
 from lucid._core.dispatch.drafts import Action, Draft
 from lucid._core.dispatch.ops import GENERAL, Op
+from lucid._core.dispatch.running import perform
 from lucid._core.dispatch.steps import Step
 
 Picker = Callable[[list[Any]], Sequence[Any]]

@@ -15,7 +15,7 @@ from lucid._core.base.devices import device
 from lucid._core.base.dtypes import dtype
 from lucid._core.tensor import base
 from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.history import edge_of
+from lucid._core.tensor.history import catch_up
 
 MAX_ITEMS = 64  # in a list or tuple
 _MAX_LENGTH = 512  # of a signature, which also ends the walk of a list that holds itself
@@ -37,8 +37,7 @@ def describe_all(arguments: Iterable[Any], signature: list[Any], tensors: list[T
             view = each._view
             if view is not None:  # without its offset, so that all rows of a tensor share plans
                 signature.append(view.window.layout[1])
-                if view.tracked:
-                    edge_of(each)  # which brings `_edge` up to date
+                catch_up(each, view)
             if each._edge is not None:
                 signature.append(_HAS_HISTORY)
         elif kind is tuple or kind is list:
@@ -49,11 +48,12 @@ def describe_all(arguments: Iterable[Any], signature: list[Any], tensors: list[T
                 return False
         elif kind is slice or kind is range:
             start, stop, step = each.start, each.stop, each.step
-            signature.append(kind)
             if type(start) in plain_types and type(stop) in plain_types and step is None:
-                signature += start, stop, step
-            elif not describe_all((start, stop, step), signature, tensors):
-                return False
+                signature += kind, start, stop, step
+            else:
+                signature.append(kind)
+                if not describe_all((start, stop, step), signature, tensors):
+                    return False
         elif kind is float:
             signature += float, each or repr(each)  # as text, -0.0 differs from 0.0
         elif kind is bool or kind is type:

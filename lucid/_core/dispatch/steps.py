@@ -1,17 +1,15 @@
 """A step: an op made ready for inputs of given specs. Every kernel reaches MLX through one.
 
 Making a step does what depends on the specs alone: it checks devices and dtypes, and chooses the
-route. Its first run learns the specs of the results. What is left for each run is to enter the
-device's stream, call the kernel, account for the pending work and record it for autograd.
+route. Its first run learns the specs of the results. `running.py` has what is left for each run.
 """
 
 from __future__ import annotations
 
-import re
+import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
-from weakref import ref
 
 import mlx.core as mx
 
@@ -19,35 +17,41 @@ from lucid._core.base import dtypes
 from lucid._core.base.context import context
 from lucid._core.base.devices import CPU, device, is_gpu
 from lucid._core.base.errors import (
-    InvalidArgument,
-    LucidError,
-    escaped_error,
     float64_on_metal_error,
     mixed_devices_error,
     storage_only_error,
 )
-from lucid._core.base.situations import ON_CPU, ON_GPU, UNTRACED, Situation
+from lucid._core.base.layout import Layout
+from lucid._core.base.situations import MAY_COMPACT, ON_CPU, ON_GPU, UNTRACED, Situation
 from lucid._core.base.specs import Spec
-from lucid._core.base.streams import lock, stream_contexts
-from lucid._core.dispatch.ops import Op
-from lucid._core.lazy.evaluation import MAX_DEPTH, NODE_BYTES, allowed_spec, ledger
-from lucid._core.lazy.values import STAND_IN_DEPTH, Bounds, Value
-from lucid._core.tensor.trace_hooks import Tracer
+from lucid._core.dispatch.ops import GENERAL, Op, selection
+from lucid._core.kernels import strided
+from lucid._core.lazy.evaluation import NODE_BYTES, allowed_spec
+from lucid._core.lazy.values import Bounds, Value
+from lucid._core.tensor.base import Part, Tensor
+from lucid._core.tensor.tape import Edge, Node
 
-_Array, _blank = mx.array, object.__new__
+_SMALL_BYTES = 2**14
+_INTEGER = dtypes.Kind.INTEGER
 
 
 class Step:
     """An op for inputs of these specs, on the device that they share or on the one given."""
 
     __slots__ = (
-        "_derivatives", "bounds", "device", "find_bounds", "inputs", "is_differentiable",
-        "kernel", "largest", "length", "op", "outputs", "trace", "weight",
+        "_derivatives", "bounds", "device", "find_bounds", "inputs", "is_cheap_to_keep",
+        "is_differentiable", "kernel", "largest", "length", "op", "outputs", "trace", "weight",
     )  # fmt: skip
 
     def __init__(self, op: Op, inputs: Sequence[Spec], device: device | None = None) -> None:
         self.op, self.inputs = op, inputs
-        self.device = device = device or _common_device(inputs)
+        if device is None:
+            device = inputs[0].device
+            for spec in inputs:
+                if spec.device is not device:
+                    device = _common_device(inputs)
+                    break
+        self.device = device
         for spec in inputs:
             if spec.dtype is dtypes.int4 and not op.sources and op.dtype is None:
                 raise storage_only_error()
@@ -57,64 +61,20 @@ class Step:
         self.kernel = op.route(situation_on(device)) if op.routes else op.kernel
         self.bounds: Bounds | None = None
         self.find_bounds: Callable[[Sequence[Value]], Bounds | None] | None = None
-        if callable(op.bounds):
+        if op.bounds is None:
+            if op.sources and inputs[0].dtype._kind is _INTEGER:
+                self.find_bounds = _of_sources(inputs[: op.sources])
+        elif callable(op.bounds):
             self.find_bounds = _by_rule(op.bounds)
-        elif op.bounds is not None:
+        else:
             self.bounds = op.bounds
-        elif op.sources and inputs[0].dtype._kind is dtypes.Kind.INTEGER:
-            self.find_bounds = _of_sources(inputs[: op.sources])
         self.outputs: Sequence[Spec] = ()
-        self.is_differentiable = False  # some result is floating or complex
+        self.is_differentiable = True  # False keeps it off the tape
+        self.is_cheap_to_keep = False  # its result is small, or shares its input's memory
         self.length = 1  # how many ops in a row it stands for
         self.weight = 0  # the bytes that a run adds to the pending graph
         self.largest = 0  # of its results, in bytes
         self._derivatives: dict[object, Step] = {}
-
-    def run(self, values: Sequence[Value]) -> list[Value]:
-        """Add the kernel to MLX's graph, and return its results. This takes no part in autograd.
-
-        Even one Python call shows in the time of a small op, so this makes none that it can avoid.
-        """
-        arrays, depth, now = [], 0, ledger.round
-        for value in values:
-            arrays.append(value.array)
-            value.read_in = now
-            if value.depth > depth:
-                depth = value.depth
-        bounds = self.bounds if self.find_bounds is None else self.find_bounds(values)
-        results: list[Value] = []
-        with lock:
-            if depth >= MAX_DEPTH or ledger.until_sweep < 0:
-                depth = self._make_room(values, depth)
-            try:
-                with stream_contexts[self.device.type]:
-                    made = self.kernel(*arrays)
-            except LucidError:
-                raise
-            except (ValueError, IndexError, OverflowError, RuntimeError) as error:
-                raise InvalidArgument(re.sub(r"^\[.*?\] ", "", str(error))) from error
-            if type(made) is _Array:
-                made = (made,)
-            depth += self.length
-            for spec in self.outputs or self._learn_outputs(made):
-                value = _blank(Value)
-                value.array = made[len(results)]
-                value.spec = spec
-                value.depth = depth
-                value.bounds = bounds
-                value.scope = 0
-                value.read_in = -1
-                value.parts = None
-                results.append(value)
-                if self.trace is None:
-                    ledger.recent.append(ref(value))
-            if self.trace is not None:
-                self._record(self.trace, values, results)
-            else:
-                ledger.until_sweep -= self.weight
-                if self.largest > ledger.largest:
-                    ledger.largest = self.largest
-        return results
 
     def derivative(self, build: Callable[..., Step], *settings: object) -> Step:
         """Return `build(self, *settings)`, which is made once for equal settings."""
@@ -128,11 +88,12 @@ class Step:
         """Set the specs of the results. A kernel of several ops adds their `weight`."""
         for spec in outputs:
             weight += spec.nbytes + NODE_BYTES
-            self.largest = max(self.largest, spec.nbytes)
-            self.is_differentiable |= spec.dtype._differentiable
+            if spec.nbytes > self.largest:
+                self.largest = spec.nbytes
         self.length, self.weight, self.outputs = length, weight, outputs
 
-    def _learn_outputs(self, made: Sequence[mx.array]) -> Sequence[Spec]:
+    def learn_outputs(self, made: Sequence[mx.array]) -> Sequence[Spec]:
+        """Take the specs of the results from those of the first run."""
         dtype = self.op.dtype or (self.inputs[0].dtype if self.op.sources else None)
         outputs = []
         for array in made:
@@ -142,16 +103,31 @@ class Step:
         self.expect(outputs)
         return outputs
 
-    def _record(self, trace: Tracer, values: Sequence[Value], results: Sequence[Value]) -> None:
-        for result in results:
-            result.scope, result.depth = trace.scope, STAND_IN_DEPTH
-        trace.record(self, values, results)
 
-    def _make_room(self, values: Sequence[Value], depth: int) -> int:
-        for value in values:
-            if value.scope and value.scope != context.scope:
-                raise escaped_error()
-        return depth if context.scope else ledger.make_room(values, depth)
+class KernelNode(Node):
+    """A step on the tape, with the inputs and results that its derivative reads."""
+
+    __slots__ = ("results", "saved", "step")
+
+    def __init__(
+        self, step: Step, edges: Sequence[Edge | None], inputs: list[Value], results: list[Tensor]
+    ) -> None:
+        Node.__init__(self, edges, step.outputs)
+        self.step = step
+        op = step.op
+        if op.linear:
+            inputs = [value for value in inputs if not value.spec.dtype._differentiable]
+        self.saved: Sequence[Value] | None = inputs
+        self.results: Sequence[Value] = ()
+        if op.vjp is not None and not op.linear:
+            self.results = [result._storage.value for result in results]
+
+    def release(self) -> None:
+        if self.saved or self.results:
+            self.saved, self.results = None, ()
+
+    def is_released(self) -> bool:
+        return self.saved is None
 
 
 def situation_on(device: device) -> Situation:
@@ -167,32 +143,60 @@ def recurring_step(
     settings: tuple[Any, ...],
     inputs: tuple[Spec, ...],
     device: device | None = None,
+    is_remembered: bool = False,
 ) -> Step:
     """Return the step of `build(*settings)`, which is made once for equal settings and inputs."""
-    if context.trace is None:
-        return _kept_step(build, settings, inputs, device)
-    return Step(build(*settings), inputs, device)
+    make = _kept_step if context.trace is None else _new_step
+    return make(build, settings, inputs, device, is_remembered)
 
 
-@lru_cache(maxsize=2048)
-def _kept_step(
+def reading_step(layout: Layout, part: Part | None, base: Spec, *shift: Spec) -> Step:
+    """Return the step that reads a view from its base, and from any pending offset."""
+    make = _kept_reading_step if context.trace is None else _new_reading_step
+    return make(layout, part, base, *shift)
+
+
+def forget_steps() -> None:
+    """Drop the steps that are kept for use again."""
+    _kept_step.cache_clear()
+    _kept_reading_step.cache_clear()
+
+
+def _new_reading_step(layout: Layout, part: Part | None, base: Spec, *shift: Spec) -> Step:
+    kernel, compacting = strided.readers(base.shape, base.nbytes, layout, bool(shift))
+    if part is None:
+        op = selection(kernel, routes=compacting and {MAY_COMPACT: compacting})
+    else:
+        op = Op(GENERAL, lambda *arrays: getattr(kernel(*arrays), part))
+    step = Step(op, (base, *shift))
+    step.is_differentiable = False  # a view has a node of its own
+    step.is_cheap_to_keep = math.prod(layout.shape) * base.dtype.itemsize <= _SMALL_BYTES
+    return step
+
+
+def _new_step(
     build: Callable[..., Op],
     settings: tuple[Any, ...],
     inputs: tuple[Spec, ...],
     device: device | None,
+    is_remembered: bool,
 ) -> Step:
-    return Step(build(*settings), inputs, device)
+    step = Step(build(*settings), inputs, device)
+    step.is_differentiable, step.is_cheap_to_keep = not is_remembered, is_remembered
+    return step
+
+
+_kept_step = lru_cache(maxsize=1024)(_new_step)
+_kept_reading_step = lru_cache(maxsize=1024)(_new_reading_step)
 
 
 def _common_device(inputs: Sequence[Spec]) -> device:
-    """Only 0-d tensors may be on the CPU beside tensors that are not."""
-    device = inputs[0].device
-    for spec in inputs:
-        if spec.device is not device:
-            if any(each.device is CPU and each.shape for each in inputs):
-                raise mixed_devices_error(device, spec.device)
-            return spec.device if device is CPU else device
-    return device
+    """Return the device for inputs on both. Only 0-d tensors may be the ones on the CPU."""
+    first = inputs[0].device
+    other = next(spec.device for spec in inputs if spec.device is not first)
+    if any(spec.device is CPU and spec.shape for spec in inputs):
+        raise mixed_devices_error(first, other)
+    return other if first is CPU else first
 
 
 def _by_rule(rule: Callable[..., Bounds | None]) -> Callable[[Sequence[Value]], Bounds | None]:

@@ -15,7 +15,8 @@ from lucid._core.base.errors import InvalidIndex, InvalidType, LucidError, mixed
 from lucid._core.dispatch.calls import apply
 from lucid._core.dispatch.drafts import every_call
 from lucid._core.dispatch.ops import GENERAL, MOVE, POINTWISE, Kernel, Op, same_bounds
-from lucid._core.dispatch.reading import known_bounds, read
+from lucid._core.dispatch.reading import known_bounds
+from lucid._core.dispatch.running import perform, read
 from lucid._core.dispatch.steps import Step
 from lucid._core.lazy.evaluation import evaluate, to_host
 from lucid._core.lazy.values import Bounds, Value
@@ -45,7 +46,8 @@ def _require(*tensors: Tensor, find_fault: Kernel, error: Callable[..., LucidErr
     values = [read(tensor) for tensor in tensors]
     specs = [value.spec for value in values]
     device = next((spec.device for spec in specs if spec.device is not CPU), CPU)
-    found = Step(Op(GENERAL, find_fault), specs, device).run(values)
+    results = perform(Step(Op(GENERAL, find_fault), specs, device), [*map(wrap, values)])
+    found = [read(result) for result in results]
     if context.trace is None:
         evaluate([*values, *found])
     raise_if_faulty(found, error)

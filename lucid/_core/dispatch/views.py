@@ -17,7 +17,7 @@ from lucid._core.dispatch.drafts import every_call
 from lucid._core.dispatch.ops import POINTWISE, Op
 from lucid._core.tensor import base as tensor_base
 from lucid._core.tensor.base import Part, Tensor, View, Window, new_tensor, whole
-from lucid._core.tensor.history import edge_of, part_edge
+from lucid._core.tensor.history import catch_up, edge_of, part_edge
 from lucid._core.tensor.tape import Leaf, ViewNode
 from lucid._core.tensor.trace_hooks import local
 
@@ -78,9 +78,9 @@ class _Geometry:
 def _views(geometry: _Geometry, tensors: Sequence[Tensor]) -> list[Tensor]:
     (input,) = tensors
     parent, windows, tracked = input._view, geometry.windows, context.grad_enabled
-    edge = (input._edge if parent is None else edge_of(input)) if tracked else None
-    base, shift, part = input, None, None
+    base, shift, part, recording = input, None, None, tracked
     if parent is not None:
+        catch_up(input, parent)
         base, shift, part = parent.base, parent.shift, parent.part
         tracked = tracked and parent.tracked
         moved = parent.window.layout[2] - geometry.offset
@@ -101,7 +101,8 @@ def _views(geometry: _Geometry, tensors: Sequence[Tensor]) -> list[Tensor]:
         tensor._view = view
         tensor._edge = tensor._grad = None
         views.append(tensor)
-    if edge is not None and input._spec.dtype._differentiable:
+    edge = input._edge
+    if edge is not None and recording and input._spec.dtype._differentiable:
         # The gradient goes to `input` itself, which may have hooks, and not straight to the base.
         for each, layout in zip(views, geometry.within_input(input), strict=True):
             each._edge = (ViewNode(edge, each._spec, layout, None), 0)

@@ -10,11 +10,11 @@ from lucid._core.base.layout import Layout
 from lucid._core.base.limits import Shape
 from lucid._core.base.specs import Spec
 from lucid._core.base.streams import lock
-from lucid._core.dispatch.calls import apply, apply_recurring, perform
+from lucid._core.dispatch.calls import apply, apply_recurring
 from lucid._core.dispatch.casting import cast_and_move
 from lucid._core.dispatch.drafts import every_call
 from lucid._core.dispatch.ops import COMPACT, POINTWISE, Op, selection
-from lucid._core.dispatch.reading import read
+from lucid._core.dispatch.running import perform, read
 from lucid._core.dispatch.steps import recurring_step
 from lucid._core.dispatch.views import make_part_view
 from lucid._core.kernels import strided

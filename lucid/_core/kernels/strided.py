@@ -219,13 +219,15 @@ def _located(
 @lru_cache(maxsize=1024)
 def _plan(base_shape: Shape, layout: Layout) -> _Plan | None:
     shape, strides, first = layout
-    # Whole rows are planned directly, since a loop over them has more layouts than are cached.
+    # Rows and boxes are planned directly, since a loop over them has more layouts than are cached.
     if base_shape and strides == contiguous(shape).strides:
         row = math.prod(base_shape[1:])
         (start, skew), (count, rest) = divmod(first, row), divmod(math.prod(shape), row)
         if not skew and not rest and count < base_shape[0]:
             rows = slice(start, start + count)
             return _Plan(base_shape, (rows,), (count, *base_shape[1:]), shape, None, ())
+    if strides == contiguous(base_shape).strides and (box := _box(base_shape, layout)):
+        return _Plan(base_shape, None if shape == base_shape else box, shape, shape, None, ())
     compact = tuple([size if stride else 1 for size, stride in zip(shape, strides, strict=True)])
     moving = [dim for dim, size in enumerate(compact) if size > 1]
     flipped = tuple([dim for dim in moving if strides[dim] < 0])
@@ -245,6 +247,17 @@ def _plan(base_shape: Shape, layout: Layout) -> _Plan | None:
     cut = tuple([len(each) for each in ranges])
     key = tuple([slice(each.start, each[-1] + 1, each.step) for each in ranges])
     return _Plan(frame, None if cut == frame else key, cut, compact, order, flipped)
+
+
+def _box(base_shape: Shape, layout: Layout) -> tuple[slice, ...]:
+    """Return the slices of a layout that has its base's strides, or none if it leaves an axis."""
+    rest, key = layout.offset, []
+    for limit, size, stride in zip(base_shape, layout.shape, layout.strides, strict=True):
+        start, rest = divmod(rest, stride)
+        if start + size > limit:
+            return ()
+        key.append(slice(start, start + size))
+    return tuple(key)
 
 
 def _fit(frame: Shape, runs: list[tuple[int, int]], first: int) -> list[range] | None:

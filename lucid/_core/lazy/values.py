@@ -17,7 +17,7 @@ STAND_IN_DEPTH = 2**30  # past every limit, so the test for a long chain catches
 class Value:
     """An immutable, possibly pending, array. Nothing may assign into `array`."""
 
-    __slots__ = ("__weakref__", "array", "bounds", "depth", "parts", "read_in", "scope", "spec")
+    __slots__ = ("__weakref__", "array", "bounds", "depth", "derived", "read_in", "scope", "spec")
 
     def __init__(self, array: mx.array, spec: Spec, depth: int, bounds: Bounds | None) -> None:
         self.array = array
@@ -28,8 +28,8 @@ class Value:
         self.bounds = bounds
         self.scope = 0  # or the trace in which this only stands for values to come
         self.read_in = -1  # the ledger's round in which an op last read this
-        # What views read from this value lately. Kept here, it cannot outlast a write to the base.
-        self.parts: dict[object, Value | weakref.ref[Value]] | None = None
+        # What was read or derived from it lately. Kept here, that cannot outlast a write.
+        self.derived: dict[object, Value | weakref.ref[Value]] | None = None
 
 
 class Storage:

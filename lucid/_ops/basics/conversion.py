@@ -17,7 +17,8 @@ from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.dispatch.calls import apply
 from lucid._core.dispatch.casting import cast_and_move
 from lucid._core.dispatch.ops import COMPACT, MOVE
-from lucid._core.dispatch.reading import host, read
+from lucid._core.dispatch.reading import host
+from lucid._core.dispatch.running import read
 from lucid._core.dispatch.views import is_view
 from lucid._core.lazy.evaluation import to_number
 from lucid._core.tensor import promotion

@@ -17,7 +17,7 @@ from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.errors import unreadable_error
 from lucid._core.base.streams import lock, on_cpu
-from lucid._core.dispatch.reading import read
+from lucid._core.dispatch.running import read
 from lucid._core.tensor.base import Tensor
 
 _MAX_LINES = 60

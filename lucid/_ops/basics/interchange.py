@@ -22,7 +22,8 @@ from lucid._core.dispatch.calls import apply
 from lucid._core.dispatch.casting import move, snapshot
 from lucid._core.dispatch.constants import from_host
 from lucid._core.dispatch.ops import POINTWISE, Op
-from lucid._core.dispatch.reading import host, read
+from lucid._core.dispatch.reading import host
+from lucid._core.dispatch.running import read
 from lucid._core.lazy.evaluation import evaluate
 from lucid._core.tensor.base import Tensor, wrap
 from lucid._ops.basics.conversion import numpy

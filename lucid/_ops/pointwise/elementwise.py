@@ -32,6 +32,7 @@ from lucid._ops.pointwise.bounds import unless_wrapped
 
 Operand = Tensor | Number
 
+_INTEGER = Kind.INTEGER
 FULL_FLOATS = (dtypes.float32, dtypes.float64)
 
 
@@ -79,9 +80,9 @@ def elementwise(
         vjp = partial(_broadcast_first, kernel)
     given, working, dtype = _promoted(promotion, operands)
     tensors = as_pointwise_inputs(given, working)
-    known = unless_wrapped(bounds, working) if bounds and working._kind is Kind.INTEGER else None
+    known = unless_wrapped(bounds, working) if bounds and working._kind is _INTEGER else None
     result = apply(Op(POINTWISE, kernel, vjp, linear, known), *tensors)
-    return cast(result, dtype) if result.dtype is working else result
+    return cast(result, dtype) if working is not dtype and result.dtype is working else result
 
 
 def analytic(kernel: ArrayKernel, input: Tensor, rule: Rule) -> Tensor:
@@ -118,6 +119,12 @@ def _promoted(
     promotion: Promotion, operands: tuple[Operand, ...]
 ) -> tuple[list[Operand], dtypes.dtype, dtypes.dtype]:
     """Return the operands with tensors cast, the dtype to compute in, and that of the result."""
+    first, last = operands[0], operands[-1]
+    if len(operands) < 3 and isinstance(first, Tensor) and promotion.highest is not _INTEGER:
+        dtype = first.dtype  # most calls have nothing to promote
+        is_alike = last.dtype is dtype if isinstance(last, Tensor) else type(last) in (int, float)
+        if is_alike and dtype in FULL_FLOATS:
+            return [*operands], dtype, dtype
     if len(operands) == 1 and not isinstance(operands[0], Tensor):
         raise InvalidType(f"expected a tensor, got {describe(operands[0])}")
     given = [each if isinstance(each, Tensor) else as_operand(each, operands) for each in operands]
@@ -140,12 +147,12 @@ def _promoted(
 
 def as_pointwise_inputs(operands: Sequence[Operand], dtype: dtypes.dtype) -> list[Tensor]:
     """Return the operands with each number as a constant, shaped like the first tensor."""
-    for model in operands:
-        if isinstance(model, Tensor):
-            return [
-                x if isinstance(x, Tensor) else constant_beside(x, dtype, model) for x in operands
-            ]
-    return [x if isinstance(x, Tensor) else constant(x, dtype) for x in operands]
+    inputs = []
+    for each in operands:
+        if not isinstance(each, Tensor):
+            each = constant_beside(each, dtype, operands)
+        inputs.append(each)
+    return inputs
 
 
 def as_operand(value: Any, beside: tuple[Any, ...] = ()) -> Operand:

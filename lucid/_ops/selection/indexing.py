@@ -179,11 +179,10 @@ def _scatter(
 
 
 def _as_source(value: Any, input: Tensor) -> Tensor:
-    if isinstance(value, np.generic):
-        value = value.item()
-    if isinstance(value, Number):
-        return constant(value, input.dtype)
     if not isinstance(value, Tensor):
+        value = value.item() if isinstance(value, np.generic) else value
+        if isinstance(value, Number):
+            return constant(value, input.dtype)
         return tensor(value, input.dtype, input.device)
     if value.device is not input.device and (value.shape or value.device is not CPU):
         raise mixed_devices_error(input.device, value.device)

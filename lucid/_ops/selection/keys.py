@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,43 +21,56 @@ from lucid._ops.selection.gather import index_tensor
 from lucid._ops.shapes.split import resolve_position, select
 from lucid._ops.shapes.views import reshape
 
+_PLAIN_BOUNDS = frozenset({int, type(None)})
 
-@dataclass
+
+@dataclass(slots=True)
 class Selection:
     """A view, and the index tensors and masks that are still to be applied to it."""
 
     view: Tensor
     # By first dimension of the view; each with its dimension in the input, for error messages.
-    indices: dict[int, tuple[Tensor, int]] = field(default_factory=dict)
+    indices: dict[int, tuple[Tensor, int]]
 
 
 def parse_key(input: Tensor, key: Any) -> Selection:
     """Apply the ints, slices, `None` and `...` of a key, and set aside the rest of it."""
-    parts = [_classify(part) for part in (key if isinstance(key, tuple) else (key,))]
-    used = sum([_dims_used(part) for part in parts])
-    if used > input.ndim:
-        raise InvalidIndex(f"{used} indices are too many for a tensor of shape {input.shape}")
-    if sum([part is Ellipsis for part in parts]) > 1:
+    shape, parts, used, ellipses = input.shape, [], 0, 0
+    for part in key if isinstance(key, tuple) else (key,):
+        if type(part) is slice or type(part) is int:
+            used += 1
+        elif part is Ellipsis:
+            ellipses += 1
+        elif part is not None:
+            part = _classify(part)
+            used += _dims_used(part)
+        parts.append(part)
+    if used > len(shape):
+        raise InvalidIndex(f"{used} indices are too many for a tensor of shape {shape}")
+    if ellipses > 1:
         raise InvalidIndex("an index can hold only one '...'")
 
-    selection = Selection(input)
+    selection = Selection(input, {})
     steps: list[tuple[Callable[..., Layout], tuple[int, ...]]] = []
     pending: list[tuple[int, Tensor]] = []  # 0-d indices that are not evaluated yet
     dim = original = 0  # the next dimension of the view, and of the input
     for part in parts:
-        size = input.shape[original] if original < input.ndim else 1
-        consumed = produced = _dims_used(part)
-        if part is Ellipsis:
-            consumed = produced = input.ndim - used
+        size = shape[original] if original < len(shape) else 1
+        consumed = produced = 1
+        if type(part) is slice:
+            if part.start is not None or part.stop is not None or part.step is not None:
+                span = _span(part, size)
+                steps.append((Layout.narrow, (dim, span.start, len(span), span.step)))
         elif type(part) is int:
             steps.append((Layout.select, (dim, resolve_position(part, size, original))))
             produced = 0
-        elif isinstance(part, slice):
-            span = _span(part, size)
-            steps.append((Layout.narrow, (dim, span.start, len(span), span.step)))
-        elif part is None or not consumed:  # a 0-d mask selects from a new dimension
-            steps.append((Layout.unsqueeze, (dim,)))
-            produced = 1
+        elif part is Ellipsis:
+            consumed = produced = len(shape) - used
+        else:
+            consumed = produced = 0 if part is None else _dims_used(part)
+            if not consumed:  # a 0-d mask selects from a new dimension, as None makes one
+                steps.append((Layout.unsqueeze, (dim,)))
+                produced = 1
         if isinstance(part, Tensor):
             _check_device(part, input)
             if part.dtype is dtypes.bool_:
@@ -82,9 +95,7 @@ def parse_key(input: Tensor, key: Any) -> Selection:
 
 
 def _classify(part: Any) -> Any:
-    """Return one part of a key as None, `...`, a slice, an int or a tensor."""
-    if type(part) is int or part is None or part is Ellipsis or isinstance(part, slice):
-        return part
+    """Return a part of a key that is no slice, None or `...` as an int or a tensor."""
     if isinstance(part, bool | np.bool_ | list | tuple | range | np.ndarray | Tensor) or (
         hasattr(part, "__array__") and not isinstance(part, np.generic)
     ):
@@ -108,16 +119,15 @@ def _classify(part: Any) -> Any:
 
 
 def _dims_used(part: Any) -> int:
-    if isinstance(part, Tensor) and part.dtype is dtypes.bool_:
-        return part.ndim
-    return 0 if part is None or part is Ellipsis else 1
+    return part.ndim if isinstance(part, Tensor) and part.dtype is dtypes.bool_ else 1
 
 
 def _span(part: slice, size: int) -> range:
-    start, stop, step = [
-        bound if bound is None else as_int(bound, "a slice bound")
-        for bound in (part.start, part.stop, part.step)
-    ]
+    start, stop, step = part.start, part.stop, part.step
+    if not _PLAIN_BOUNDS.issuperset((type(start), type(stop), type(step))):
+        start, stop, step = [
+            x if x is None else as_int(x, "a slice bound") for x in (start, stop, step)
+        ]
     if step == 0:
         raise InvalidArgument("a slice step cannot be 0; use a positive or negative step")
     span = range(size)[start:stop:step]

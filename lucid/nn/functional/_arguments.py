@@ -15,11 +15,14 @@ from lucid._core.tensor.promotion import widened
 from lucid._ops.reductions.axes import fractional
 
 
+def working_dtype(input: Tensor) -> dtypes.dtype:
+    """Return the dtype to calculate in, for a real floating tensor."""
+    return widened(fractional(input.dtype, or_complex=False))
+
+
 def wide(input: Tensor) -> Tensor:
     """Return a real floating tensor in the dtype to calculate in."""
-    if input.dtype is dtypes.float32:
-        return input
-    return cast(input, widened(fractional(input.dtype, or_complex=False)))
+    return input if input.dtype is dtypes.float32 else cast(input, working_dtype(input))
 
 
 def check_shape_of(name: str, given: Tensor | None, shape: Shape) -> None:

@@ -9,8 +9,8 @@ import mlx.core as mx
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.limits import Shape
-from lucid._core.dispatch.calls import apply
-from lucid._core.dispatch.ops import PRODUCT, Op
+from lucid._core.dispatch.calls import apply, apply_remembered
+from lucid._core.dispatch.ops import PRODUCT, Op, selection
 from lucid._core.dispatch.writes import check_broadcast
 from lucid._core.kernels.matmul import LONG, product_for
 from lucid._core.tensor.base import Tensor
@@ -40,10 +40,10 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def _inference(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """Multiply by a view of the weight, which is made once and then serves until a write."""
-    shape, columns = input.shape, weight.t()
-    if math.prod(shape[:-2]) == 1:  # at equal rank, MLX does not flatten and restore the input
-        columns = columns.expand(*shape[:-2], -1, -1)
+    shape = input.shape
+    # At equal rank MLX does not flatten and restore the input, which only a batch gains from.
+    batch = shape[:-2] if math.prod(shape[:-2]) == 1 else ()
+    columns = apply_remembered(_transposing, (batch,), weight)
     product = product_for(shape, columns.shape, input.dtype._mlx)
     if bias is None:
         return apply(Op(PRODUCT, product, axes=(len(shape) - 1,)), input, columns)
@@ -53,6 +53,10 @@ def _inference(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
     fuses = _fuses(shape, bias)
     return apply(Op(PRODUCT, kernel, axes=(len(shape) - 1,)), input, columns, bias)
+
+
+def _transposing(batch: Shape) -> Op:
+    return selection(lambda weight: weight.reshape(batch + weight.shape).swapaxes(-1, -2))
 
 
 def _fuses(shape: Shape, bias: Tensor | None) -> bool:

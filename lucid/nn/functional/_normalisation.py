@@ -22,14 +22,14 @@ from lucid._core.base.context import GradMode
 from lucid._core.base.errors import InvalidArgument, mixed_devices_error
 from lucid._core.base.type_info import finfo
 from lucid._core.dispatch.calls import apply, apply_many
-from lucid._core.dispatch.casting import cast
+from lucid._core.dispatch.casting import cast, cast_weight
 from lucid._core.dispatch.ops import LANEWISE, Op
 from lucid._core.kernels.summation import accurate_sum, divided
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.promotion import common_dtype, widened
 from lucid._ops.linalg.norms import vector_norm
 from lucid._ops.reductions.axes import fractional
-from lucid.nn.functional._arguments import check_shape_of, on_gpu, present, wide
+from lucid.nn.functional._arguments import check_shape_of, on_gpu, present, wide, working_dtype
 
 Axes = tuple[int, ...]
 
@@ -47,20 +47,16 @@ def layer_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Give the last dimensions mean 0 and variance 1, then scale and shift each element."""
-    x, eps = wide(input), _as_eps(eps)
-    axes = _last_axes(x, normalized_shape, weight, bias)
-    if not _fuses(x, axes) or (weight is None and bias is not None):
-        return cast(_affine(_standardise(x, axes, eps)[0], weight, bias), input.dtype)
+    dtype, eps = working_dtype(input), _as_eps(eps)
+    axes = _last_axes(input, normalized_shape, weight, bias)
+    if not _fuses(input, axes) or (weight is None and bias is not None):
+        return cast(_affine(_standardise(wide(input), axes, eps)[0], weight, bias), input.dtype)
 
     def kernel(x: mx.array, w: mx.array | None = None, b: mx.array | None = None) -> mx.array:
         return mx.fast.layer_norm(x, w, b, eps)
 
-    return cast(
-        apply(
-            Op(LANEWISE, kernel, axes=axes), x, *[cast(t, x.dtype) for t in present(weight, bias)]
-        ),
-        input.dtype,
-    )
+    weights = [cast_weight(each, dtype) for each in present(weight, bias)]
+    return cast(apply(Op(LANEWISE, kernel, axes=axes), wide(input), *weights), input.dtype)
 
 
 @op
@@ -71,20 +67,19 @@ def rms_norm(
 
     `eps` defaults to the resolution of the dtype that this is computed in.
     """
-    x = wide(input)
-    least = finfo(x.dtype).eps if eps is None else _as_eps(eps)
-    axes = _last_axes(x, normalized_shape, weight, None)
-    if not _fuses(x, axes):
+    dtype = working_dtype(input)
+    least = finfo(dtype).eps if eps is None else _as_eps(eps)
+    axes = _last_axes(input, normalized_shape, weight, None)
+    if not _fuses(input, axes):
+        x = wide(input)
         result = x * (x.square().mean(axes, keepdim=True) + least).rsqrt()
         return cast(_affine(result, weight, None), input.dtype)
 
     def kernel(x: mx.array, w: mx.array | None = None) -> mx.array:
         return mx.fast.rms_norm(x, w, least)
 
-    return cast(
-        apply(Op(LANEWISE, kernel, axes=axes), x, *[cast(t, x.dtype) for t in present(weight)]),
-        input.dtype,
-    )
+    weights = [cast_weight(each, dtype) for each in present(weight)]
+    return cast(apply(Op(LANEWISE, kernel, axes=axes), wide(input), *weights), input.dtype)
 
 
 @op
@@ -205,7 +200,7 @@ def _last_axes(x: Tensor, size: Size, weight: Tensor | None, bias: Tensor | None
 
 def _fuses(x: Tensor, axes: Axes) -> bool:
     """Tell whether `mx.fast` is accurate here. It computes float64 in float32."""
-    if x.dtype is not dtypes.float32 or len(axes) > 1 or 0 in x.shape:
+    if x.dtype is dtypes.float64 or len(axes) > 1 or 0 in x.shape:
         return False
     return (x.shape[-1] <= _FUSED_LENGTH and math.prod(x.shape[:-1]) <= _FUSED_ROWS) or on_gpu(x)
 

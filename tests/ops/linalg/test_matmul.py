@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import lucid
-from lucid._core.dispatch.reading import read
+from lucid._core.dispatch.running import read
 from tests.support.table import Case, Data, Fails, T, table_test
 
 NAN = float("nan")

@@ -1,0 +1,151 @@
+"""Running a step on tensors. This is the hot path, which every kernel takes to MLX.
+
+Even one Python call shows in the time of a small op, so `perform` makes none that it can avoid.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from weakref import ref
+
+import mlx.core as mx
+
+from lucid._core.base.context import context
+from lucid._core.base.errors import InvalidArgument, LucidError, escaped_error
+from lucid._core.base.streams import lock, stream_contexts
+from lucid._core.dispatch.steps import KernelNode, Step, reading_step
+from lucid._core.kernels import strided
+from lucid._core.lazy.evaluation import MAX_DEPTH, ledger
+from lucid._core.lazy.values import STAND_IN_DEPTH, Storage, Value
+from lucid._core.tensor import base
+from lucid._core.tensor.base import Tensor, View, wrap
+from lucid._core.tensor.history import catch_up
+
+_KEPT_RESULTS = 8  # for each value
+
+_Array, _blank = mx.array, object.__new__
+
+
+def perform(step: Step, tensors: Sequence[Tensor]) -> list[Tensor]:
+    """Run a step on tensors of the specs that it was made for, and record it for autograd."""
+    trace = step.trace
+    if trace is not None:
+        tensors = list(map(trace.local, tensors))
+    values, arrays, depth, has_history = [], [], 0, False
+    for tensor in tensors:
+        if tensor._view is None:
+            value = tensor._storage.value
+        else:
+            value = read_view(tensor, tensor._view)
+            catch_up(tensor, tensor._view)
+        if tensor._edge is not None:
+            has_history = True
+        if value.depth > depth:
+            depth = value.depth
+        value.read_in = ledger.round
+        values.append(value)
+        arrays.append(value.array)
+
+    results: list[Tensor] = []
+    with lock:
+        if depth >= MAX_DEPTH or ledger.until_sweep < 0:
+            depth = _make_room(values, depth)
+        try:
+            with stream_contexts[step.device.type]:
+                made = step.kernel(*arrays)
+        except LucidError:
+            raise
+        except (ValueError, IndexError, OverflowError, RuntimeError) as error:
+            raise InvalidArgument(re.sub(r"^\[.*?\] ", "", str(error))) from error
+        is_single = type(made) is _Array
+        for spec in step.outputs or step.learn_outputs((made,) if is_single else made):
+            value = _blank(Value)
+            value.array = made if is_single else made[len(results)]
+            value.spec = spec
+            value.depth = depth + step.length
+            value.bounds = step.bounds if step.find_bounds is None else step.find_bounds(values)
+            value.read_in = -1
+            value.derived = None
+            storage = _blank(Storage)
+            storage.value = value
+            storage.scope = storage.partial_writes = value.scope = 0
+            tensor = _blank(base.result_type)
+            tensor._spec = spec
+            tensor._storage = storage
+            tensor._view = tensor._edge = tensor._grad = None
+            results.append(tensor)
+            if trace is None:
+                ledger.recent.append(ref(value))
+            else:
+                storage.scope = value.scope = trace.scope
+                value.depth = STAND_IN_DEPTH
+        if trace is None:
+            ledger.until_sweep -= step.weight
+            if step.largest > ledger.largest:
+                ledger.largest = step.largest
+        else:
+            trace.record(step, values, [each._storage.value for each in results])
+    if has_history and step.is_differentiable and context.grad_enabled:
+        _put_on_tape(step, tensors, values, results)
+    return results
+
+
+def read(tensor: Tensor) -> Value:
+    """Return the value that a tensor has now. It stays as it is when the tensor is written."""
+    if context.trace is not None:
+        tensor = context.trace.local(tensor)
+    return tensor._storage.value if tensor._view is None else read_view(tensor, tensor._view)
+
+
+def read_view(tensor: Tensor, view: View) -> Value:
+    """Like `read`, for a view that needs no stand-in."""
+    value, window = tensor._storage.value, view.window
+    if view.shift is not None or context.trace is not None:
+        inputs = [wrap(value)] if view.shift is None else [wrap(value), view.shift]
+        step = reading_step(window.layout, view.part, *[each._spec for each in inputs])
+        return value if step.kernel is strided.whole else perform(step, inputs)[0]._storage.value
+    reader = window.reader
+    if reader is None or reader.inputs[0] is not value.spec:
+        reader = window.reader = reading_step(window.layout, view.part, value.spec)
+    return value if reader.kernel is strided.whole else derive(reader, value, view.base)
+
+
+def derive(step: Step, value: Value, holder: Tensor) -> Value:
+    """Return the result of a step on one value, which remembers it until it is itself dropped.
+
+    The step records no history. `holder` is a tensor that most likely holds the value.
+    """
+    derived = value.derived
+    if derived is not None and step in derived:
+        known = derived[step]
+        if result := known if isinstance(known, Value) else known():
+            value.read_in = ledger.round
+            return result
+    if holder._storage.value is not value or holder._view is not None:
+        holder = wrap(value)
+    result = perform(step, (holder,))[0]._storage.value
+    if derived is None or len(derived) >= _KEPT_RESULTS:
+        derived = value.derived = {}
+    derived[step] = result if step.is_cheap_to_keep else ref(result)
+    return result
+
+
+def _make_room(values: Sequence[Value], depth: int) -> int:
+    for value in values:
+        if value.scope and value.scope != context.scope:
+            raise escaped_error()
+    return depth if context.scope else ledger.make_room(values, depth)
+
+
+def _put_on_tape(
+    step: Step, tensors: Sequence[Tensor], values: list[Value], results: list[Tensor]
+) -> None:
+    edges = []
+    for tensor in tensors:
+        edges.append(tensor._edge if tensor._spec.dtype._differentiable else None)
+    if any(edges):
+        node = KernelNode(step, edges, values, results)
+        for index, result in enumerate(results):
+            if result._spec.dtype._differentiable:
+                result._edge = node, index
