@@ -69,10 +69,11 @@ class Module:
     def __getattr__(self, name: str) -> Any:
         own = self.__dict__
         for registry in _REGISTRIES:
-            if registry in own and name in own[registry]:
+            members = own.get(registry, ())
+            if name in members:
                 if is_first_sight(self):  # the module may be used without being called
                     self._watch()
-                return own[registry][name]
+                return members[name]
         return object.__getattribute__(self, name)  # raises, with a failing property's own message
 
     def __setattr__(self, name: str, value: Any) -> None:

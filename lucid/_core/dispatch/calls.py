@@ -9,9 +9,9 @@ from typing import Any
 from lucid._core.base.context import context
 from lucid._core.base.devices import device
 from lucid._core.dispatch.ops import ArrayKernel, Op, Routes, Rule, selection
-from lucid._core.dispatch.running import derive, perform, read_view
+from lucid._core.dispatch.running import perform, perform_once
 from lucid._core.dispatch.steps import Step, recurring_step
-from lucid._core.tensor.base import Tensor, wrap
+from lucid._core.tensor.base import Tensor
 
 _spec_of = attrgetter("_spec")
 
@@ -49,19 +49,14 @@ def apply_recurring(
 def apply_remembered(build: Callable[..., Op], settings: tuple[Any, ...], tensor: Tensor) -> Tensor:
     """Like `apply_recurring`, for a weight: the result serves until the tensor is written.
 
-    It has no history, and must only be read. The op either copies nothing or has a small result.
+    This is for calls that autograd ignores. The result must only be read, and it should be small or
+    share the memory of the weight.
     """
-    step = recurring_step(build, settings, (tensor._spec,), None, True)
-    results = perform(step, (tensor,)) if step.trace else _remembered(step, (tensor,))
+    step = recurring_step(build, settings, (tensor._spec,))
+    results = (perform if step.trace else perform_once)(step, (tensor,))
     if context.draft is not None:
-        context.draft.add(_remembered, step, (tensor,), results)
+        context.draft.add(perform_once, step, (tensor,), results)
     return results[0]
-
-
-def _remembered(step: Step, tensors: Sequence[Tensor]) -> list[Tensor]:
-    (tensor,) = tensors
-    value = tensor._storage.value if tensor._view is None else read_view(tensor, tensor._view)
-    return [wrap(derive(step, value, tensor))]
 
 
 def rearrange(

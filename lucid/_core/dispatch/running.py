@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from typing import Any
 from weakref import ref
 
 import mlx.core as mx
@@ -23,6 +24,7 @@ from lucid._core.tensor.base import Tensor, View, wrap
 from lucid._core.tensor.history import catch_up
 
 _KEPT_RESULTS = 8  # for each value
+_SMALL_BYTES = 2**14  # a larger part of a value is remembered only while something else keeps it
 
 _Array, _blank = mx.array, object.__new__
 
@@ -34,11 +36,13 @@ def perform(step: Step, tensors: Sequence[Tensor]) -> list[Tensor]:
         tensors = list(map(trace.local, tensors))
     values, arrays, depth, has_history = [], [], 0, False
     for tensor in tensors:
-        if tensor._view is None:
+        view = tensor._view
+        if view is None:
             value = tensor._storage.value
         else:
-            value = read_view(tensor, tensor._view)
-            catch_up(tensor, tensor._view)
+            value = read_view(tensor, view)
+            if view.tracked:
+                catch_up(tensor, view)
         if tensor._edge is not None:
             has_history = True
         if value.depth > depth:
@@ -47,6 +51,7 @@ def perform(step: Step, tensors: Sequence[Tensor]) -> list[Tensor]:
         values.append(value)
         arrays.append(value.array)
 
+    bounds = step.bounds if step.find_bounds is None else step.find_bounds(values)
     results: list[Tensor] = []
     with lock:
         if depth >= MAX_DEPTH or ledger.until_sweep < 0:
@@ -64,7 +69,7 @@ def perform(step: Step, tensors: Sequence[Tensor]) -> list[Tensor]:
             value.array = made if is_single else made[len(results)]
             value.spec = spec
             value.depth = depth + step.length
-            value.bounds = step.bounds if step.find_bounds is None else step.find_bounds(values)
+            value.bounds = bounds
             value.read_in = -1
             value.derived = None
             storage = _blank(Storage)
@@ -101,34 +106,54 @@ def read(tensor: Tensor) -> Value:
 def read_view(tensor: Tensor, view: View) -> Value:
     """Like `read`, for a view that needs no stand-in."""
     value, window = tensor._storage.value, view.window
-    if view.shift is not None or context.trace is not None:
+    if view.shift is not None or value.scope or context.trace is not None:
         inputs = [wrap(value)] if view.shift is None else [wrap(value), view.shift]
         step = reading_step(window.layout, view.part, *[each._spec for each in inputs])
         return value if step.kernel is strided.whole else perform(step, inputs)[0]._storage.value
     reader = window.reader
     if reader is None or reader.inputs[0] is not value.spec:
         reader = window.reader = reading_step(window.layout, view.part, value.spec)
-    return value if reader.kernel is strided.whole else derive(reader, value, view.base)
-
-
-def derive(step: Step, value: Value, holder: Tensor) -> Value:
-    """Return the result of a step on one value, which remembers it until it is itself dropped.
-
-    The step records no history. `holder` is a tensor that most likely holds the value.
-    """
     derived = value.derived
-    if derived is not None and step in derived:
-        known = derived[step]
-        if result := known if isinstance(known, Value) else known():
+    if derived is not None and reader in derived:
+        known = derived[reader]
+        result: Value | None = known if type(known) is Value else known()
+        if result is not None:
             value.read_in = ledger.round
             return result
-    if holder._storage.value is not value or holder._view is not None:
-        holder = wrap(value)
-    result = perform(step, (holder,))[0]._storage.value
-    if derived is None or len(derived) >= _KEPT_RESULTS:
-        derived = value.derived = {}
-    derived[step] = result if step.is_cheap_to_keep else ref(result)
+    if reader.kernel is strided.whole:
+        return value
+    with lock:  # the part of `perform` that a read needs; the op that follows makes any room
+        with stream_contexts[reader.device.type]:
+            array = reader.kernel(value.array)
+        (spec,) = reader.outputs or reader.learn_outputs((array,))
+        result = Value(array, spec, value.depth + 1, value.bounds)
+        ledger.recent.append(ref(result))
+        ledger.until_sweep -= reader.weight
+    value.read_in = ledger.round
+    _remember(value, reader, result if spec.nbytes <= _SMALL_BYTES else ref(result))
     return result
+
+
+def perform_once(step: Step, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+    """Like `perform` on one tensor, whose present value remembers the result."""
+    (tensor,) = tensors
+    value = tensor._storage.value if tensor._view is None else read_view(tensor, tensor._view)
+    derived = value.derived
+    if derived is not None and step in derived:
+        value.read_in = ledger.round
+        results: Sequence[Tensor] = derived[step]
+        return results
+    results = perform(step, (wrap(value),))
+    results[0]._storage.value.is_borrowed = True
+    _remember(value, step, results)
+    return results
+
+
+def _remember(value: Value, step: Step, result: Any) -> None:
+    if value.derived is None or len(value.derived) >= _KEPT_RESULTS:
+        value.derived = {step: result}
+    else:
+        value.derived[step] = result
 
 
 def _make_room(values: Sequence[Value], depth: int) -> int:

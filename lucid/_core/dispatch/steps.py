@@ -6,7 +6,6 @@ route. Its first run learns the specs of the results. `running.py` has what is l
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -31,7 +30,6 @@ from lucid._core.lazy.values import Bounds, Value
 from lucid._core.tensor.base import Part, Tensor
 from lucid._core.tensor.tape import Edge, Node
 
-_SMALL_BYTES = 2**14
 _INTEGER = dtypes.Kind.INTEGER
 
 
@@ -39,7 +37,7 @@ class Step:
     """An op for inputs of these specs, on the device that they share or on the one given."""
 
     __slots__ = (
-        "_derivatives", "bounds", "device", "find_bounds", "inputs", "is_cheap_to_keep",
+        "_derivatives", "bounds", "device", "find_bounds", "inputs",
         "is_differentiable", "kernel", "largest", "length", "op", "outputs", "trace", "weight",
     )  # fmt: skip
 
@@ -70,7 +68,6 @@ class Step:
             self.bounds = op.bounds
         self.outputs: Sequence[Spec] = ()
         self.is_differentiable = True  # False keeps it off the tape
-        self.is_cheap_to_keep = False  # its result is small, or shares its input's memory
         self.length = 1  # how many ops in a row it stands for
         self.weight = 0  # the bytes that a run adds to the pending graph
         self.largest = 0  # of its results, in bytes
@@ -143,11 +140,10 @@ def recurring_step(
     settings: tuple[Any, ...],
     inputs: tuple[Spec, ...],
     device: device | None = None,
-    is_remembered: bool = False,
 ) -> Step:
     """Return the step of `build(*settings)`, which is made once for equal settings and inputs."""
     make = _kept_step if context.trace is None else _new_step
-    return make(build, settings, inputs, device, is_remembered)
+    return make(build, settings, inputs, device)
 
 
 def reading_step(layout: Layout, part: Part | None, base: Spec, *shift: Spec) -> Step:
@@ -170,7 +166,6 @@ def _new_reading_step(layout: Layout, part: Part | None, base: Spec, *shift: Spe
         op = Op(GENERAL, lambda *arrays: getattr(kernel(*arrays), part))
     step = Step(op, (base, *shift))
     step.is_differentiable = False  # a view has a node of its own
-    step.is_cheap_to_keep = math.prod(layout.shape) * base.dtype.itemsize <= _SMALL_BYTES
     return step
 
 
@@ -179,11 +174,8 @@ def _new_step(
     settings: tuple[Any, ...],
     inputs: tuple[Spec, ...],
     device: device | None,
-    is_remembered: bool,
 ) -> Step:
-    step = Step(build(*settings), inputs, device)
-    step.is_differentiable, step.is_cheap_to_keep = not is_remembered, is_remembered
-    return step
+    return Step(build(*settings), inputs, device)
 
 
 _kept_step = lru_cache(maxsize=1024)(_new_step)

@@ -68,14 +68,14 @@ def raise_if_faulty(found: Sequence[Value], error: Callable[..., LucidError]) ->
 def require_range(
     tensor: Tensor, low: int, high: int, error: Callable[[float], LucidError]
 ) -> Tensor:
-    """Return the values once no element is outside `low..high`, else raise `error(element)`.
+    """Return the tensor once no element is outside `low..high`, else raise `error(element)`.
 
     Nothing is evaluated if the range that is known of the tensor settles it.
     """
     value = read(tensor)
     known = value.bounds or known_bounds(tensor)
     if (known and low <= known[0] and known[1] <= high) or 0 in value.spec.shape:
-        return wrap(value)
+        return tensor if tensor._view is None else wrap(value)
     if context.trace is not None and value.depth:
         context.trace.defer([value], (low, high), error)
         return _clipped(tensor, low, high)
@@ -86,7 +86,7 @@ def require_range(
             raise error(extreme)
     if value.spec.dtype._kind is Kind.INTEGER:
         value.bounds = (smallest, largest)
-    return wrap(value)
+    return tensor if tensor._view is None else wrap(value)
 
 
 def within(known: Bounds | None, low: int, high: int) -> bool:

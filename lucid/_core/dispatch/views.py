@@ -80,7 +80,8 @@ def _views(geometry: _Geometry, tensors: Sequence[Tensor]) -> list[Tensor]:
     parent, windows, tracked = input._view, geometry.windows, context.grad_enabled
     base, shift, part, recording = input, None, None, tracked
     if parent is not None:
-        catch_up(input, parent)
+        if parent.tracked:
+            catch_up(input, parent)
         base, shift, part = parent.base, parent.shift, parent.part
         tracked = tracked and parent.tracked
         moved = parent.window.layout[2] - geometry.offset

@@ -182,10 +182,8 @@ class Ledger:
         self.until_sweep = SWEEP_BYTES + NODE_BYTES * (len(self._earlier) + len(self.recent))
 
     def _held_by_graphs(self) -> int:
-        live = self.live()
-        # What a value remembers is small or shares its memory, and must not count a second time.
-        remembered = {id(x) for value in live if value.derived for x in value.derived.values()}
-        in_tensors = sum(x.spec.nbytes for x in live if not x.depth and id(x) not in remembered)
+        own = [value for value in self.live() if not hasattr(value, "is_borrowed")]
+        in_tensors = sum(value.spec.nbytes for value in own if not value.depth)
         return max(0, mx.get_active_memory() - in_tensors)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import weakref
+from typing import Any
 
 import mlx.core as mx
 
@@ -17,7 +17,12 @@ STAND_IN_DEPTH = 2**30  # past every limit, so the test for a long chain catches
 class Value:
     """An immutable, possibly pending, array. Nothing may assign into `array`."""
 
-    __slots__ = ("__weakref__", "array", "bounds", "depth", "derived", "read_in", "scope", "spec")
+    __slots__ = (
+        "__weakref__", "array", "bounds", "depth", "derived", "is_borrowed",
+        "read_in", "scope", "spec",
+    )  # fmt: skip
+
+    is_borrowed: bool  # set only on what may well share the memory of another value
 
     def __init__(self, array: mx.array, spec: Spec, depth: int, bounds: Bounds | None) -> None:
         self.array = array
@@ -29,7 +34,7 @@ class Value:
         self.scope = 0  # or the trace in which this only stands for values to come
         self.read_in = -1  # the ledger's round in which an op last read this
         # What was read or derived from it lately. Kept here, that cannot outlast a write.
-        self.derived: dict[object, Value | weakref.ref[Value]] | None = None
+        self.derived: dict[object, Any] | None = None
 
 
 class Storage:

@@ -14,21 +14,20 @@ def edge_of(tensor: Tensor) -> Edge | None:
     trace = context.trace
     if trace is not None:
         tensor = trace.local(tensor)
-    if tensor._view is not None:
+    if tensor._view is not None and tensor._view.tracked:
         catch_up(tensor, tensor._view)
     return tensor._edge
 
 
 def catch_up(tensor: Tensor, view: View) -> None:
-    """Derive a view's edge again if its base has moved on, as after a recorded write."""
-    if view.tracked:
-        base = view.base
-        if base._storage is not tensor._storage or base._view is not None:
-            base = base_of(tensor, view)
-        if base._edge is not view.base_edge:
-            view.base_edge = base._edge
-            stale, tensor._edge = tensor._edge, _edge_from_base(view)
-            hand_over_grad(stale, tensor)
+    """Derive a tracked view's edge again if its base has moved on, as after a recorded write."""
+    base = view.base
+    if base._storage is not tensor._storage or base._view is not None:
+        base = base_of(tensor, view)
+    if base._edge is not view.base_edge:
+        view.base_edge = base._edge
+        stale, tensor._edge = tensor._edge, _edge_from_base(view)
+        hand_over_grad(stale, tensor)
 
 
 def needs_grad(*tensors: Tensor) -> bool:
