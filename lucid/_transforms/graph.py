@@ -52,8 +52,10 @@ class Graph:
     ) -> None:
         self.trace, self.checks, self.batch = trace, list(checks), batch
         self.edges = [edge_of(result) for result in results]
-        self.outputs = [read(result) for result in results]
-        self.outputs += [value for check in checks for value in check.values]
+        wanted = [*map(read, results), *[value for check in checks for value in check.values]]
+        self.outputs = list(dict.fromkeys(wanted))  # tensors that share a value go on sharing it
+        places = {value: place for place, value in enumerate(self.outputs)}
+        self._places = [places[value] for value in wanted]
         self.program, values = assemble(trace.steps, self.outputs)
         by_value = {input.value: input for input in trace.inputs}
         if not all(value in by_value for value in values):
@@ -67,7 +69,7 @@ class Graph:
             flags = [input in batch.inputs for input in self.inputs]
             self._kernel, self._has_batch = batched(self.program, batch.size, flags)
         self._bounds = [(i, each.bounds) for i, each in enumerate(self.outputs) if each.bounds]
-        own = self.outputs[: len(results)]
+        own = wanted[: len(results)]
         self._uncompacted = [i for i, each in enumerate(own) if each in trace.uncompacted]
         self._untraced_step: Step | None = None
         history = ancestry(edge[0] for edge in self.edges if edge)
@@ -81,6 +83,8 @@ class Graph:
         outputs = perform(self._step(tensors), tensors)
         for position, bounds in self._bounds:
             read(outputs[position]).bounds = bounds
+        if len(outputs) < len(self._places):
+            outputs = _each_its_own(outputs, self._places)
         count = len(self.edges)
         found = map(read, outputs[count:])
         for check, vouchers in zip(self.checks, self._vouchers, strict=True):
@@ -95,7 +99,7 @@ class Graph:
         for position in self._uncompacted:
             results[position] = apply(COMPACT, results[position])
         if self.batch is not None:
-            pairs = zip(results, self._has_batch, strict=False)
+            pairs = zip(results, map(self._has_batch.__getitem__, self._places), strict=False)
             results = [x if flag else _repeated(x, self.batch.size) for x, flag in pairs]
         return self._with_history(results, bindings) if self._sources else results
 
@@ -216,6 +220,15 @@ def _vouchers(check: Check, trace: Trace, inputs: dict[Value, Input]) -> list[In
         else:
             return None
     return vouchers
+
+
+def _each_its_own(tensors: list[Tensor], places: list[int]) -> list[Tensor]:
+    """Return the tensor at each place, and a snapshot of it where a place comes again."""
+    picked, used = [], 0
+    for place in places:  # new places come in order
+        picked.append(tensors[place] if place == used else wrap(read(tensors[place])))
+        used += place == used
+    return picked
 
 
 def _repeated(tensor: Tensor, size: int) -> Tensor:

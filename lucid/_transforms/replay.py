@@ -24,7 +24,7 @@ from lucid._transforms.replay_safety import (
     differentiates_outside,
     leaves_only_values,
 )
-from lucid._transforms.trace import Input, Trace, signature_of
+from lucid._transforms.trace import Input, Trace, signature_of, signatures_of
 
 
 class Call:
@@ -42,8 +42,8 @@ class Call:
             forms.append(self.state.form(tuple(holder._tensors())))
         self.tensors = self.arguments.tensors + self.state.tensors
         self.roots = fn, *self.arguments.objects, *self.state.objects
-        signatures = [signature_of(tensor) for tensor in self.tensors]
-        modes = context.grad_enabled, get_default_device(), get_default_dtype()
+        signatures = signatures_of(self.tensors)
+        modes = context.grad_enabled, get_default_device().type, get_default_dtype()
         self.key = self.form, *forms, *signatures, *modes
 
 
@@ -94,15 +94,21 @@ class Replay:
         if not self._is_faithful:
             return bindings
         for input, paths in self._captured:
-            found = [follow(call.roots, path) for path in paths]
-            tensor = bindings.setdefault(input, found[0])
-            if not _fits(tensor, input) or any(each is not tensor for each in found):
-                return None
+            for path in paths:
+                found = follow(call.roots, path)
+                if input not in bindings and _fits(found, input):
+                    bindings[input] = found
+                elif input not in bindings or found is not bindings[input]:
+                    return None
         for input in self._grad_readers:
             grad = bindings[input]._grad
             if input.grad is not None and grad is not None and _fits(grad, input.grad):
                 bindings[input.grad] = grad
             elif input.grad is not None or grad is not None:
+                return None
+        for one, other in self._trace.alike:
+            first, second = bindings[one], bindings[other]
+            if first._storage.value is not second._storage.value or first._view or second._view:
                 return None
         return bindings
 
@@ -128,7 +134,7 @@ class Replay:
         builder = Builder(tensors, call.arguments.containers + call.state.containers)
         result = builder.build(self._result)
         for input, form in self._grads:
-            bindings[input]._grad = builder.build(form)
+            bindings[input]._grad = tensors[form] if type(form) is int else builder.build(form)
         for number, contents in self._refills:
             builder.refill(builder.containers[number], contents)
         return result
@@ -182,11 +188,16 @@ class Replay:
             self._places.append(len(results) if input is None else input)
             results += [tensor] if input is None else []
         self._writes = []
+        positions: dict[object, int] = {}
         for input in trace.inputs:
             recorded = input.stand_in._edge is not input.edge
             if input.was_written():
-                self._writes.append(_Write(input, len(results), input.was_replaced(), recorded))
-                results.append(input.stand_in if recorded else make_alias(input.stand_in))
+                # Tensors that were given one value share a result, and so go on sharing it.
+                key = input if recorded or input.was_replaced() else input.stand_in._storage.value
+                if key not in positions:
+                    positions[key] = len(results)
+                    results.append(input.stand_in if recorded else make_alias(input.stand_in))
+                self._writes.append(_Write(input, positions[key], input.was_replaced(), recorded))
         self._graph = Graph(trace, results, trace.checks)
 
     def _record_sources(self, survey: Survey) -> bool:

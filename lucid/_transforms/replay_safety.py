@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
+from operator import attrgetter
 
 from lucid._core.dispatch.views import layout_of
 from lucid._core.tensor.base import Tensor
@@ -48,10 +49,10 @@ def are_independent(
         return False
     if not written:
         return True
-    sharers = Counter([tensor._storage for tensor in bindings.values()])
-    for input in written:
-        view, storage = bindings[input]._view, bindings[input]._storage
-        if sharers[storage] > 1 or (view is not None and not view.layout.is_contiguous()):
+    sharers = Counter(map(attrgetter("_storage"), bindings.values()))
+    for tensor in map(bindings.__getitem__, written):
+        view = tensor._view
+        if sharers[tensor._storage] > 1 or (view is not None and not view.layout.is_contiguous()):
             return False
     return True
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 import weakref
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -29,7 +29,7 @@ from lucid._core.lazy.values import STAND_IN_DEPTH, Bounds, Value
 from lucid._core.tensor.base import Tensor, spec_of, wrap
 from lucid._core.tensor.history import edge_of
 from lucid._core.tensor.tape import Edge, Leaf, Node, ancestry
-from lucid._core.tensor.trace_hooks import Tracer, Undo, grad_of
+from lucid._core.tensor.trace_hooks import Tracer, Undo, first_positions, grad_of, local
 
 _scopes = itertools.count(1)
 
@@ -71,10 +71,18 @@ class Signature(NamedTuple):
 
 def signature_of(tensor: Tensor) -> Signature:
     """Return what must stay the same for a trace to serve another tensor."""
-    edge = edge_of(tensor)
-    if edge is None:
-        return Signature(spec_of(tensor))
-    return Signature(spec_of(tensor), True, isinstance(edge[0], Leaf), bool(edge[0].hooks))
+    return Signature(*signatures_of([local(tensor)]))
+
+
+def signatures_of(tensors: Iterable[Tensor]) -> list[Any]:
+    """Return the fields of each tensor's signature in one list, less any that are the default."""
+    fields: list[Any] = []
+    for tensor in tensors:
+        fields.append(tensor._spec)
+        edge = tensor._edge if tensor._view is None else edge_of(tensor)
+        if edge is not None:
+            fields += True, type(edge[0]) is Leaf, bool(edge[0].hooks)
+    return fields
 
 
 @dataclass(eq=False)
@@ -117,6 +125,7 @@ class Trace:
         self.steps: list[TracedKernel] = []
         self.selections: dict[Value, Sequence[Value]] = {}  # where a result's elements come from
         self.uncompacted: set[Value] = set()  # results that could not take their copying route
+        self.alike: list[tuple[Input, Input]] = []  # pairs that have to hold one value
         self.checks: list[Check] = []
         self.effects: list[Effect] = []
         self.guards: list[tuple[Callable[[], object], object]] = []
@@ -214,6 +223,22 @@ class Trace:
         if (input := self.input_of(tensor)) is not None:
             input.grad_was_set, tensor = True, input.stand_in
         tensor._grad = grad
+
+    def first_alike(self, tensors: Sequence[Tensor]) -> list[int]:
+        """Do `trace_hooks.first_alike`, taking an unwritten input for its outside tensor."""
+        holders, unwritten = [], {}
+        for position, tensor in enumerate(tensors):
+            input, held = self.input_of(tensor), self.local(tensor)
+            if input and input.outside is not None and not input.was_written():
+                held, unwritten[position] = input.outside, input
+            holders.append(held._view or held._storage.value)
+        firsts = first_positions(holders)
+        self.alike += [
+            (unwritten[firsts[position]], input)
+            for position, input in unwritten.items()
+            if firsts[position] != position
+        ]
+        return firsts
 
     def record(self, step: Step, inputs: Sequence[Value], results: Sequence[Value]) -> None:
         """Add a kernel that has run."""

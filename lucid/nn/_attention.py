@@ -6,9 +6,11 @@ from collections.abc import Sequence
 
 import mlx.core as mx
 
+from lucid._core.api.decorators import op
 from lucid._core.base.devices import DeviceLike
 from lucid._core.base.dtypes import DTypeLike
 from lucid._core.base.errors import InvalidArgument
+from lucid._core.base.limits import Shape
 from lucid._core.dispatch.calls import apply, apply_many
 from lucid._core.dispatch.ops import GENERAL, Op
 from lucid._ops.shapes.join import cat
@@ -119,15 +121,14 @@ class MultiheadAttention(Layer):
         if mask is not None and mask.shape[-1] < k.shape[2]:
             mask = F.pad(mask, (0, k.shape[2] - mask.shape[-1]))
         dropout = self.dropout if self.training else 0.0
-        heads, weights = attend(q, k, v, mask, dropout, None, need_weights)
-        order, shape = (0, 2, 1, 3) if self.batch_first else (2, 0, 1, 3), query.shape
-        merged = apply(
-            Op(GENERAL, lambda array: array.transpose(order).reshape(shape), linear=True), heads
+        order = (0, 2, 1, 3) if self.batch_first else (2, 0, 1, 3)
+        merged, *weights = _attend_and_merge(
+            q, k, v, mask, dropout, need_weights, order, query.shape
         )
-        if weights is not None:
-            weights = weights.mean(1) if average_attn_weights else weights
-            weights = weights if query.ndim == 3 else weights.squeeze(0)
-        return self.out_proj(merged), weights
+        if not weights:
+            return self.out_proj(merged), None
+        shown = weights[0].mean(1) if average_attn_weights else weights[0]
+        return self.out_proj(merged), shown if query.ndim == 3 else shown.squeeze(0)
 
     def _separate_weights(self) -> list[Tensor]:
         return [self.q_proj_weight, self.k_proj_weight, self.v_proj_weight]
@@ -165,11 +166,7 @@ class MultiheadAttention(Layer):
         runs = x.shape[2] // self.embed_dim
         shape = (*x.shape[:2], runs * self.num_heads, self.head_dim)
         order = (0, 2, 1, 3) if self.batch_first else (1, 2, 0, 3)
-
-        def kernel(array: mx.array) -> list[mx.array]:  # one backward step, where views take nine
-            return [each.transpose(order) for each in mx.split(array.reshape(shape), runs, 2)]
-
-        return apply_many(Op(GENERAL, kernel, linear=True), x)
+        return _split_heads(x, shape, runs, order)
 
     def _extended(self, heads: Tensor, extra: Tensor | None) -> Tensor:
         if extra is not None:
@@ -191,3 +188,28 @@ class MultiheadAttention(Layer):
         check_shape_of("key_padding_mask", padding, (batch, keys) if batched else (keys,))
         padding = additive_mask(padding, q, hides=True).reshape(batch, 1, 1, keys)
         return padding if pairs is None else pairs + padding
+
+
+@op(name="MultiheadAttention")
+def _split_heads(x: Tensor, shape: Shape, runs: int, order: Shape) -> tuple[Tensor, ...]:
+    def kernel(array: mx.array) -> list[mx.array]:  # one backward step, where views take nine
+        return [each.transpose(order) for each in mx.split(array.reshape(shape), runs, 2)]
+
+    return apply_many(Op(GENERAL, kernel, linear=True), x)
+
+
+@op(name="MultiheadAttention")
+def _attend_and_merge(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    dropout: float,
+    need_weights: bool,
+    order: Shape,
+    shape: Shape,
+) -> list[Tensor]:
+    """Return the heads' results side by side, and then their weights if those are needed."""
+    heads, weights = attend(q, k, v, mask, dropout, None, need_weights)
+    merging = Op(GENERAL, lambda array: array.transpose(order).reshape(shape), linear=True)
+    return present(apply(merging, heads), weights)

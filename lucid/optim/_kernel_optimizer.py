@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any, ClassVar, NamedTuple
 
 import mlx.core as mx
@@ -16,6 +17,7 @@ from lucid._core.base.context import GradMode
 from lucid._core.base.devices import device
 from lucid._core.base.errors import InvalidArgument, LucidError
 from lucid._core.dispatch.calls import apply_recurring
+from lucid._core.dispatch.casting import snapshot
 from lucid._core.dispatch.constants import constant
 from lucid._core.dispatch.ops import GENERAL, Op
 from lucid._core.dispatch.writes import memory_of, write
@@ -23,6 +25,7 @@ from lucid._core.kernels.conversion import make_complex
 from lucid._core.tensor import trace_hooks
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.promotion import widened
+from lucid._core.tensor.trace_hooks import first_alike
 from lucid._ops.basics.from_data import tensor
 from lucid.optim._optimizer import Group, Optimizer
 
@@ -204,15 +207,25 @@ def _check_state(kept: dict[str, Tensor], param: Tensor) -> None:
 
 
 def _update(rule: Rule, entries: list[_Entry], numbers: dict[str, Tensor]) -> None:
-    inputs = list(numbers.values())
+    # Parameters that began together hold the very same count, and share the work on it.
+    counted = [entry.kept["step"] for entry in entries if "step" in entry.kept]
+    firsts = first_alike(counted)
+    distinct = {first: number for number, first in enumerate(dict.fromkeys(firsts))}
+    inputs, remaining = [*numbers.values(), *[counted[i] for i in distinct]], iter(firsts)
+    layouts: list[tuple[Any, ...]] = []
     for param, grad, _, kept in entries:
-        inputs += (param, grad, *kept.values())
-    settings = rule, tuple(numbers), tuple([tuple(entry.kept) for entry in entries])
-    names, results = rule.state_names(), iter(apply_recurring(_updating, settings, *inputs))
-    for param, _, state, kept in entries:
+        own = [name for name in kept if name != "step"]
+        inputs += (param, grad, *[kept[name] for name in own])
+        layouts.append((distinct[next(remaining)] if "step" in kept else len(distinct), *own))
+    settings = rule, tuple(numbers), len(distinct), tuple(layouts)
+    results = iter(apply_recurring(_updating, settings, *inputs))
+    names = rule.state_names()
+    counts = list(islice(results, len(distinct) + 1 if "step" in names else 0))
+    for (param, _, state, kept), layout in zip(entries, layouts, strict=True):
         write(param, next(results))
-        for name, value in zip(names, results, strict=False):
-            state[name] = write(kept[name], value) if name in kept else value
+        for name in names:
+            value = counts[layout[0]] if name == "step" else next(results)
+            state[name] = write(kept[name], value) if name in kept else snapshot(value)
 
 
 def _updating(*settings: Any) -> Op:
@@ -220,25 +233,30 @@ def _updating(*settings: Any) -> Op:
 
 
 def _kernel(
-    rule: Rule, number_names: Sequence[str], kept_names: Sequence[Sequence[str]], *arrays: mx.array
+    rule: Rule,
+    number_names: Sequence[str],
+    known_counts: int,
+    layouts: Sequence[Any],
+    *arrays: mx.array,
 ) -> list[mx.array]:
-    inputs, names, results = iter(arrays), rule.state_names(), []
-    numbers = shared = dict(zip(number_names, inputs, strict=False))
-    # Parameters that began together hold the very same count, and share the work on it.
-    by_count: dict[int, tuple[mx.array, Arrays]] = {}
-    for kept in kept_names:
+    """Take the numbers, the distinct step counts, then each parameter with its gradient and state.
+
+    A layout says which count a parameter has, where one past the last is a new one, and names the
+    rest of its state. The results are the new counts, then each new parameter and its state.
+    """
+    inputs, names = iter(arrays), [name for name in rule.state_names() if name != "step"]
+    numbers = dict(zip(number_names, inputs, strict=False))
+    results, by_count = [], [numbers]
+    if "step" in rule.state_names():
+        results = [*[count + 1 for count in islice(inputs, known_counts)], mx.ones((), mx.float32)]
+        by_count = [rule.at_step(step, numbers) for step in results]
+    for count, *kept in layouts:
         param, grad = next(inputs), next(inputs)
         state = dict(zip(kept, map(_as_wide_real, inputs), strict=False))
-        if "step" in names:
-            count = state.get("step")
-            if id(count) not in by_count:
-                step = mx.ones((), mx.float32) if count is None else count + 1
-                by_count[id(count)] = step, rule.at_step(step, shared)
-            state["step"], numbers = by_count[id(count)]
-        updated = rule.update(_as_wide_real(param), _as_wide_real(grad), state, numbers)
+        updated = rule.update(_as_wide_real(param), _as_wide_real(grad), state, by_count[count])
         own = [updated, *[state[name] for name in names]]
-        if param.dtype == mx.complex64:  # only the count of steps has no dimension
-            results += [make_complex(each[0], each[1]) if each.ndim else each for each in own]
+        if param.dtype == mx.complex64:
+            results += [make_complex(each[0], each[1]) for each in own]
         else:
             results += [updated.astype(param.dtype), *own[1:]]
     return results

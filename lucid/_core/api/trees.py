@@ -18,6 +18,7 @@ from lucid._core.tensor.base import Tensor
 # is its number and that of a string is itself; any other is a tuple that starts with a tag.
 Form = int | str | tuple[Any, ...]
 
+_EMPTY_DICT = "mutable", dict, None, ()
 _PLAIN = frozenset({bool, int, bytes, type(None)})
 
 
@@ -69,15 +70,19 @@ class Flattener:
                 forms.append(node)
             elif (identity := id(node)) in numbers and self._distinct:
                 forms.append(numbers[identity])
+            elif kind is dict:
+                numbers[identity] = "container", len(self.containers)
+                self.containers.append(node)
+                forms.append(("mutable", dict, None, self.contents(node)) if node else _EMPTY_DICT)
             elif isinstance(node, Tensor):
                 numbers[identity] = number = len(self.tensors)
                 self.tensors.append(node)
                 forms.append(number)
-            elif kind is dict or isinstance(node, (list, dict)):
+            elif isinstance(node, (list, dict)):
                 numbers[identity] = "container", len(self.containers)
                 self.containers.append(node)
                 factory = node.default_factory if isinstance(node, defaultdict) else None
-                forms.append(("mutable", kind, factory, self.contents(node) if node else ()))
+                forms.append(("mutable", kind, factory, self.contents(node)))
             else:
                 forms.append(("value", kind, node) if kind in _PLAIN else self._other(node))
         return tuple(forms)

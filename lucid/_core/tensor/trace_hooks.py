@@ -32,6 +32,7 @@ class Tracer(Protocol):
     def local(self, tensor: Tensor) -> Tensor: ...
     def grad_of(self, tensor: Tensor) -> Tensor | None: ...
     def assign_grad(self, tensor: Tensor, grad: Tensor | None) -> None: ...
+    def first_alike(self, tensors: Sequence[Tensor]) -> list[int]: ...
     def record(self, step: Any, inputs: Sequence[Value], results: Sequence[Value]) -> None: ...
     def note_backward(self, roots: Sequence[Node], wanted: Collection[Edge] | None) -> None: ...
     def defer(
@@ -83,6 +84,22 @@ def guard(getter: Callable[[], object]) -> None:
     """In a compiled function, trace again whenever `getter()` no longer equals what it is now."""
     if context.trace is not None:
         context.trace.guards.append((getter, getter()))
+
+
+def first_alike(tensors: Sequence[Tensor]) -> list[int]:
+    """Return for each tensor the position of the first that holds the very same value.
+
+    A compiled function is traced again if tensors that held one value no longer do.
+    """
+    if context.trace is not None:
+        return context.trace.first_alike(tensors)
+    return first_positions([x._storage.value if x._view is None else x._view for x in tensors])
+
+
+def first_positions(items: Sequence[object]) -> list[int]:
+    """Return for each item the position at which that object first occurs."""
+    positions: dict[int, int] = {}
+    return [positions.setdefault(id(item), position) for position, item in enumerate(items)]
 
 
 def is_first_sight(holder: object) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
+from itertools import compress
 
 import mlx.core as mx
 
@@ -33,10 +34,9 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
         if len(shape) != len(first) or (*shape[:axis], first[axis], *shape[axis + 1 :]) != first:
             raise InvalidArgument(f"shapes {first} and {shape} may differ only in dimension {axis}")
     check_shape((*first[:axis], sum([part.shape[axis] for part in parts]), *first[axis + 1 :]))
+    kept = [each.shape != (0,) for each in given]
     return rearrange(
-        lambda *arrays: mx.concatenate([a for a in arrays if a.shape != (0,)], axis),
-        *given,
-        axes=(axis,),
+        lambda *arrays: mx.concatenate([*compress(arrays, kept)], axis), *given, axes=(axis,)
     )
 
 

@@ -61,7 +61,9 @@ def scaled_dot_product_attention(
     if is_causal:
         _scores_shape(query, key, value)
         mask = causal_mask(query, key) if mask is None else mask + causal_mask(query, key)
-    return attend(query, key, value, mask, dropout_p, scale, need_weights=False)[0]
+    # A causal mask alone leaves every query the first key.
+    may_hide_all = attn_mask is not None
+    return attend(query, key, value, mask, dropout_p, scale, False, may_hide_all)[0]
 
 
 def causal_mask(query: Tensor, key: Tensor) -> Tensor:
@@ -89,6 +91,7 @@ def attend(
     dropout_p: float,
     scale: float | None,
     need_weights: bool,
+    may_hide_all: bool = True,
 ) -> tuple[Tensor, Tensor | None]:
     """Return the result of attention under an additive mask, and the weights if they are needed."""
     check_same_dtype(query, key, value)
@@ -98,6 +101,7 @@ def attend(
     attends = None
     if mask is not None:
         check_broadcast(mask.shape, shape)
+    if mask is not None and may_hide_all:
         attends = (mask != -math.inf).any(-1, keepdim=True)
         mask = where(attends, mask, 0.0)
     if not (need_weights or dropout_p) and _fuses(q, k, v, mask):

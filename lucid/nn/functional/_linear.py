@@ -70,6 +70,11 @@ def _fuses(shape: Shape, bias: Tensor | None) -> bool:
     )
 
 
+def _as_matrix(array: mx.array) -> mx.array:
+    """Flatten as MLX's own product does, so that `compile` finds the two to be the same."""
+    return array.flatten(0, -2) if array.ndim > 1 else array[None]
+
+
 def _linear_op(shape: Shape, features: Shape, dtype: mx.Dtype, bias: Tensor | None) -> Op:
     (outputs, inputs), rows = features, math.prod(shape[:-1])
     forward = product_for(shape, (inputs, outputs), dtype)
@@ -86,7 +91,7 @@ def _linear_op(shape: Shape, features: Shape, dtype: mx.Dtype, bias: Tensor | No
     def vjp(
         grad: mx.array, result: mx.array, x: mx.array, weight: mx.array, *bias: mx.array
     ) -> tuple[mx.array, ...]:
-        grads, x = grad.reshape(rows, outputs), x.reshape(rows, inputs)
-        return to_input(grads, weight).reshape(shape), to_weight(grads.T, x), grad
+        grads = _as_matrix(grad)
+        return to_input(grads, weight).reshape(shape), to_weight(grads.T, _as_matrix(x)), grad
 
     return Op(PRODUCT, fused if _fuses(shape, bias) else kernel, vjp, axes=(len(shape) - 1,))
