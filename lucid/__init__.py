@@ -24,6 +24,7 @@ from lucid import (
 )
 from lucid._core.api.arguments import broadcast_shapes as broadcast_shapes
 from lucid._core.api.generator import Generator as Generator, default_generator as default_generator
+from lucid._core.api.promotion import can_cast as can_cast, promote_types as promote_types
 from lucid._core.base import dtypes as _dtypes
 from lucid._core.base.context import is_grad_enabled as is_grad_enabled
 from lucid._core.base.devices import (
@@ -67,7 +68,6 @@ from lucid._core.base.errors import (
 )
 from lucid._core.base.type_info import finfo as finfo, iinfo as iinfo
 from lucid._core.lazy import process as _lifecycle
-from lucid._core.tensor.promotion import can_cast as can_cast, promote_types as promote_types
 from lucid._files.save_load import load as load, save as save
 from lucid._ops.basics.conversion import (
     clone as clone,

@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from lucid._core import Tensor, host, layout_of
 from lucid._core.api.arguments import describe
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.dispatch.reading import host
-from lucid._core.dispatch.views import layout_of
-from lucid._core.tensor.base import Tensor
 
 __all__ = ["assert_close"]
 

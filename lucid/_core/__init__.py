@@ -1,1 +1,131 @@
-"""How a tensor is held and run. `docs/architecture.md` is the guided tour."""
+"""How a tensor is held and run, and the list of what the layers above may use of that.
+
+They may also import from the folders `base`, `kernels` and `api`, which hold no machinery.
+"""
+
+from lucid._core.autograd.derivatives import attach
+from lucid._core.dispatch.calls import (
+    apply,
+    apply_many,
+    apply_recurring,
+    apply_remembered,
+    rearrange,
+)
+from lucid._core.dispatch.casting import cast, cast_and_move, cast_weight, move, snapshot
+from lucid._core.dispatch.constants import constant, constant_beside, constant_table, from_host
+from lucid._core.dispatch.drafts import every_call
+from lucid._core.dispatch.ops import (
+    CREATION,
+    GENERAL,
+    LANEWISE,
+    POINTWISE,
+    PRODUCT,
+    REDUCTION,
+    ArrayKernel,
+    BoundsRule,
+    Kernel,
+    Op,
+    Routes,
+    Rule,
+    identity,
+    same_bounds,
+    selection,
+)
+from lucid._core.dispatch.reading import host, is_evaluated, known_bounds
+from lucid._core.dispatch.value_checks import (
+    as_index,
+    checked_index,
+    index_error,
+    require,
+    require_range,
+    within,
+)
+from lucid._core.dispatch.views import (
+    layout_of,
+    make_leaf,
+    make_part_view,
+    make_view,
+    make_view_at,
+    make_views,
+)
+from lucid._core.dispatch.writes import check_broadcast, memory_of, settled_source, write
+from lucid._core.lazy.values import Bounds
+from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.history import needs_grad
+from lucid._core.tensor.trace_hooks import (
+    first_alike,
+    guard,
+    is_first_sight,
+    on_every_call,
+    refuse_under_trace,
+    unless_replayed,
+)
+
+__all__ = [  # noqa: RUF022
+    # A tensor, and what may be asked of it.
+    "Tensor",
+    "host",
+    "is_evaluated",
+    "known_bounds",
+    "layout_of",
+    "memory_of",
+    "needs_grad",
+    # Describing an op.
+    "Op",
+    "selection",
+    "identity",
+    "same_bounds",
+    "CREATION",
+    "GENERAL",
+    "LANEWISE",
+    "POINTWISE",
+    "PRODUCT",
+    "REDUCTION",
+    "ArrayKernel",
+    "Bounds",
+    "BoundsRule",
+    "Kernel",
+    "Routes",
+    "Rule",
+    # Applying one.
+    "apply",
+    "apply_many",
+    "apply_recurring",
+    "apply_remembered",
+    "rearrange",
+    "attach",
+    "every_call",
+    # Constants and casts.
+    "constant",
+    "constant_beside",
+    "constant_table",
+    "from_host",
+    "cast",
+    "cast_and_move",
+    "cast_weight",
+    "move",
+    "snapshot",
+    # Views and writes.
+    "make_leaf",
+    "make_part_view",
+    "make_view",
+    "make_view_at",
+    "make_views",
+    "check_broadcast",
+    "settled_source",
+    "write",
+    # Checks of values.
+    "as_index",
+    "checked_index",
+    "index_error",
+    "require",
+    "require_range",
+    "within",
+    # Python state that a compiled function must watch or repeat.
+    "first_alike",
+    "guard",
+    "is_first_sight",
+    "on_every_call",
+    "refuse_under_trace",
+    "unless_replayed",
+]

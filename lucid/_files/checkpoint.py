@@ -16,12 +16,11 @@ from typing import IO, Any
 
 import numpy as np
 
+from lucid._core import Tensor, cast, snapshot
 from lucid._core.api.arguments import describe
 from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU, device
 from lucid._core.base.errors import DeviceUnavailable, InvalidArgument, InvalidType, LucidError
-from lucid._core.dispatch.casting import cast, snapshot
-from lucid._core.tensor.base import Tensor
 from lucid._files.access import located
 from lucid._files.safetensors import METADATA, SafetensorsFile, parse_json, write_safetensors
 from lucid._ops.basics import evaluation, from_data

@@ -16,14 +16,11 @@ import mlx.core as mx
 import numpy as np
 import numpy.typing as npt
 
+from lucid._core import POINTWISE, Op, Tensor, apply, from_host
 from lucid._core.base import dtypes
 from lucid._core.base.devices import device
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import Shape, check_allocation
-from lucid._core.dispatch.calls import apply
-from lucid._core.dispatch.constants import from_host
-from lucid._core.dispatch.ops import POINTWISE, Op
-from lucid._core.tensor.base import Tensor
 from lucid._files.access import located, size_of
 from lucid._ops.basics import evaluation
 from lucid._ops.basics.from_data import MAX_NESTING

@@ -10,15 +10,12 @@ from typing import IO, Any
 
 import numpy as np
 
+from lucid._core import Tensor, from_host, host, snapshot
 from lucid._core.api.arguments import describe
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU, DeviceLike, as_device, device as Device
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.dispatch.casting import snapshot
-from lucid._core.dispatch.constants import from_host
-from lucid._core.dispatch.reading import host
-from lucid._core.tensor.base import Tensor
 from lucid._files import npy
 from lucid._files.access import File, located, reading, size_of, writing
 from lucid._files.archive import open_archive, reading_entry, writing_entry

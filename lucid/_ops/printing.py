@@ -10,16 +10,13 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from lucid._core import Tensor, host, make_view
 from lucid._core.api.arguments import as_int
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.layout import Layout
-from lucid._core.dispatch.reading import host
-from lucid._core.dispatch.views import make_alias, make_view
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.history import edge_of
 from lucid._ops.shapes.views import reshape
 
 
@@ -98,7 +95,7 @@ def format_tensor(input: Tensor) -> str:
     implied = (dtypes.bool_, dtypes.int64, dtypes.complex64) if data.size else ()
     if input.dtype not in (dtypes.get_default_dtype(), *implied):
         notes.append(f"dtype={input.dtype}")
-    if edge_of(input):
+    if input.requires_grad:
         notes.append("requires_grad=True")
     return f"tensor({', '.join([text, *notes])})"
 
@@ -114,7 +111,7 @@ def _corners(input: Tensor) -> npt.NDArray[Any]:
             strides += [(size - end) * stride, stride]
         return Layout(tuple(shape), tuple(strides), layout.offset)
 
-    corners = make_view(make_alias(input), both_ends)
+    corners = make_view(input.detach(), both_ends)
     return host(reshape(corners, [min(size, 2 * end) for size in input.shape]))
 
 

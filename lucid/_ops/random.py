@@ -9,9 +9,21 @@ from typing import Any, Unpack
 
 import mlx.core as mx
 
+from lucid._core import (
+    ArrayKernel,
+    Bounds,
+    Routes,
+    Tensor,
+    cast,
+    constant,
+    make_leaf,
+    require,
+    snapshot,
+)
 from lucid._core.api.arguments import Size, as_int, as_real, as_shape, broadcast_shapes, describe
 from lucid._core.api.decorators import op, store
 from lucid._core.api.generator import Generator, default_generator
+from lucid._core.api.promotion import common_dtype, floating, widened
 from lucid._core.base import dtypes
 from lucid._core.base.devices import DeviceLike
 from lucid._core.base.dtypes import DTypeLike, Kind, as_dtype
@@ -20,17 +32,9 @@ from lucid._core.base.limits import MAX_DIMENSION, Shape, check_allocation
 from lucid._core.base.situations import EAGER, ON_CPU
 from lucid._core.base.streams import lock
 from lucid._core.base.type_info import finfo
-from lucid._core.dispatch.casting import cast, snapshot
-from lucid._core.dispatch.constants import constant
-from lucid._core.dispatch.ops import ArrayKernel, Routes
-from lucid._core.dispatch.value_checks import require
-from lucid._core.dispatch.views import make_leaf
 from lucid._core.kernels import random_bits as bits
 from lucid._core.kernels.argsort_keys import argsort_keys
 from lucid._core.kernels.conversion import make_complex
-from lucid._core.lazy.values import Bounds
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import common_dtype, floating, widened
 from lucid._ops.basics.creation import Options, create, like, size_argument
 from lucid._ops.shapes.views import expand
 

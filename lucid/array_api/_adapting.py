@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from lucid._core import Tensor, cast
 from lucid._core.api.arguments import Dims, as_ints
+from lucid._core.api.promotion import promote_types
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.dispatch.casting import cast
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import promote_types
 from lucid._ops.shapes.views import unsqueeze
 
 

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
+from lucid._core import Tensor, cast
 from lucid._core.api.arguments import Size, as_int, as_real, as_shape, describe
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.devices import DeviceLike
-from lucid._core.base.dtypes import DTypeLike, as_dtype
+from lucid._core.base.dtypes import DTypeLike, Number, as_dtype
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.dispatch.casting import cast
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import Number
 from lucid._ops.basics import creation, from_data, interchange
 from lucid._ops.basics.conversion import clone
 from lucid._ops.linalg import diagonals

@@ -5,15 +5,14 @@ from __future__ import annotations
 import functools
 from dataclasses import dataclass
 
+from lucid._core import Tensor
+from lucid._core.api import promotion
 from lucid._core.api.arguments import describe
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes, type_info
 from lucid._core.base.devices import DeviceLike
-from lucid._core.base.dtypes import DTypeLike, Kind, as_dtype
+from lucid._core.base.dtypes import DTypeLike, Kind, Number, as_dtype
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.tensor import promotion
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import Number
 from lucid._ops.basics.conversion import to
 
 DTypeKind = dtypes.dtype | str | tuple[dtypes.dtype | str, ...]

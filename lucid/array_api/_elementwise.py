@@ -6,13 +6,11 @@ import math
 from collections.abc import Callable
 from functools import partial
 
+from lucid._core import Tensor, cast, require_range
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.context import Function
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.dispatch.casting import cast
-from lucid._core.dispatch.value_checks import require_range
-from lucid._core.tensor.base import Tensor
 from lucid._ops.basics.conversion import clone
 from lucid._ops.pointwise import (
     arithmetic,

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+from lucid._core import Tensor, checked_index
 from lucid._core.api.arguments import existing_dim
 from lucid._core.api.decorators import op
-from lucid._core.dispatch.value_checks import checked_index
-from lucid._core.tensor.base import Tensor
 from lucid._ops.selection.gather import index_tensor, take_along_dim, take_slices
 from lucid.array_api._adapting import only_axis
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from lucid._core import Tensor
 from lucid._core.api.arguments import existing_dim
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.tensor.base import Tensor
 from lucid._ops.linalg import einsum, matmul as matmul_ops
 from lucid._ops.reductions import sums
 from lucid._ops.shapes import views

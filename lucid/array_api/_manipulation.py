@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from lucid._core import Tensor, layout_of
 from lucid._core.api import arguments
 from lucid._core.api.arguments import Dims, Size, as_ints, as_tensors, existing_dim, resolve_dims
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.limits import Shape
-from lucid._core.dispatch.views import layout_of
-from lucid._core.tensor.base import Tensor
 from lucid._ops.basics.conversion import clone
 from lucid._ops.selection import repeat as repeat_ops
 from lucid._ops.shapes import flip_roll, join, split, views as shape_ops

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import Literal, overload
 
+from lucid._core import Tensor, cast
 from lucid._core.api.arguments import Dims, existing_dim
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
-from lucid._core.dispatch.casting import cast
-from lucid._core.tensor.base import Tensor
 from lucid._ops.pointwise.elementwise import Operand
 from lucid._ops.reductions import extrema, searching, sums
 from lucid._ops.selection import fill_where

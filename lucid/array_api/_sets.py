@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from lucid._core import Tensor
 from lucid._core.api.decorators import op
-from lucid._core.tensor.base import Tensor
 from lucid._ops.pointwise import comparison
 from lucid._ops.pointwise.complex_numbers import complex
 from lucid._ops.pointwise.elementwise import Operand

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from lucid._core import Tensor
 from lucid._core.api.decorators import op
-from lucid._core.tensor.base import Tensor
 from lucid._ops.reductions import sorting
 
 

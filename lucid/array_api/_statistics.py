@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+from lucid._core import Tensor
 from lucid._core.api.arguments import Dims, as_real
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.dtypes import DTypeLike
-from lucid._core.tensor.base import Tensor
 from lucid._ops.reductions import cumulative, extrema, moments, sums
 from lucid._ops.shapes.join import cat
 from lucid.array_api._adapting import only_axis, reduced

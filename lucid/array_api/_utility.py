@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
+from lucid._core import Tensor, cast
 from lucid._core.api.arguments import Dims
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
-from lucid._core.dispatch.casting import cast
-from lucid._core.tensor.base import Tensor
 from lucid._ops.reductions import cumulative, sums
 from lucid.array_api._adapting import reduced
 

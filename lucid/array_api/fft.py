@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal
 
+from lucid._core import Tensor
 from lucid._core.api.arguments import Dims
 from lucid._core.api.decorators import op
 from lucid._core.base.devices import DeviceLike
 from lucid._core.base.dtypes import DTypeLike
-from lucid._core.tensor.base import Tensor
 from lucid._ops.fourier import frequencies, transforms
 
 __all__ = [

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Literal
 
+from lucid._core import Tensor
 from lucid._core.api.arguments import Dims
 from lucid._core.api.decorators import op
 from lucid._core.base.dtypes import DTypeLike
-from lucid._core.tensor.base import Tensor
 from lucid._ops.linalg import (
     determinants,
     eigen,

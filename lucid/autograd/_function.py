@@ -14,10 +14,9 @@ from lucid._core.base.errors import AutogradError, InvalidArgument, InvalidType
 from lucid._core.base.limits import Shape
 from lucid._core.base.specs import Spec
 from lucid._core.dispatch.casting import snapshot
-from lucid._core.dispatch.writes import check_broadcast, write
+from lucid._core.dispatch.writes import check_broadcast, write, write_undoer
 from lucid._core.tensor.base import Tensor, spec_of
 from lucid._core.tensor.history import edge_of
-from lucid._core.tensor.trace_hooks import local
 
 
 class FunctionCtx:
@@ -96,10 +95,7 @@ class Function:
         if kwargs or separate_setup:
             args = _positional(cls, args, kwargs, separate_setup)
         ctx = FunctionCtx(tuple([isinstance(x, Tensor) and edge_of(x) is not None for x in args]))
-        before = [
-            (x._storage, x._storage.value)
-            for x in (local(a) for a in args if isinstance(a, Tensor))
-        ]
+        undo_writes = write_undoer([each for each in args if isinstance(each, Tensor)])
         try:
             with GradMode(False):
                 output = cls.forward(*args) if separate_setup else cls.forward(ctx, *args)
@@ -107,8 +103,7 @@ class Function:
                     cls.setup_context(ctx, args, output)
             results = _record(cls, ctx, args, output if isinstance(output, tuple) else (output,))
         except BaseException:  # only after `forward` is it known whether its writes were allowed
-            for storage, value in before:
-                storage.value = value
+            undo_writes()
             raise
         if not isinstance(output, tuple):
             return results[0]

@@ -15,14 +15,12 @@ from datetime import timedelta
 
 import mlx.core as mx
 
+from lucid._core import Tensor, cast, refuse_under_trace, snapshot
 from lucid._core.api import decorators
 from lucid._core.api.arguments import as_int, describe
 from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU
 from lucid._core.base.errors import InvalidArgument, InvalidType, warn
-from lucid._core.dispatch.casting import cast, snapshot
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.trace_hooks import refuse_under_trace
 from lucid._ops.basics import evaluation, from_data
 from lucid._ops.pointwise import arithmetic, clamping, logic
 from lucid._ops.shapes import join

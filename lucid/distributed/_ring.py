@@ -15,19 +15,12 @@ from pathlib import Path
 import mlx.core as mx
 import numpy as np
 
+from lucid._core import GENERAL, Op, Tensor, apply, cast, from_host, host, move
 from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU
 from lucid._core.base.errors import InvalidArgument, LucidError
 from lucid._core.base.limits import check_allocation
 from lucid._core.base.streams import lock
-from lucid._core.dispatch.calls import apply
-from lucid._core.dispatch.casting import cast, move
-from lucid._core.dispatch.constants import from_host
-from lucid._core.dispatch.ops import GENERAL, Op
-from lucid._core.dispatch.reading import host
-from lucid._core.dispatch.running import read
-from lucid._core.lazy.evaluation import evaluate
-from lucid._core.tensor.base import Tensor
 
 _LAUNCH = "mlx.launch --backend ring --hosts 127.0.0.1 -n 2 -- python script.py"
 _PLAN_BYTES = 224  # how much of a plan the other ranks see; a digest stands for all of it
@@ -109,8 +102,7 @@ class Ring:
             raise LucidError("a forked process cannot use its parent's connections")
         if self._fault is None:
             try:
-                result = apply(Op(GENERAL, kernel), move(tensor, CPU))
-                evaluate([read(result)])
+                result = apply(Op(GENERAL, kernel), move(tensor, CPU)).eval()
                 return move(result, tensor.device)
             except LucidError as error:
                 self._fault = str(error)  # part of a message may be left in the sockets

@@ -8,10 +8,10 @@ from typing import IO, Any, Self
 import numpy as np
 import numpy.typing as npt
 
+from lucid._core import Tensor
 from lucid._core.base import devices, dtypes
 from lucid._core.base.errors import InvalidArgument, InvalidType, MissingAttribute
 from lucid._core.base.limits import Shape
-from lucid._core.tensor.base import Tensor
 from lucid._files.access import located
 from lucid._ops.basics.evaluation import eval
 from lucid._ops.basics.from_data import as_tensor, from_numpy

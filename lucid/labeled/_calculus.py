@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from lucid._core import Tensor
+from lucid._core.base.dtypes import Number
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import Number
 from lucid.labeled._arguments import describe
 from lucid.labeled._block import TensorBlock
 from lucid.labeled._differences import require_same_labels, require_same_metadata

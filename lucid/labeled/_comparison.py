@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from functools import partial
 
+from lucid._core import Tensor
 from lucid._core.api.arguments import as_real
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import promote_types
+from lucid._core.api.promotion import promote_types
 from lucid.labeled._arguments import BLOCK_AXES, Names, as_choices, operation
 from lucid.labeled._block import TensorBlock
 from lucid.labeled._differences import (

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from lucid._core import Tensor
 from lucid._core.base import dtypes
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.limits import Shape, check_allocation
-from lucid._core.tensor.base import Tensor
 from lucid._ops.basics.creation import arange
 from lucid._ops.basics.from_data import as_tensor, tensor as to_tensor
 from lucid.labeled._arguments import Names, as_names, operation

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from lucid._core import Tensor
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.tensor.base import Tensor
 from lucid.labeled._arguments import BLOCK_AXES
 from lucid.labeled._labels import Labels
 

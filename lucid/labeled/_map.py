@@ -8,11 +8,11 @@ from typing import IO, Any, Self
 
 import numpy as np
 
+from lucid._core import Tensor
 from lucid._core.api.arguments import as_int, as_number
 from lucid._core.base import devices, dtypes
+from lucid._core.base.dtypes import Number
 from lucid._core.base.errors import InvalidArgument, InvalidType, LucidError
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import Number
 from lucid._files.access import located
 from lucid._ops.basics.evaluation import eval
 from lucid.labeled import _calculus, _moving

@@ -7,8 +7,8 @@ from functools import partial
 
 import numpy as np
 
+from lucid._core.base.dtypes import Number
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.tensor.promotion import Number
 from lucid.labeled._arguments import Names, as_names
 from lucid.labeled._block import TensorBlock
 from lucid.labeled._differences import require_same_labels, require_same_metadata

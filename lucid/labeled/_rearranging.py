@@ -10,10 +10,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from lucid._core import Tensor, from_host
 from lucid._core.base import dtypes
-from lucid._core.dispatch.constants import from_host
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import Number
+from lucid._core.base.dtypes import Number
 from lucid._ops.selection.gather import take_slices
 from lucid._ops.shapes.join import cat
 from lucid.labeled._block import TensorBlock

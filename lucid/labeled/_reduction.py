@@ -6,12 +6,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from lucid._core import Tensor, from_host
+from lucid._core.api.promotion import widened
 from lucid._core.base import dtypes
 from lucid._core.base.errors import InvalidType
-from lucid._core.dispatch.constants import from_host
 from lucid._core.kernels.summation import SHORT
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import widened
 from lucid.labeled._arguments import Names, as_names, operation
 from lucid.labeled._block import TensorBlock
 from lucid.labeled._calculus import chain, per_gradient_row, require_first_order

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from lucid._core import Tensor
 from lucid._core.base.errors import InvalidArgument, InvalidIndex, InvalidType, LucidWarning, warn
-from lucid._core.tensor.base import Tensor
 from lucid.labeled._arguments import AXES, Axis, as_host_array, check_choice, describe, operation
 from lucid.labeled._block import TensorBlock
 from lucid.labeled._labels import Labels, checked_position

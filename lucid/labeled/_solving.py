@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+from lucid._core import Tensor
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.tensor.base import Tensor
 from lucid._ops.linalg import least_squares, systems
 from lucid._ops.shapes.join import cat
 from lucid.labeled._arguments import operation

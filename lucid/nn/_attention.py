@@ -6,13 +6,12 @@ from collections.abc import Sequence
 
 import mlx.core as mx
 
+from lucid._core import GENERAL, Op, apply, apply_many
 from lucid._core.api.decorators import op
 from lucid._core.base.devices import DeviceLike
 from lucid._core.base.dtypes import DTypeLike
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.limits import Shape
-from lucid._core.dispatch.calls import apply, apply_many
-from lucid._core.dispatch.ops import GENERAL, Op
 from lucid._ops.shapes.join import cat
 from lucid._tensor import Tensor
 from lucid.nn import functional as F, init

@@ -6,12 +6,12 @@ import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from lucid._core import cast
 from lucid._core.api.arguments import as_int, describe
 from lucid._core.base.devices import DeviceLike
 from lucid._core.base.dtypes import DTypeLike
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import Shape
-from lucid._core.dispatch.casting import cast
 from lucid._tensor import Tensor
 from lucid.nn import functional as F, init
 from lucid.nn._layer import Layer

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
+from lucid._core import refuse_under_trace
 from lucid._core.api.arguments import describe
 from lucid._core.base.errors import InvalidType, warn
-from lucid._core.tensor.trace_hooks import refuse_under_trace
 
 
 class Hook(NamedTuple):

@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, ClassVar, Self
 
+from lucid._core import guard, is_first_sight, on_every_call, unless_replayed
 from lucid._core.api.arguments import describe
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.devices import DeviceLike
 from lucid._core.base.dtypes import DTypeLike
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.tensor.trace_hooks import guard, is_first_sight, on_every_call, unless_replayed
 from lucid._tensor import Tensor
 from lucid.nn._hooks import Hook, RemovableHandle, call_with_hooks
 from lucid.nn._parameter import Parameter

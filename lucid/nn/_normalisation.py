@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import ClassVar
 
 from lucid._core.api.arguments import Size, as_shape
+from lucid._core.api.promotion import widened
 from lucid._core.base import dtypes
 from lucid._core.base.devices import DeviceLike
 from lucid._core.base.dtypes import DTypeLike
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.tensor.promotion import widened
 from lucid._ops.basics.creation import ones, zeros
 from lucid._tensor import Tensor
 from lucid.nn import functional as F, init

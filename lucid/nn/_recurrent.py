@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from lucid._core import cast
 from lucid._core.api.arguments import as_int
 from lucid._core.base.devices import DeviceLike
 from lucid._core.base.dtypes import DTypeLike
 from lucid._core.base.errors import InvalidArgument, warn
-from lucid._core.dispatch.casting import cast
 from lucid._ops.shapes.join import cat, stack
 from lucid._tensor import Tensor
 from lucid.nn import functional as F

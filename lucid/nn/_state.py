@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
+from lucid._core import cast_and_move, layout_of, snapshot, write
 from lucid._core.api.arguments import describe
 from lucid._core.base.context import GradMode
 from lucid._core.base.errors import InvalidArgument, InvalidType, LucidError
-from lucid._core.dispatch.casting import cast_and_move, snapshot
-from lucid._core.dispatch.views import layout_of
-from lucid._core.dispatch.writes import write
 from lucid._ops.basics.from_data import tensor
 from lucid._tensor import Tensor
 

@@ -7,10 +7,10 @@ import math
 from lucid._core.api.arguments import as_real
 from lucid._core.api.decorators import op
 from lucid._core.api.generator import Generator
+from lucid._core.api.promotion import widened
 from lucid._core.base import dtypes
 from lucid._core.base.context import GradMode
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.tensor.promotion import widened
 from lucid._ops.basics.creation import eye
 from lucid._ops.linalg.orthogonal import qr
 from lucid._ops.random import rand, randn

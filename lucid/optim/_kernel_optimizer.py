@@ -11,21 +11,26 @@ from typing import Any, ClassVar, NamedTuple
 
 import mlx.core as mx
 
+from lucid._core import (
+    GENERAL,
+    Op,
+    Tensor,
+    apply_recurring,
+    constant,
+    first_alike,
+    guard,
+    memory_of,
+    on_every_call,
+    snapshot,
+    write,
+)
 from lucid._core.api.arguments import as_real, describe
+from lucid._core.api.promotion import widened
 from lucid._core.base import dtypes
 from lucid._core.base.context import GradMode
 from lucid._core.base.devices import device
 from lucid._core.base.errors import InvalidArgument, LucidError
-from lucid._core.dispatch.calls import apply_recurring
-from lucid._core.dispatch.casting import snapshot
-from lucid._core.dispatch.constants import constant
-from lucid._core.dispatch.ops import GENERAL, Op
-from lucid._core.dispatch.writes import memory_of, write
 from lucid._core.kernels.conversion import make_complex
-from lucid._core.tensor import trace_hooks
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import widened
-from lucid._core.tensor.trace_hooks import first_alike
 from lucid._ops.basics.from_data import tensor
 from lucid.optim._optimizer import Group, Optimizer
 
@@ -104,7 +109,7 @@ class KernelOptimizer(Optimizer):
         def current_rule() -> Rule:
             return self._rule.of(self.param_groups[index])
 
-        trace_hooks.guard(current_rule)
+        guard(current_rule)
         rule = current_rule()
         numbers = _Numbers(lambda: rule.numbers(self.param_groups[index]))
         names = rule.state_names()
@@ -158,13 +163,12 @@ class _Numbers:
     def __init__(self, compute: Callable[[], dict[str, float]]) -> None:
         self._values: dict[str, float] = {}
         self._tensors: dict[dtypes.dtype, dict[str, Tensor]] = {}
-        trace_hooks.on_every_call(lambda: self._values.update(compute()))
+        on_every_call(lambda: self._values.update(compute()))
 
     def as_tensors(self, dtype: dtypes.dtype) -> dict[str, Tensor]:
         if dtype not in self._tensors:
             self._tensors[dtype] = {
-                name: trace_hooks.on_every_call(partial(self._constant, name, dtype))
-                for name in self._values
+                name: on_every_call(partial(self._constant, name, dtype)) for name in self._values
             }
         return self._tensors[dtype]
 

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
+from lucid._core import Tensor
 from lucid._core.api.arguments import describe
 from lucid._core.api.decorators import op
 from lucid._core.api.trees import map_leaves
 from lucid._core.base.context import GradMode
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.tensor.base import Tensor
 from lucid._ops.basics.from_data import tensor
 
 Group = dict[str, Any]

@@ -8,10 +8,10 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from lucid._core import on_every_call
 from lucid._core.api.arguments import as_int, as_real, describe
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.tensor import trace_hooks
 from lucid.optim._optimizer import Optimizer
 
 __all__ = ["CosineAnnealingLR", "LRScheduler", "LambdaLR", "StepLR"]
@@ -51,7 +51,7 @@ class LRScheduler:
 
     def step(self) -> None:
         """Move on by one epoch or batch. Call it after the optimiser's `step`."""
-        trace_hooks.on_every_call(self._advance, save=self._save)
+        on_every_call(self._advance, save=self._save)
 
     def state_dict(self) -> dict[str, Any]:
         """Return everything but the optimiser, which saves the present learning rates itself."""

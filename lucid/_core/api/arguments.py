@@ -9,10 +9,10 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
+from lucid._core.base.dtypes import Number
 from lucid._core.base.errors import InvalidArgument, InvalidDimension, InvalidType, LucidError
 from lucid._core.base.limits import Shape, check_shape
 from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import Number
 
 Dims = int | Sequence[int]
 Size = int | Sequence[int]

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, cast, overload
 
 from lucid._core.api.arguments import describe
+from lucid._core.api.promotion import can_cast
 from lucid._core.base.context import Function
 from lucid._core.base.errors import InvalidArgument, InvalidType, LucidError, mixed_devices_error
 from lucid._core.base.streams import lock
@@ -16,7 +17,6 @@ from lucid._core.dispatch.plans import Arguments, Keywords
 from lucid._core.dispatch.views import rebind
 from lucid._core.dispatch.writes import write
 from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import can_cast
 
 _OTHER_KEYWORDS = {"axis": "dim", "keepdims": "keepdim", "split_size": "split_size_or_sections"}
 _SHARED_KEYWORDS = frozenset({*_OTHER_KEYWORDS, "out"})

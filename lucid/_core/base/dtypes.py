@@ -76,6 +76,7 @@ FROM_MLX = {each._mlx: each for each in ALL if each is not int4}
 BY_NAME = {each.name: each for each in ALL}
 SIGNIFICAND_BITS = {float16: 11, bfloat16: 8, float32: 24, float64: 53, complex64: 24}
 
+Number = bool | int | float | complex
 DTypeLike = dtype | str | type | np.dtype[Any]
 
 _default = float32

@@ -13,7 +13,7 @@ import numpy.typing as npt
 from lucid._core.base import dtypes
 from lucid._core.base.context import context
 from lucid._core.base.devices import CPU, device
-from lucid._core.base.dtypes import Kind
+from lucid._core.base.dtypes import Kind, Number
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import Shape, check_allocation
 from lucid._core.base.specs import Spec
@@ -25,7 +25,6 @@ from lucid._core.dispatch.steps import Step
 from lucid._core.lazy.evaluation import admit
 from lucid._core.lazy.values import Bounds, Value
 from lucid._core.tensor.base import Tensor, wrap
-from lucid._core.tensor.promotion import Number
 
 _SMALL_BYTES = 2**16
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
+
 import mlx.core as mx
 
 from lucid._core.base.context import context
@@ -57,6 +59,17 @@ def check_broadcast(shape: Shape, target: Shape) -> None:
 def memory_of(tensor: Tensor) -> object:
     """Return an object that two tensors share if a write to one may change the other."""
     return tensor._storage
+
+
+def write_undoer(tensors: Iterable[Tensor]) -> Callable[[], None]:
+    """Return a function that gives tensors back the values that they have now."""
+    before = [(each._storage, each._storage.value) for each in map(local, tensors)]
+
+    def undo() -> None:
+        for storage, value in before:
+            storage.value = value
+
+    return undo
 
 
 def _write(target: Tensor, source: Tensor) -> None:

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy.typing as npt
 
+from lucid._core.api import promotion
 from lucid._core.api.arguments import describe
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.devices import DeviceLike, as_device, device as Device
-from lucid._core.base.dtypes import DTypeLike, as_dtype
+from lucid._core.base.dtypes import DTypeLike, Number, as_dtype
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.dispatch.calls import apply
 from lucid._core.dispatch.casting import cast_and_move
@@ -21,9 +22,7 @@ from lucid._core.dispatch.reading import host
 from lucid._core.dispatch.running import read
 from lucid._core.dispatch.views import is_view
 from lucid._core.lazy.evaluation import to_number
-from lucid._core.tensor import promotion
 from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import Number
 from lucid._ops.basics.legacy import named_dtype
 
 

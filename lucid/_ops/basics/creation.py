@@ -10,9 +10,10 @@ import mlx.core as mx
 
 from lucid._core.api.arguments import Size, as_int, as_number, as_real, as_shape, resolve_dim
 from lucid._core.api.decorators import op
+from lucid._core.api.promotion import number_dtype
 from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU, DeviceLike, as_device
-from lucid._core.base.dtypes import DTypeLike, Kind, as_dtype
+from lucid._core.base.dtypes import DTypeLike, Kind, Number, as_dtype
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import Shape, check_allocation
 from lucid._core.base.streams import on_cpu
@@ -23,7 +24,6 @@ from lucid._core.dispatch.ops import CREATION, POINTWISE, Op, Routes
 from lucid._core.dispatch.value_checks import require_range
 from lucid._core.lazy.values import Bounds
 from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import Number, number_dtype
 from lucid._ops.basics.from_data import tensor
 from lucid._ops.basics.gradients import requires_grad_
 

@@ -10,6 +10,7 @@ import numpy.typing as npt
 
 from lucid._core.api.arguments import describe
 from lucid._core.api.decorators import op
+from lucid._core.api.promotion import common_dtype, promote_types
 from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU, DeviceLike, as_device
 from lucid._core.base.dtypes import DTypeLike, as_dtype
@@ -19,7 +20,6 @@ from lucid._core.dispatch.casting import cast_and_move, snapshot
 from lucid._core.dispatch.constants import from_host
 from lucid._core.dispatch.reading import host
 from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import common_dtype, promote_types
 from lucid._ops.basics.foreign_arrays import may_round, read_array, to_numpy
 from lucid._ops.basics.gradients import requires_grad_
 

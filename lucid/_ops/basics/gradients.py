@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from lucid._core.api.arguments import as_tensors, describe
 from lucid._core.api.decorators import op
@@ -14,7 +14,7 @@ from lucid._core.base.errors import AutogradError, InvalidArgument, InvalidType
 from lucid._core.dispatch.calls import rearrange
 from lucid._core.dispatch.casting import cast, move
 from lucid._core.dispatch.constants import constant
-from lucid._core.dispatch.views import make_alias, make_leaf, replace_data
+from lucid._core.dispatch.views import make_alias, make_leaf, rebind, replace_data, retire
 from lucid._core.tensor.base import Tensor, spec_of
 from lucid._core.tensor.history import edge_of, is_leaf
 from lucid._core.tensor.tape import Edge, Hook
@@ -156,6 +156,18 @@ def set_data(input: Tensor, data: Tensor) -> None:
     if not is_leaf(input) and spec_of(data) is not spec_of(local(input)):
         raise AutogradError("data: only a leaf can change its shape, dtype or device")
     replace_data(input, data)
+
+
+def become(input: Tensor, view: Callable[[Tensor], Tensor]) -> Tensor:
+    """Turn a tensor itself into `view(input)`, as `t_` does, and return it."""
+    result = view(retire(input))
+    if edge_of(input) is not None and not context.grad_enabled:
+        set_data(input, result)
+    elif edge_of(input) is not None and input.is_leaf:
+        raise AutogradError("a leaf that requires grad can change its shape only under no_grad")
+    else:
+        rebind(input, result)
+    return input
 
 
 def _differentiate(

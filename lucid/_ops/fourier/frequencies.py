@@ -6,12 +6,12 @@ from typing import Unpack
 
 import mlx.core as mx
 
+from lucid._core import Tensor
 from lucid._core.api.arguments import Dims, as_int, as_ints, as_real, as_shape, existing_dim
 from lucid._core.api.decorators import op
 from lucid._core.base.dtypes import as_dtype
 from lucid._core.base.errors import InvalidType
 from lucid._core.base.streams import on_cpu
-from lucid._core.tensor.base import Tensor
 from lucid._ops.basics.conversion import clone
 from lucid._ops.basics.creation import Options, create
 from lucid._ops.shapes.flip_roll import roll

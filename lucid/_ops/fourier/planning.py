@@ -9,7 +9,9 @@ from typing import Literal
 
 import mlx.core as mx
 
+from lucid._core import LANEWISE, POINTWISE, Op, Tensor, apply, cast, identity
 from lucid._core.api.arguments import Dims, Size, as_ints, resolve_dims
+from lucid._core.api.promotion import floating
 from lucid._core.base import dtypes
 from lucid._core.base.errors import (
     InvalidArgument,
@@ -19,11 +21,6 @@ from lucid._core.base.errors import (
 )
 from lucid._core.base.limits import Shape, check_allocation
 from lucid._core.base.streams import on_cpu
-from lucid._core.dispatch.calls import apply
-from lucid._core.dispatch.casting import cast
-from lucid._core.dispatch.ops import LANEWISE, POINTWISE, Op, identity
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import floating
 from lucid._ops.basics.creation import new_zeros
 from lucid._ops.shapes.join import cat
 from lucid._ops.shapes.split import narrow

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from lucid._core import Tensor
 from lucid._core.api.arguments import Dims, Size, as_int
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.tensor.base import Tensor
 from lucid._ops.fourier.planning import Norm, complex_to_complex, half_to_real, real_to_half
 
 

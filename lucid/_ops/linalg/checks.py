@@ -9,18 +9,23 @@ from typing import Any
 import mlx.core as mx
 import numpy as np
 
-from lucid._core.autograd.derivatives import zeros
+from lucid._core import (
+    CREATION,
+    GENERAL,
+    Kernel,
+    Op,
+    Tensor,
+    apply,
+    apply_many,
+    cast,
+    require,
+)
 from lucid._core.base import dtypes
 from lucid._core.base.context import GradMode
 from lucid._core.base.errors import InvalidArgument, InvalidType, LinAlgError
 from lucid._core.base.situations import UNEXPORTED
 from lucid._core.base.streams import on_cpu
-from lucid._core.dispatch.calls import apply, apply_many
-from lucid._core.dispatch.casting import cast
-from lucid._core.dispatch.ops import CREATION, GENERAL, Kernel, Op
-from lucid._core.dispatch.value_checks import require
 from lucid._core.kernels import factorisations
-from lucid._core.tensor.base import Tensor, spec_of
 
 Grads = Sequence[Tensor | None]
 
@@ -90,7 +95,7 @@ def require_sound(codes: Tensor, fault: str = "") -> None:
 
 def or_zeros(grad: Tensor | None, result: Tensor) -> Tensor:
     """Return a result's gradient, which is zero if it was not used."""
-    return zeros(spec_of(result)) if grad is None else grad
+    return result.new_zeros(result.shape) if grad is None else grad
 
 
 def diagonal_mask(like: Tensor) -> Tensor:

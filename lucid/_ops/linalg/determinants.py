@@ -6,13 +6,11 @@ from typing import NamedTuple
 
 import mlx.core as mx
 
+from lucid._core import Kernel, Tensor, attach
 from lucid._core.api.decorators import op
-from lucid._core.autograd.derivatives import attach
 from lucid._core.base.errors import AutogradError
-from lucid._core.dispatch.ops import Kernel
 from lucid._core.kernels import factorisations
 from lucid._core.kernels.matmul import matrix_product
-from lucid._core.tensor.base import Tensor
 from lucid._ops.linalg.checks import Grads, check_factorisable, diagonal_of, factorise, or_zeros
 from lucid._ops.linalg.systems import inverted
 

@@ -7,18 +7,14 @@ from typing import Unpack
 
 import mlx.core as mx
 
+from lucid._core import Tensor, cast, constant, rearrange, write
 from lucid._core.api.arguments import as_int, as_shape, as_tensors, resolve_dims
 from lucid._core.api.decorators import op
+from lucid._core.api.promotion import promote_types
 from lucid._core.base import dtypes
 from lucid._core.base.dtypes import as_dtype
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import check_allocation
-from lucid._core.dispatch.calls import rearrange
-from lucid._core.dispatch.casting import cast
-from lucid._core.dispatch.constants import constant
-from lucid._core.dispatch.writes import write
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import promote_types
 from lucid._ops.basics.conversion import clone
 from lucid._ops.basics.creation import Options, create, new_zeros, zeros
 from lucid._ops.selection.repeat import run_numbers

@@ -8,17 +8,14 @@ from functools import partial
 
 import mlx.core as mx
 
+from lucid._core import GENERAL, Op, Tensor, apply, cast
 from lucid._core.api.arguments import as_real, broadcast_shapes
 from lucid._core.api.decorators import op
+from lucid._core.api.promotion import widened
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import check_allocation
-from lucid._core.dispatch.calls import apply
-from lucid._core.dispatch.casting import cast
-from lucid._core.dispatch.ops import GENERAL, Op
 from lucid._core.kernels.matmul import matrix_product
 from lucid._core.kernels.summation import accurate_sum
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import widened
 from lucid._ops.linalg.matmul import check_same_dtype
 from lucid._ops.linalg.norms import norm_kernel, norm_slope
 

@@ -6,14 +6,11 @@ from typing import NamedTuple
 
 import mlx.core as mx
 
+from lucid._core import Tensor, attach, needs_grad, require
 from lucid._core.api.decorators import op
-from lucid._core.autograd.derivatives import attach
 from lucid._core.base import dtypes
 from lucid._core.base.errors import AutogradError, InvalidArgument, InvalidType
-from lucid._core.dispatch.value_checks import require
 from lucid._core.kernels import factorisations
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.history import needs_grad
 from lucid._ops.linalg.checks import (
     Grads,
     check_factorisable,

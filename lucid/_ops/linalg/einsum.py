@@ -9,10 +9,10 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
+from lucid._core import Tensor
 from lucid._core.api.arguments import as_int, as_ints, as_tensors, describe, resolve_dims
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.tensor.base import Tensor
 from lucid._ops.linalg.matmul import check_same_dtype, matmul
 
 Label = str | int  # a letter, or a dimension under the ellipsis, counted from its end

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from lucid._core import Tensor, attach, cast
 from lucid._core.api.arguments import as_real
 from lucid._core.api.decorators import op
-from lucid._core.autograd.derivatives import attach
 from lucid._core.base import dtypes
 from lucid._core.base.context import GradMode
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.dispatch.casting import cast
-from lucid._core.tensor.base import Tensor
 from lucid._ops.linalg.checks import Grads, check_factorisable, or_zeros
 from lucid._ops.linalg.eigen import eigh, eigvalsh
 from lucid._ops.linalg.orthogonal import svd, svdvals

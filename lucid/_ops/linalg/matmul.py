@@ -7,17 +7,13 @@ from collections.abc import Callable
 
 import mlx.core as mx
 
+from lucid._core import POINTWISE, PRODUCT, Op, Tensor, apply, cast, check_broadcast
 from lucid._core.api.arguments import as_number, broadcast_shapes
 from lucid._core.api.decorators import op
-from lucid._core.base.dtypes import Kind
+from lucid._core.api.promotion import widened
+from lucid._core.base.dtypes import Kind, Number
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.dispatch.calls import apply
-from lucid._core.dispatch.casting import cast
-from lucid._core.dispatch.ops import POINTWISE, PRODUCT, Op
-from lucid._core.dispatch.writes import check_broadcast
 from lucid._core.kernels.matmul import product_for
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import Number, widened
 
 
 def check_same_dtype(first: Tensor, *others: Tensor) -> None:

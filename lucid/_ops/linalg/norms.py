@@ -7,16 +7,13 @@ from functools import partial
 
 import mlx.core as mx
 
+from lucid._core import REDUCTION, Op, Tensor, apply, cast
 from lucid._core.api.arguments import Dims, as_ints, as_real, resolve_dims
 from lucid._core.api.decorators import op
+from lucid._core.api.promotion import promote_types, widened
 from lucid._core.base.dtypes import DTypeLike, as_dtype
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.dispatch.calls import apply
-from lucid._core.dispatch.casting import cast
-from lucid._core.dispatch.ops import REDUCTION, Op
 from lucid._core.kernels.summation import accurate_sum
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import promote_types, widened
 from lucid._ops.linalg.checks import check_matrices
 from lucid._ops.linalg.orthogonal import svdvals
 from lucid._ops.reductions.axes import plan_reduction

@@ -5,12 +5,10 @@ from __future__ import annotations
 from functools import partial
 from typing import NamedTuple
 
+from lucid._core import Tensor, attach, needs_grad
 from lucid._core.api.decorators import op
-from lucid._core.autograd.derivatives import attach
 from lucid._core.base.errors import AutogradError, InvalidArgument
 from lucid._core.kernels import factorisations
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.history import needs_grad
 from lucid._ops.linalg.checks import (
     Grads,
     check_factorisable,

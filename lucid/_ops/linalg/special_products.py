@@ -5,12 +5,11 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
+from lucid._core import Tensor, cast
 from lucid._core.api.arguments import as_int, as_tensors, broadcast_shapes, existing_dim
 from lucid._core.api.decorators import op
+from lucid._core.api.promotion import widened
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.dispatch.casting import cast
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import widened
 from lucid._ops.linalg.checks import check_matrices, identity_like
 from lucid._ops.linalg.matmul import check_same_dtype
 from lucid._ops.linalg.systems import inv

@@ -6,15 +6,13 @@ from functools import partial
 
 import mlx.core as mx
 
+from lucid._core import Kernel, Tensor, attach
 from lucid._core.api.arguments import broadcast_shapes
 from lucid._core.api.decorators import op
-from lucid._core.autograd.derivatives import attach
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.limits import check_allocation
-from lucid._core.dispatch.ops import Kernel
 from lucid._core.kernels import factorisations
 from lucid._core.kernels.matmul import matrix_product
-from lucid._core.tensor.base import Tensor
 from lucid._ops.linalg.checks import (
     Grads,
     check_factorisable,

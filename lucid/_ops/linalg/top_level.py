@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from lucid._core import Tensor
 from lucid._core.api.arguments import Dims
 from lucid._core.api.decorators import op
 from lucid._core.base.dtypes import DTypeLike
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.tensor.base import Tensor
 from lucid._ops.linalg import (
     determinants,
     least_squares,

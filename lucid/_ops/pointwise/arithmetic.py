@@ -6,13 +6,13 @@ from typing import Literal
 
 import mlx.core as mx
 
+from lucid._core import Tensor
 from lucid._core.api.arguments import as_number
 from lucid._core.api.decorators import op
+from lucid._core.api.promotion import number_dtype
 from lucid._core.base import dtypes
-from lucid._core.base.dtypes import Kind
+from lucid._core.base.dtypes import Kind, Number
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import Number, number_dtype
 from lucid._ops.pointwise import bounds as bounds_rules
 from lucid._ops.pointwise.division import floor_divide, truncating_divide
 from lucid._ops.pointwise.elementwise import (

@@ -10,9 +10,8 @@ import operator
 from collections.abc import Callable
 from functools import lru_cache
 
+from lucid._core import Bounds, BoundsRule
 from lucid._core.base import dtypes
-from lucid._core.dispatch.ops import BoundsRule
-from lucid._core.lazy.values import Bounds
 
 
 def unless_wrapped(rule: BoundsRule, dtype: dtypes.dtype) -> BoundsRule:

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import mlx.core as mx
 
+from lucid._core import ArrayKernel, BoundsRule, Tensor
 from lucid._core.api.arguments import as_real
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.dtypes import Kind
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.dispatch.ops import ArrayKernel, BoundsRule
 from lucid._core.kernels.conversion import make_complex
 from lucid._core.kernels.float_math import is_inexact
-from lucid._core.tensor.base import Tensor
 from lucid._ops.pointwise import bounds as bounds_rules
 from lucid._ops.pointwise.elementwise import ANY, ORDERED, REAL, Operand, elementwise, operand_dtype
 

@@ -6,13 +6,11 @@ from functools import partial
 
 import mlx.core as mx
 
+from lucid._core import GENERAL, REDUCTION, Op, Tensor, apply
 from lucid._core.api.arguments import as_real
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.dispatch.calls import apply
-from lucid._core.dispatch.ops import GENERAL, REDUCTION, Op
 from lucid._core.kernels.float_math import is_inexact
-from lucid._core.tensor.base import Tensor
 from lucid._ops.basics.conversion import item
 from lucid._ops.pointwise.elementwise import (
     ANY,

@@ -6,12 +6,12 @@ import math
 
 import mlx.core as mx
 
+from lucid._core import Tensor
 from lucid._core.api.arguments import describe
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.errors import InvalidType
 from lucid._core.kernels.conversion import make_complex
-from lucid._core.tensor.base import Tensor
 from lucid._ops.pointwise.arithmetic import mul
 from lucid._ops.pointwise.elementwise import ANY, FLOATING, REAL_ANALYTIC, elementwise, stepwise
 from lucid._ops.pointwise.trigonometry import atan2, cos, sin

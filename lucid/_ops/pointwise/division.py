@@ -7,17 +7,21 @@ from functools import partial
 
 import mlx.core as mx
 
+from lucid._core import (
+    POINTWISE,
+    BoundsRule,
+    Op,
+    Tensor,
+    apply,
+    cast,
+    every_call,
+    known_bounds,
+    require,
+)
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.errors import DivisionByZero, LucidError
-from lucid._core.dispatch.calls import apply
-from lucid._core.dispatch.casting import cast
-from lucid._core.dispatch.drafts import every_call
-from lucid._core.dispatch.ops import POINTWISE, BoundsRule, Op
-from lucid._core.dispatch.reading import known_bounds
-from lucid._core.dispatch.value_checks import require
 from lucid._core.kernels.float_math import copysign, is_inexact
-from lucid._core.tensor.base import Tensor
 from lucid._ops.pointwise import bounds as bounds_rules
 from lucid._ops.pointwise.elementwise import REAL_COMPOUND, Operand, promote
 

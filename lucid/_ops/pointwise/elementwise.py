@@ -15,18 +15,25 @@ from typing import Any
 import mlx.core as mx
 import numpy as np
 
+from lucid._core import (
+    POINTWISE,
+    ArrayKernel,
+    BoundsRule,
+    Op,
+    Rule,
+    Tensor,
+    apply,
+    cast,
+    constant,
+    constant_beside,
+)
 from lucid._core.api.arguments import describe
+from lucid._core.api.promotion import common_dtype, floating, widened
 from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU
-from lucid._core.base.dtypes import Kind
+from lucid._core.base.dtypes import Kind, Number
 from lucid._core.base.errors import InvalidType, storage_only_error
 from lucid._core.base.type_info import finfo
-from lucid._core.dispatch.calls import apply
-from lucid._core.dispatch.casting import cast
-from lucid._core.dispatch.constants import constant, constant_beside
-from lucid._core.dispatch.ops import POINTWISE, ArrayKernel, BoundsRule, Op, Rule
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import Number, common_dtype, floating, widened
 from lucid._ops.basics.from_data import tensor
 from lucid._ops.pointwise.bounds import unless_wrapped
 

@@ -6,11 +6,11 @@ import math
 
 import mlx.core as mx
 
+from lucid._core import Tensor
 from lucid._core.api.arguments import as_real
 from lucid._core.api.decorators import op
 from lucid._core.kernels import float_math
 from lucid._core.kernels.conversion import make_complex
-from lucid._core.tensor.base import Tensor
 from lucid._ops.pointwise.elementwise import (
     ANALYTIC,
     REAL_ANALYTIC,

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import mlx.core as mx
 
+from lucid._core import ArrayKernel, Tensor, cast
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
-from lucid._core.dispatch.casting import cast
-from lucid._core.dispatch.ops import ArrayKernel
 from lucid._core.kernels.float_math import UNSIGNED_OF_SIZE
-from lucid._core.tensor.base import Tensor
 from lucid._ops.pointwise import bounds as bounds_rules
 from lucid._ops.pointwise.elementwise import (
     ANY,

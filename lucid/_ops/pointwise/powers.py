@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 import mlx.core as mx
 
+from lucid._core import Tensor
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.kernels.float_math import is_inexact, nonzero, safe_scale
-from lucid._core.tensor.base import Tensor
 from lucid._ops.pointwise.elementwise import (
     ANY,
     COMPOUND,

@@ -6,15 +6,13 @@ from functools import partial
 
 import mlx.core as mx
 
+from lucid._core import ArrayKernel, Tensor, constant, identity
 from lucid._core.api.arguments import as_int
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.dtypes import Kind
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.dispatch.constants import constant
-from lucid._core.dispatch.ops import ArrayKernel, identity
 from lucid._core.kernels.float_math import is_inexact, keep_zeros
-from lucid._core.tensor.base import Tensor
 from lucid._ops.pointwise.elementwise import FLOATING, REAL, REAL_COMPOUND, elementwise, stepwise
 
 

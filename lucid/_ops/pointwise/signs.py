@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import mlx.core as mx
 
+from lucid._core import Tensor
 from lucid._core.api.decorators import op
 from lucid._core.kernels import float_math
-from lucid._core.tensor.base import Tensor
 from lucid._ops.pointwise import bounds as bounds_rules
 from lucid._ops.pointwise.elementwise import (
     ANY,

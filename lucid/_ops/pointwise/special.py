@@ -6,9 +6,9 @@ import math
 
 import mlx.core as mx
 
+from lucid._core import Tensor
 from lucid._core.api.decorators import op
 from lucid._core.kernels.float_math import copysign, exp, keep_zeros, polynomial, sin_pi
-from lucid._core.tensor.base import Tensor
 from lucid._ops.pointwise.elementwise import REAL_ANALYTIC, elementwise
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)  # at zero

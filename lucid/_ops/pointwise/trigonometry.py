@@ -6,11 +6,10 @@ import math
 
 import mlx.core as mx
 
+from lucid._core import ArrayKernel, Tensor
 from lucid._core.api.decorators import op
 from lucid._core.base.streams import on_cpu
-from lucid._core.dispatch.ops import ArrayKernel
 from lucid._core.kernels.float_math import keep_zeros, nonzero, polynomial, safe_scale, sin_pi
-from lucid._core.tensor.base import Tensor
 from lucid._ops.pointwise.elementwise import ANALYTIC, REAL_ANALYTIC, Operand, analytic, elementwise
 
 _SINC_SERIES = [(-1) ** k / math.factorial(2 * k + 1) for k in range(10)]

@@ -8,15 +8,13 @@ from typing import NamedTuple
 
 import mlx.core as mx
 
+from lucid._core import LANEWISE, REDUCTION, ArrayKernel, Op, Tensor, apply, rearrange
 from lucid._core.api.arguments import Dims, resolve_dim, resolve_dims
 from lucid._core.base import dtypes
 from lucid._core.base.dtypes import DTypeLike, as_dtype
 from lucid._core.base.errors import InvalidDimension, InvalidType, storage_only_error
 from lucid._core.base.limits import Shape, check_shape
 from lucid._core.base.situations import ON_CPU
-from lucid._core.dispatch.calls import apply, rearrange
-from lucid._core.dispatch.ops import LANEWISE, REDUCTION, ArrayKernel, Op
-from lucid._core.tensor.base import Tensor
 
 
 class ValuesAndIndices(NamedTuple):

@@ -7,21 +7,15 @@ from typing import Any
 
 import mlx.core as mx
 
+from lucid._core import GENERAL, Op, Tensor, apply, as_index, cast, constant, host, require
 from lucid._core.api.arguments import as_int, as_real, existing_dim
 from lucid._core.api.decorators import op
+from lucid._core.api.promotion import widened
 from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import MAX_DIMENSION, check_allocation
-from lucid._core.dispatch.calls import apply
-from lucid._core.dispatch.casting import cast
-from lucid._core.dispatch.constants import constant
-from lucid._core.dispatch.ops import GENERAL, Op
-from lucid._core.dispatch.reading import host
-from lucid._core.dispatch.value_checks import as_index, require
 from lucid._core.kernels.summation import SHORT, accurate_sum
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import widened
 from lucid._ops.reductions.axes import fractional, ordered
 from lucid._ops.reductions.extrema import aminmax
 from lucid._ops.reductions.sorting import argsort, run_starts, sorting_order

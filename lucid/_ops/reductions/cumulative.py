@@ -8,14 +8,13 @@ from functools import partial
 
 import mlx.core as mx
 
+from lucid._core import LANEWISE, ArrayKernel, Op, Tensor, apply, cast
 from lucid._core.api.arguments import as_int, existing_dim, resolve_dim
 from lucid._core.api.decorators import op
+from lucid._core.api.promotion import widened
 from lucid._core.base import dtypes
 from lucid._core.base.dtypes import DTypeLike
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.dispatch.calls import apply
-from lucid._core.dispatch.casting import cast
-from lucid._core.dispatch.ops import LANEWISE, ArrayKernel, Op
 from lucid._core.kernels.summation import (
     SHORT,
     accurate_cumsum,
@@ -23,8 +22,6 @@ from lucid._core.kernels.summation import (
     finite_or_zero,
     scan_in_blocks,
 )
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import widened
 from lucid._ops.reductions.axes import (
     ValuesAndIndices,
     find_positions,

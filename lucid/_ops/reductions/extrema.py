@@ -7,13 +7,11 @@ from typing import NamedTuple, overload
 
 import mlx.core as mx
 
+from lucid._core import REDUCTION, ArrayKernel, Op, Tensor, apply, same_bounds
 from lucid._core.api.arguments import Dims
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.dispatch.calls import apply
-from lucid._core.dispatch.ops import REDUCTION, ArrayKernel, Op, same_bounds
 from lucid._core.kernels.summation import accurate_sum
-from lucid._core.tensor.base import Tensor
 from lucid._ops.reductions.axes import (
     Reduction,
     ValuesAndIndices,

@@ -7,18 +7,14 @@ from functools import partial
 
 import mlx.core as mx
 
+from lucid._core import LANEWISE, REDUCTION, ArrayKernel, Op, Tensor, apply, cast, require
 from lucid._core.api.arguments import Dims, as_int, as_real, describe
 from lucid._core.api.decorators import op
+from lucid._core.api.promotion import floating, widened
 from lucid._core.base import dtypes
 from lucid._core.base.dtypes import Kind
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.dispatch.calls import apply
-from lucid._core.dispatch.casting import cast
-from lucid._core.dispatch.ops import LANEWISE, REDUCTION, ArrayKernel, Op
-from lucid._core.dispatch.value_checks import require
 from lucid._core.kernels.summation import SHORT, accurate_sum, divided
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import floating, widened
 from lucid._ops.reductions.axes import Reduction, fractional, plan_reduction
 from lucid._ops.reductions.sums import mean
 from lucid._ops.shapes.views import reshape

@@ -8,17 +8,12 @@ from typing import Literal, get_args, overload
 
 import mlx.core as mx
 
+from lucid._core import GENERAL, REDUCTION, ArrayKernel, Op, Tensor, apply, cast, constant, require
 from lucid._core.api.arguments import as_real, resolve_dim
 from lucid._core.api.decorators import op
+from lucid._core.api.promotion import widened
 from lucid._core.base import dtypes
 from lucid._core.base.errors import InvalidArgument, InvalidType, LucidError
-from lucid._core.dispatch.calls import apply
-from lucid._core.dispatch.casting import cast
-from lucid._core.dispatch.constants import constant
-from lucid._core.dispatch.ops import GENERAL, REDUCTION, ArrayKernel, Op
-from lucid._core.dispatch.value_checks import require
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import widened
 from lucid._ops.basics.creation import new_full
 from lucid._ops.reductions.axes import (
     ValuesAndIndices,

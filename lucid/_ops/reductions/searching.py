@@ -6,14 +6,10 @@ from typing import Literal, overload
 
 import mlx.core as mx
 
+from lucid._core import GENERAL, Op, Tensor, apply, cast, checked_index
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.dispatch.calls import apply
-from lucid._core.dispatch.casting import cast
-from lucid._core.dispatch.ops import GENERAL, Op
-from lucid._core.dispatch.value_checks import checked_index
-from lucid._core.tensor.base import Tensor
 from lucid._ops.basics.creation import new_zeros
 from lucid._ops.pointwise.elementwise import ORDERED, Operand, promote
 from lucid._ops.reductions.axes import pick

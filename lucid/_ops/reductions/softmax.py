@@ -10,15 +10,12 @@ from functools import partial
 
 import mlx.core as mx
 
+from lucid._core import LANEWISE, REDUCTION, ArrayKernel, Op, Tensor, apply, cast
 from lucid._core.api.arguments import Dims, resolve_dim
 from lucid._core.api.decorators import op
+from lucid._core.api.promotion import floating, widened
 from lucid._core.base.dtypes import DTypeLike, as_dtype
-from lucid._core.dispatch.calls import apply
-from lucid._core.dispatch.casting import cast
-from lucid._core.dispatch.ops import LANEWISE, REDUCTION, ArrayKernel, Op
 from lucid._core.kernels.summation import SHORT, accurate_sum, finite_or_zero
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import floating, widened
 from lucid._ops.reductions.axes import fractional, plan_reduction
 
 Axes = tuple[int, ...]

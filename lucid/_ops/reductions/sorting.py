@@ -6,10 +6,10 @@ from functools import partial
 
 import mlx.core as mx
 
+from lucid._core import Tensor
 from lucid._core.api.arguments import as_int, resolve_dim
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.tensor.base import Tensor
 from lucid._ops.reductions.axes import (
     ValuesAndIndices,
     find_positions,

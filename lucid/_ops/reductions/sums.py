@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import mlx.core as mx
 
+from lucid._core import POINTWISE, REDUCTION, ArrayKernel, Op, Tensor, apply, cast
 from lucid._core.api.arguments import Dims, as_ints
 from lucid._core.api.decorators import op
+from lucid._core.api.promotion import widened
 from lucid._core.base import dtypes
 from lucid._core.base.dtypes import DTypeLike, as_dtype
 from lucid._core.base.limits import MAX_DIMENSION
-from lucid._core.dispatch.calls import apply
-from lucid._core.dispatch.casting import cast
-from lucid._core.dispatch.ops import POINTWISE, REDUCTION, ArrayKernel, Op
 from lucid._core.kernels.conversion import convert
 from lucid._core.kernels.summation import divided, sum_for
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import widened
 from lucid._ops.reductions.axes import fractional, plan_reduction, total_dtype
 
 

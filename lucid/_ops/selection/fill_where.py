@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from typing import overload
 
+from lucid._core import Tensor, cast, cast_and_move, constant, write
 from lucid._core.api.arguments import as_number, describe
 from lucid._core.api.decorators import op
+from lucid._core.api.promotion import common_dtype
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.dispatch.casting import cast, cast_and_move
-from lucid._core.dispatch.constants import constant
-from lucid._core.dispatch.writes import write
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import common_dtype
 from lucid._ops.pointwise.elementwise import Operand, as_operand, as_pointwise_inputs
 from lucid._ops.selection.indexing import choose, mask_positions
 from lucid._ops.shapes.views import diagonal

@@ -8,6 +8,22 @@ from typing import Any, Literal
 
 import mlx.core as mx
 
+from lucid._core import (
+    POINTWISE,
+    Kernel,
+    Op,
+    Tensor,
+    apply,
+    apply_recurring,
+    as_index,
+    checked_index,
+    every_call,
+    index_error,
+    known_bounds,
+    rearrange,
+    selection,
+    within,
+)
 from lucid._core.api.arguments import broadcast_shapes, existing_dim, resolve_dim
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
@@ -15,13 +31,7 @@ from lucid._core.base.devices import CPU
 from lucid._core.base.errors import GatherWarning, InvalidArgument, InvalidIndex, warn
 from lucid._core.base.limits import Shape
 from lucid._core.base.situations import EAGER, ON_CPU, Situation
-from lucid._core.dispatch.calls import apply, apply_recurring, rearrange
-from lucid._core.dispatch.drafts import every_call
-from lucid._core.dispatch.ops import POINTWISE, Kernel, Op, selection
-from lucid._core.dispatch.reading import known_bounds
-from lucid._core.dispatch.value_checks import as_index, checked_index, index_error, within
 from lucid._core.kernels.take import BULK, take_in_bulk, taker_on_cpu
-from lucid._core.tensor.base import Tensor
 from lucid._ops.basics.from_data import tensor
 from lucid._ops.shapes.views import reshape
 

@@ -14,23 +14,32 @@ from typing import Any
 import mlx.core as mx
 import numpy as np
 
+from lucid._core import (
+    GENERAL,
+    Op,
+    Tensor,
+    apply,
+    as_index,
+    cast_and_move,
+    check_broadcast,
+    checked_index,
+    constant,
+    from_host,
+    host,
+    move,
+    rearrange,
+    settled_source,
+    write,
+)
 from lucid._core.api.arguments import broadcast_shapes
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU
+from lucid._core.base.dtypes import Number
 from lucid._core.base.errors import InvalidArgument, InvalidIndex, InvalidType, mixed_devices_error
 from lucid._core.base.limits import Shape
 from lucid._core.base.streams import lock, on_cpu, scatter_stream
-from lucid._core.dispatch.calls import apply, rearrange
-from lucid._core.dispatch.casting import cast_and_move, move
-from lucid._core.dispatch.constants import constant, from_host
-from lucid._core.dispatch.ops import GENERAL, Op
-from lucid._core.dispatch.reading import host
-from lucid._core.dispatch.value_checks import as_index, checked_index
-from lucid._core.dispatch.writes import check_broadcast, settled_source, write
 from lucid._core.kernels import strided
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import Number
 from lucid._ops.basics.from_data import tensor
 from lucid._ops.selection.gather import take_slices
 from lucid._ops.selection.keys import Selection, parse_key

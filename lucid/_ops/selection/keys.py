@@ -8,15 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from lucid._core import Tensor, checked_index, is_evaluated, make_view
 from lucid._core.api.arguments import as_int, describe
 from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU
 from lucid._core.base.errors import InvalidArgument, InvalidIndex, mixed_devices_error
 from lucid._core.base.layout import Layout
-from lucid._core.dispatch.reading import is_evaluated
-from lucid._core.dispatch.value_checks import checked_index
-from lucid._core.dispatch.views import make_view
-from lucid._core.tensor.base import Tensor
 from lucid._ops.selection.gather import index_tensor
 from lucid._ops.shapes.split import resolve_position, select
 from lucid._ops.shapes.views import reshape

@@ -8,18 +8,13 @@ from typing import Literal
 
 import mlx.core as mx
 
+from lucid._core import GENERAL, Op, Tensor, apply, as_index, cast, host, rearrange, require
 from lucid._core.api.arguments import Size, as_int, as_ints, as_tensors, existing_dim
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.errors import InvalidArgument, InvalidType, LucidError
 from lucid._core.base.limits import MAX_DIMENSION, Shape, check_allocation
-from lucid._core.dispatch.calls import apply, rearrange
-from lucid._core.dispatch.casting import cast
-from lucid._core.dispatch.ops import GENERAL, Op
-from lucid._core.dispatch.reading import host
-from lucid._core.dispatch.value_checks import as_index, require
 from lucid._core.kernels.summation import sum_to_shape
-from lucid._core.tensor.base import Tensor
 from lucid._ops.selection.gather import index_tensor, take_slices
 from lucid._ops.shapes.join import stack
 from lucid._ops.shapes.views import expand, reshape

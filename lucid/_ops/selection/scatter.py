@@ -9,19 +9,26 @@ from typing import Literal
 
 import mlx.core as mx
 
+from lucid._core import (
+    GENERAL,
+    Op,
+    Tensor,
+    apply,
+    cast,
+    checked_index,
+    constant,
+    move,
+    rearrange,
+    require,
+)
 from lucid._core.api.arguments import as_number, describe, resolve_dim
 from lucid._core.api.decorators import op, store
+from lucid._core.api.promotion import can_cast, number_dtype, widened
 from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU
+from lucid._core.base.dtypes import Number
 from lucid._core.base.errors import InvalidArgument, InvalidIndex, InvalidType, mixed_devices_error
 from lucid._core.base.limits import Shape
-from lucid._core.dispatch.calls import apply, rearrange
-from lucid._core.dispatch.casting import cast, move
-from lucid._core.dispatch.constants import constant
-from lucid._core.dispatch.ops import GENERAL, Op
-from lucid._core.dispatch.value_checks import checked_index, require
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import Number, can_cast, number_dtype, widened
 from lucid._ops.basics.conversion import clone
 from lucid._ops.basics.creation import new_zeros
 from lucid._ops.pointwise.elementwise import Operand

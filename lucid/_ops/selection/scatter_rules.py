@@ -10,16 +10,13 @@ from functools import partial
 
 import mlx.core as mx
 
+from lucid._core import GENERAL, Op, Tensor, apply, cast, rearrange
+from lucid._core.api.promotion import widened
 from lucid._core.base import dtypes
 from lucid._core.base.dtypes import Kind
 from lucid._core.base.errors import InvalidType
 from lucid._core.base.streams import scatter_stream
-from lucid._core.dispatch.calls import apply, rearrange
-from lucid._core.dispatch.casting import cast
-from lucid._core.dispatch.ops import GENERAL, Op
 from lucid._core.kernels import strided
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import widened
 
 # A pass over this many elements of the target costs about as much as one general scatter update.
 _ELEMENTS_PER_UPDATE = 16

@@ -6,12 +6,11 @@ from functools import partial
 
 import mlx.core as mx
 
+from lucid._core import Tensor, rearrange
 from lucid._core.api.arguments import Dims, Size, as_int, as_ints, existing_dim, resolve_dims
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.situations import MAY_COMPACT
-from lucid._core.dispatch.calls import rearrange
-from lucid._core.tensor.base import Tensor
 from lucid._ops.basics.conversion import clone
 from lucid._ops.shapes.views import reshape, transpose
 

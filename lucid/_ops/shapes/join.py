@@ -8,14 +8,12 @@ from itertools import compress
 
 import mlx.core as mx
 
+from lucid._core import Tensor, cast, rearrange
 from lucid._core.api.arguments import as_tensors, existing_dim, resolve_dim
 from lucid._core.api.decorators import op
+from lucid._core.api.promotion import promote_types
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.limits import check_shape
-from lucid._core.dispatch.calls import rearrange
-from lucid._core.dispatch.casting import cast
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import promote_types
 from lucid._ops.shapes.views import reshape
 
 

@@ -7,14 +7,19 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from lucid._core import (
+    Tensor,
+    checked_index,
+    index_error,
+    is_evaluated,
+    make_view,
+    make_view_at,
+    make_views,
+)
 from lucid._core.api.arguments import as_int, as_ints, existing_dim
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument, InvalidIndex
 from lucid._core.base.limits import MAX_DIMENSION, check_allocation
-from lucid._core.dispatch.reading import is_evaluated
-from lucid._core.dispatch.value_checks import checked_index, index_error
-from lucid._core.dispatch.views import make_view, make_view_at, make_views
-from lucid._core.tensor.base import Tensor
 
 Cuts = int | Sequence[int] | Tensor
 

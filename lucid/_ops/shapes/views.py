@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, overload
 
+from lucid._core import Tensor, check_broadcast, layout_of, make_part_view, make_view, rearrange
 from lucid._core.api.arguments import (
     Dims,
     Size,
@@ -19,10 +20,6 @@ from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.layout import Layout
 from lucid._core.base.limits import Shape, check_shape
-from lucid._core.dispatch.calls import rearrange
-from lucid._core.dispatch.views import layout_of, make_part_view, make_view
-from lucid._core.dispatch.writes import check_broadcast
-from lucid._core.tensor.base import Tensor
 from lucid._ops.basics.conversion import clone
 
 

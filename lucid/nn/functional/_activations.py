@@ -6,13 +6,10 @@ import math
 
 import mlx.core as mx
 
+from lucid._core import POINTWISE, ArrayKernel, Op, Tensor, apply, apply_many, cast
 from lucid._core.api.arguments import as_real
 from lucid._core.api.decorators import op, store
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.dispatch.calls import apply, apply_many
-from lucid._core.dispatch.casting import cast
-from lucid._core.dispatch.ops import POINTWISE, ArrayKernel, Op
-from lucid._core.tensor.base import Tensor
 from lucid._ops.pointwise import clamping
 from lucid._ops.pointwise.elementwise import REAL, elementwise
 from lucid.nn.functional._arguments import check_choice, wide

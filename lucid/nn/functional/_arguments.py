@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from lucid._core import Tensor, cast
 from lucid._core.api.arguments import Size, as_ints, as_real, describe
+from lucid._core.api.promotion import widened
 from lucid._core.base import dtypes
 from lucid._core.base.devices import is_gpu
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import MAX_DIMENSION, Shape
-from lucid._core.dispatch.casting import cast
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import widened
 from lucid._ops.reductions.axes import fractional
 
 

@@ -6,20 +6,14 @@ import math
 
 import mlx.core as mx
 
+from lucid._core import PRODUCT, Op, Tensor, apply, cast, check_broadcast, constant, needs_grad
 from lucid._core.api.arguments import as_real, broadcast_shapes
 from lucid._core.api.decorators import op
+from lucid._core.api.promotion import widened
 from lucid._core.base import dtypes
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import check_allocation
-from lucid._core.dispatch.calls import apply
-from lucid._core.dispatch.casting import cast
-from lucid._core.dispatch.constants import constant
-from lucid._core.dispatch.ops import PRODUCT, Op
-from lucid._core.dispatch.writes import check_broadcast
 from lucid._core.kernels.matmul import matrix_product
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.history import needs_grad
-from lucid._core.tensor.promotion import widened
 from lucid._ops.basics.creation import full
 from lucid._ops.linalg.matmul import check_same_dtype
 from lucid._ops.reductions.axes import fractional

@@ -6,19 +6,24 @@ from functools import partial
 
 import mlx.core as mx
 
+from lucid._core import (
+    GENERAL,
+    Op,
+    Tensor,
+    apply,
+    as_index,
+    cast,
+    every_call,
+    known_bounds,
+    needs_grad,
+    require_range,
+    within,
+)
 from lucid._core.api.arguments import as_int
 from lucid._core.api.decorators import op
 from lucid._core.base.dtypes import bool_, holds
 from lucid._core.base.errors import AutogradError, InvalidArgument, InvalidIndex, InvalidType
-from lucid._core.dispatch.calls import apply
-from lucid._core.dispatch.casting import cast
-from lucid._core.dispatch.drafts import every_call
-from lucid._core.dispatch.ops import GENERAL, Op
-from lucid._core.dispatch.reading import known_bounds
-from lucid._core.dispatch.value_checks import as_index, require_range, within
 from lucid._core.kernels.summation import accurate_sum
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.history import needs_grad
 from lucid._ops.reductions.softmax import log_softmax
 from lucid.nn.functional._arguments import as_fraction, check_choice, check_shape_of, wide
 from lucid.nn.functional._losses import REDUCTIONS, reduce

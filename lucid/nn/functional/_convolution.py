@@ -8,16 +8,13 @@ from collections.abc import Sequence
 
 import mlx.core as mx
 
+from lucid._core import PRODUCT, Op, Tensor, apply, cast
 from lucid._core.api.arguments import Size, as_int
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.limits import check_allocation
-from lucid._core.dispatch.calls import apply
-from lucid._core.dispatch.casting import cast
-from lucid._core.dispatch.ops import PRODUCT, Op
 from lucid._core.kernels.matmul import LONG, matrix_product
-from lucid._core.tensor.base import Tensor
 from lucid._ops.linalg.matmul import check_same_dtype
 from lucid.nn.functional._arguments import (
     check_choice,

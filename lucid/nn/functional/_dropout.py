@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import mlx.core as mx
 
+from lucid._core import POINTWISE, Op, Tensor, apply, cast
 from lucid._core.api.decorators import op, store
 from lucid._core.base import dtypes
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.limits import Shape
-from lucid._core.dispatch.calls import apply
-from lucid._core.dispatch.casting import cast
-from lucid._core.dispatch.ops import POINTWISE, Op
-from lucid._core.tensor.base import Tensor
 from lucid._ops.random import rand
 from lucid.nn.functional._arguments import as_fraction, wide
 

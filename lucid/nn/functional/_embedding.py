@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import mlx.core as mx
 
+from lucid._core import GENERAL, Op, Tensor, apply, as_index, rearrange, require_range
 from lucid._core.api.arguments import as_int
 from lucid._core.api.decorators import op
+from lucid._core.api.promotion import widened
 from lucid._core.base.context import GradMode
 from lucid._core.base.errors import InvalidArgument, InvalidIndex
 from lucid._core.base.limits import check_shape
-from lucid._core.dispatch.calls import apply, rearrange
-from lucid._core.dispatch.ops import GENERAL, Op
-from lucid._core.dispatch.value_checks import as_index, require_range
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import widened
 from lucid._ops.linalg.norms import vector_norm
 from lucid._ops.selection.fill_where import where
 

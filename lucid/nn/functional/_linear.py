@@ -6,15 +6,20 @@ import math
 
 import mlx.core as mx
 
+from lucid._core import (
+    PRODUCT,
+    Op,
+    Tensor,
+    apply,
+    apply_remembered,
+    check_broadcast,
+    needs_grad,
+    selection,
+)
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.limits import Shape
-from lucid._core.dispatch.calls import apply, apply_remembered
-from lucid._core.dispatch.ops import PRODUCT, Op, selection
-from lucid._core.dispatch.writes import check_broadcast
 from lucid._core.kernels.matmul import LONG, product_for
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.history import needs_grad
 from lucid._ops.linalg.matmul import check_same_dtype, matmul
 
 

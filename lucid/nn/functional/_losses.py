@@ -4,16 +4,11 @@ from __future__ import annotations
 
 import mlx.core as mx
 
+from lucid._core import POINTWISE, Op, Tensor, apply, cast, check_broadcast, require
 from lucid._core.api.arguments import as_real, broadcast_shapes
 from lucid._core.api.decorators import op
+from lucid._core.api.promotion import common_dtype, widened
 from lucid._core.base.errors import InvalidArgument, warn
-from lucid._core.dispatch.calls import apply
-from lucid._core.dispatch.casting import cast
-from lucid._core.dispatch.ops import POINTWISE, Op
-from lucid._core.dispatch.value_checks import require
-from lucid._core.dispatch.writes import check_broadcast
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import common_dtype, widened
 from lucid._ops.reductions.axes import fractional
 from lucid._ops.selection.fill_where import where
 from lucid.nn.functional._activations import logsigmoid

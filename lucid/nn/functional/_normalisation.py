@@ -7,6 +7,7 @@ from functools import partial
 
 import mlx.core as mx
 
+from lucid._core import LANEWISE, Op, Tensor, apply, apply_many, cast, cast_weight
 from lucid._core.api.arguments import (
     Dims,
     Size,
@@ -17,16 +18,12 @@ from lucid._core.api.arguments import (
     resolve_dim,
 )
 from lucid._core.api.decorators import op
+from lucid._core.api.promotion import common_dtype, widened
 from lucid._core.base import dtypes
 from lucid._core.base.context import GradMode
 from lucid._core.base.errors import InvalidArgument, mixed_devices_error
 from lucid._core.base.type_info import finfo
-from lucid._core.dispatch.calls import apply, apply_many
-from lucid._core.dispatch.casting import cast, cast_weight
-from lucid._core.dispatch.ops import LANEWISE, Op
 from lucid._core.kernels.summation import accurate_sum, divided
-from lucid._core.tensor.base import Tensor
-from lucid._core.tensor.promotion import common_dtype, widened
 from lucid._ops.linalg.norms import vector_norm
 from lucid._ops.reductions.axes import fractional
 from lucid.nn.functional._arguments import check_shape_of, on_gpu, present, wide, working_dtype

@@ -7,14 +7,12 @@ from collections.abc import Sequence
 import mlx.core as mx
 import numpy as np
 
+from lucid._core import Tensor, constant_table, rearrange
 from lucid._core.api.arguments import as_ints
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.limits import check_allocation
-from lucid._core.dispatch.calls import rearrange
-from lucid._core.dispatch.constants import constant_table
-from lucid._core.tensor.base import Tensor
 from lucid._ops.selection.fill_where import fill_value
 from lucid._ops.selection.gather import take_slices
 from lucid.nn.functional._arguments import check_choice

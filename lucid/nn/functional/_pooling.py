@@ -6,11 +6,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from lucid._core import Tensor, cast
 from lucid._core.api.arguments import Size, as_int
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.dispatch.casting import cast
-from lucid._core.tensor.base import Tensor
 from lucid._ops.basics.creation import arange
 from lucid.nn.functional._arguments import per_axis, spatial_axes, wide
 from lucid.nn.functional._windows import Windows, adaptive, sliding

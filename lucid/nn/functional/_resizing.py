@@ -8,14 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 import numpy.typing as npt
 
+from lucid._core import Tensor, cast, constant_table
 from lucid._core.api.arguments import Size, as_real
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.limits import check_allocation
-from lucid._core.dispatch.casting import cast
-from lucid._core.dispatch.constants import constant_table
-from lucid._core.tensor.base import Tensor
 from lucid._ops.selection.gather import take_slices
 from lucid.nn.functional._arguments import check_choice, per_axis, wide
 from lucid.nn.functional._pooling import adaptive_avg_pool1d, adaptive_avg_pool2d

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import math
 
+from lucid._core import Tensor, cast
 from lucid._core.api.arguments import Size
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.dispatch.casting import cast
-from lucid._core.tensor.base import Tensor
 from lucid._ops.linalg.matmul import check_same_dtype
 from lucid.nn.functional._arguments import check_shape_of, per_axis, present, spatial_axes, wide
 from lucid.nn.functional._convolution import check_groups

@@ -7,11 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
+from lucid._core import Tensor, constant_table
 from lucid._core.base import dtypes
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.limits import check_allocation
-from lucid._core.dispatch.constants import constant_table
-from lucid._core.tensor.base import Tensor
 from lucid._ops.selection.fill_where import where
 from lucid._ops.selection.gather import take_slices
 

@@ -7,12 +7,12 @@ from collections.abc import Iterable
 
 import mlx.core as mx
 
+from lucid._core import require
 from lucid._core.api.arguments import as_real, as_tensors
 from lucid._core.api.decorators import op
+from lucid._core.api.promotion import common_dtype, widened
 from lucid._core.base.context import GradMode
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.dispatch.value_checks import require
-from lucid._core.tensor.promotion import common_dtype, widened
 from lucid._ops.basics.creation import zeros
 from lucid._ops.linalg.norms import vector_norm
 from lucid._ops.shapes.join import stack

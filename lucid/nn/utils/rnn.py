@@ -8,14 +8,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import numpy.typing as npt
 
+from lucid._core import cast, from_host
 from lucid._core.api.arguments import as_int, as_ints, as_tensors, describe
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU, device
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import check_allocation
-from lucid._core.dispatch.casting import cast
-from lucid._core.dispatch.constants import from_host
 from lucid._ops.shapes.join import stack
 from lucid._tensor import Tensor
 from lucid.nn.functional._arguments import check_choice, check_shape_of

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy.typing as npt
 
+from lucid._core import Tensor, move
 from lucid._core.api.arguments import as_int, describe
 from lucid._core.api.generator import Generator
 from lucid._core.base.devices import CPU
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.dispatch.casting import move
-from lucid._core.tensor.base import Tensor
 from lucid._ops.selection.gather import index_tensor
 
 Indices = Sequence[int] | Tensor | npt.NDArray[Any]

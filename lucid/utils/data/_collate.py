@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from lucid._core import Tensor
 from lucid._core.api.arguments import describe
 from lucid._core.api.decorators import op
 from lucid._core.base.devices import CPU
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.tensor.base import Tensor
 from lucid._ops.basics.from_data import tensor
 from lucid._ops.shapes.join import stack
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sized
 from typing import Any, Generic, TypeVar
 
+from lucid._core import Tensor
 from lucid._core.api.arguments import as_tensors, describe
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.tensor.base import Tensor
 from lucid.utils.data._arguments import Indices
 
 Sample = TypeVar("Sample", covariant=True)

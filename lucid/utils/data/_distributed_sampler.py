@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sized
 
+from lucid._core import Tensor
 from lucid._core.api.arguments import as_int
 from lucid._core.api.generator import Generator
 from lucid._core.base.devices import CPU
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.tensor.base import Tensor
 from lucid._ops.basics.creation import arange
 from lucid._ops.random import randperm
 from lucid._ops.selection.gather import gather

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lucid._core import Tensor
 from lucid._core.base.errors import InvalidArgument, LucidError
-from lucid._core.tensor.base import Tensor
 from lucid.utils.data._collate import Finish
 from lucid.utils.data._workers import Workers
 

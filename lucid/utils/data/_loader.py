@@ -7,11 +7,11 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from typing import Any, Generic, Protocol
 
+from lucid._core import Tensor
 from lucid._core.api.arguments import as_real, describe
 from lucid._core.api.decorators import op
 from lucid._core.api.generator import Generator, default_generator
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.tensor.base import Tensor
 from lucid.utils.data._arguments import as_count, as_generator
 from lucid.utils.data._collate import convert_sample, default_collate
 from lucid.utils.data._datasets import IterableDataset, Sample, sized

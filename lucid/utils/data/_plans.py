@@ -8,8 +8,8 @@ from functools import partial
 from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
+from lucid._core import Tensor
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.tensor.base import Tensor
 from lucid.utils.data._collate import Finish, convert_sample, default_collate, prepare_batch
 from lucid.utils.data._datasets import IterableDataset
 from lucid.utils.data._epoch import END, Plan

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence, Sized
 from itertools import islice
 from typing import Any, Generic, TypeGuard, TypeVar
 
+from lucid._core import Tensor
 from lucid._core.api.arguments import describe
 from lucid._core.api.generator import Generator
 from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.tensor.base import Tensor
 from lucid._ops.basics.creation import arange
 from lucid._ops.basics.from_data import tensor
 from lucid._ops.random import multinomial, randint, randperm

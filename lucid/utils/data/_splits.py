@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from lucid._core import Tensor, host
 from lucid._core.api.arguments import as_int, as_real, describe
 from lucid._core.api.decorators import op
 from lucid._core.api.generator import Generator
 from lucid._core.base.devices import CPU
 from lucid._core.base.errors import InvalidArgument, warn
-from lucid._core.dispatch.reading import host
-from lucid._core.tensor.base import Tensor
 from lucid._ops.random import randperm
 from lucid.utils.data._arguments import as_count
 from lucid.utils.data._datasets import Dataset, Sample, Subset, sized

@@ -5,11 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from lucid._core import Tensor, checked_index, make_view, move, snapshot
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.dispatch.casting import move, snapshot
-from lucid._core.dispatch.value_checks import checked_index
-from lucid._core.dispatch.views import make_view
-from lucid._core.tensor.base import Tensor
 from lucid._ops.selection.gather import take_slices
 from lucid.utils.data._arguments import Indices, as_positions
 from lucid.utils.data._datasets import Subset, TensorDataset

@@ -7,11 +7,9 @@ from functools import cache
 import numpy as np
 
 from lucid._core.base import dtypes
-from lucid._core.base.dtypes import DTypeLike, Kind, as_dtype, dtype
+from lucid._core.base.dtypes import DTypeLike, Kind, Number, as_dtype, dtype
 from lucid._core.base.errors import InvalidType, storage_only_error
 from lucid._core.tensor.base import Tensor
-
-Number = bool | int | float | complex
 
 
 def promote_types(type1: DTypeLike, type2: DTypeLike) -> dtype:
