@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any
 
-from lucid._core.base.context import context
 from lucid._core.base.devices import device
+from lucid._core.dispatch.drafts import as_action
 from lucid._core.dispatch.ops import ArrayKernel, Op, Routes, Rule, selection
 from lucid._core.dispatch.running import perform, perform_once
 from lucid._core.dispatch.steps import Step, recurring_step
@@ -24,12 +24,12 @@ def apply(op: Op, *tensors: Tensor, device: device | None = None) -> Tensor:
         tensors: The inputs. They share a device, except for 0-d CPU tensors.
         device: The device of the result, for a kernel without inputs or for a move.
     """
-    return _noted(Step(op, [*map(_spec_of, tensors)], device), tensors)[0]
+    return as_action(perform, Step(op, [*map(_spec_of, tensors)], device), tensors)[0]
 
 
 def apply_many(op: Op, *tensors: Tensor, device: device | None = None) -> tuple[Tensor, ...]:
     """Like `apply`, for a kernel that returns a list."""
-    return tuple(_noted(Step(op, [*map(_spec_of, tensors)], device), tensors))
+    return tuple(as_action(perform, Step(op, [*map(_spec_of, tensors)], device), tensors))
 
 
 def apply_recurring(
@@ -37,13 +37,13 @@ def apply_recurring(
     settings: tuple[Any, ...],
     *tensors: Tensor,
     device: device | None = None,
-) -> list[Tensor]:
+) -> Sequence[Tensor]:
     """Apply `build(*settings)` in code that no plan covers, at nearly the cost of a planned call.
 
     Settings are told apart by equality, so they should be names, integers and shapes.
     """
     specs = tuple(map(_spec_of, tensors))
-    return _noted(recurring_step(build, settings, specs, device), tensors)
+    return as_action(perform, recurring_step(build, settings, specs, device), tensors)
 
 
 def apply_remembered(build: Callable[..., Op], settings: tuple[Any, ...], tensor: Tensor) -> Tensor:
@@ -53,10 +53,7 @@ def apply_remembered(build: Callable[..., Op], settings: tuple[Any, ...], tensor
     share the memory of the weight.
     """
     step = recurring_step(build, settings, (tensor._spec,))
-    results = (perform if step.trace else perform_once)(step, (tensor,))
-    if context.draft is not None:
-        context.draft.add(perform_once, step, (tensor,), results)
-    return results[0]
+    return as_action(perform if step.trace else perform_once, step, (tensor,))[0]
 
 
 def rearrange(
@@ -71,10 +68,3 @@ def rearrange(
     """Apply the `selection` whose kernel takes the sources, then the indices or masks in `by`."""
     op = selection(kernel, len(sources), vjp=vjp, axes=axes, routes=routes)
     return apply(op, *sources, *by, device=device)
-
-
-def _noted(step: Step, tensors: Sequence[Tensor]) -> list[Tensor]:
-    results = perform(step, tensors)
-    if context.draft is not None:
-        context.draft.add(perform, step, tensors, results)
-    return results

@@ -147,6 +147,20 @@ def every_call(function: Function) -> Function:
     return cast(Function, action)
 
 
+def as_action(run: Runner, subject: Any, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+    """Return `run(subject, tensors)`, which a plan then repeats, like `every_call`."""
+    draft = context.draft
+    if draft is None:
+        return run(subject, tensors)
+    try:
+        context.draft = None
+        results = run(subject, tensors)
+    finally:
+        context.draft = draft
+    draft.add(run, subject, tensors, results)
+    return results
+
+
 def as_constant(tensor: Tensor, nbytes: int = 0) -> Tensor:
     """Declare that the values of a new tensor follow from the signature of the running op."""
     if context.draft is not None:

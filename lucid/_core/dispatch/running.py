@@ -23,8 +23,8 @@ from lucid._core.tensor import base
 from lucid._core.tensor.base import Tensor, View, wrap
 from lucid._core.tensor.history import catch_up
 
-_KEPT_RESULTS = 8  # for each value
-_SMALL_BYTES = 2**14  # a larger part of a value is remembered only while something else keeps it
+KEPT_RESULTS = 8  # for each value
+SMALL_BYTES = 2**14  # a larger part of a value is remembered only while something else keeps it
 
 _Array, _blank = mx.array, object.__new__
 
@@ -110,10 +110,15 @@ def read_view(tensor: Tensor, view: View) -> Value:
         inputs = [wrap(value)] if view.shift is None else [wrap(value), view.shift]
         step = reading_step(window.layout, view.part, *[each._spec for each in inputs])
         return value if step.kernel is strided.whole else perform(step, inputs)[0]._storage.value
+    derived = value.derived
+    if derived is not None and window.within is not None:  # cut from a view that was just read
+        outer = derived.get(window.within[0].reader)
+        if outer is not None:
+            value.read_in = ledger.round
+            value, window, derived = outer, window.within[1], outer.derived
     reader = window.reader
     if reader is None or reader.inputs[0] is not value.spec:
         reader = window.reader = reading_step(window.layout, view.part, value.spec)
-    derived = value.derived
     if derived is not None and reader in derived:
         known = derived[reader]
         result: Value | None = known if type(known) is Value else known()
@@ -130,7 +135,7 @@ def read_view(tensor: Tensor, view: View) -> Value:
         ledger.recent.append(ref(result))
         ledger.until_sweep -= reader.weight
     value.read_in = ledger.round
-    _remember(value, reader, result if spec.nbytes <= _SMALL_BYTES else ref(result))
+    _remember(value, reader, result if spec.nbytes <= SMALL_BYTES else ref(result))
     return result
 
 
@@ -150,7 +155,7 @@ def perform_once(step: Step, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
 
 
 def _remember(value: Value, step: Step, result: Any) -> None:
-    if value.derived is None or len(value.derived) >= _KEPT_RESULTS:
+    if value.derived is None or len(value.derived) >= KEPT_RESULTS:
         value.derived = {step: result}
     else:
         value.derived[step] = result

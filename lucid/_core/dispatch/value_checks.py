@@ -13,14 +13,14 @@ from lucid._core.base.devices import CPU, device
 from lucid._core.base.dtypes import Kind
 from lucid._core.base.errors import InvalidIndex, InvalidType, LucidError, mixed_devices_error
 from lucid._core.dispatch.calls import apply
-from lucid._core.dispatch.drafts import every_call
+from lucid._core.dispatch.drafts import as_action, every_call
 from lucid._core.dispatch.ops import GENERAL, MOVE, POINTWISE, Kernel, Op, same_bounds
-from lucid._core.dispatch.reading import known_bounds
 from lucid._core.dispatch.running import perform, read
 from lucid._core.dispatch.steps import Step
 from lucid._core.lazy.evaluation import evaluate, to_host
 from lucid._core.lazy.values import Bounds, Value
 from lucid._core.tensor.base import Tensor, wrap
+from lucid._core.tensor.trace_hooks import local
 
 _WIDENED_INDEX = Op(POINTWISE, lambda array: array.astype(mx.int64), bounds=same_bounds)
 _CAPPED_INDEX = Op(
@@ -64,7 +64,6 @@ def raise_if_faulty(found: Sequence[Value], error: Callable[..., LucidError]) ->
         raise error(*[each.flat[faulty.argmax()].item() for each in details])
 
 
-@every_call
 def require_range(
     tensor: Tensor, low: int, high: int, error: Callable[[float], LucidError]
 ) -> Tensor:
@@ -72,21 +71,34 @@ def require_range(
 
     Nothing is evaluated if the range that is known of the tensor settles it.
     """
+    if 0 in tensor.shape or within(tensor.dtype._limits, low, high):
+        return tensor
+    if context.trace is not None:
+        value = read(tensor)
+        if value.depth and not within(value.bounds, low, high):
+            context.trace.defer([value], (low, high), error)
+            return _clipped(tensor, low, high)
+    as_action(_check_range, (low, high, error), (local(tensor),))
+    return tensor
+
+
+def _check_range(
+    allowed: tuple[int, int, Callable[[float], LucidError]], tensors: Sequence[Tensor]
+) -> Sequence[Tensor]:
+    (low, high, error), (tensor,) = allowed, tensors
+    known = tensor._storage.value.bounds
+    if known is not None and low <= known[0] and known[1] <= high:
+        return ()
     value = read(tensor)
-    known = value.bounds or known_bounds(tensor)
-    if (known and low <= known[0] and known[1] <= high) or 0 in value.spec.shape:
-        return tensor if tensor._view is None else wrap(value)
-    if context.trace is not None and value.depth:
-        context.trace.defer([value], (low, high), error)
-        return _clipped(tensor, low, high)
-    data = to_host(value).real
-    smallest, largest = data.min().item(), data.max().item()
-    for extreme in (smallest, largest):
-        if not low - 1 < extreme < high + 1:  # a fraction is cut off; NaN fails
-            raise error(extreme)
-    if value.spec.dtype._kind is Kind.INTEGER:
-        value.bounds = (smallest, largest)
-    return tensor if tensor._view is None else wrap(value)
+    if not within(value.bounds, low, high):
+        data = to_host(value).real
+        smallest, largest = data.min().item(), data.max().item()
+        for extreme in (smallest, largest):
+            if not low - 1 < extreme < high + 1:  # a fraction is cut off; NaN fails
+                raise error(extreme)
+        if value.spec.dtype._kind is Kind.INTEGER:
+            value.bounds = (smallest, largest)
+    return ()
 
 
 def within(known: Bounds | None, low: int, high: int) -> bool:

@@ -13,8 +13,9 @@ from lucid._core.base.layout import Layout, contiguous
 from lucid._core.base.specs import spec_for
 from lucid._core.dispatch.calls import apply
 from lucid._core.dispatch.constants import constant
-from lucid._core.dispatch.drafts import every_call
+from lucid._core.dispatch.drafts import as_action, every_call
 from lucid._core.dispatch.ops import POINTWISE, Op
+from lucid._core.dispatch.running import KEPT_RESULTS, SMALL_BYTES
 from lucid._core.tensor import base as tensor_base
 from lucid._core.tensor.base import Part, Tensor, View, Window, new_tensor, whole
 from lucid._core.tensor.history import catch_up, edge_of, part_edge
@@ -39,17 +40,14 @@ def is_view(tensor: Tensor) -> bool:
 
 def make_view(input: Tensor, transform: Callable[[Layout], Layout]) -> Tensor:
     """Return the view of `input` whose layout is `transform(layout_of(input))`."""
-    return make_views(input, lambda layout: (transform(layout),))[0]
+    input = local(input)
+    return as_action(_views, _Geometry(input, lambda layout: (transform(layout),)), (input,))[0]
 
 
 def make_views(input: Tensor, transform: Transform) -> list[Tensor]:
     """Like `make_view`, for several views at once."""
     input = local(input)
-    geometry = _Geometry(input, transform)
-    views = _views(geometry, (input,))
-    if context.draft is not None:
-        context.draft.add(_views, geometry, (input,), views)
-    return views
+    return list(as_action(_views, _Geometry(input, transform), (input,)))
 
 
 class _Geometry:
@@ -67,6 +65,14 @@ class _Geometry:
             if layout.shape != spec.shape:
                 spec = spec_for(layout.shape, spec.dtype, spec.device)
             self.windows.append(Window(layout, spec))
+        parent = input._view
+        if (
+            parent is not None
+            and input._spec.nbytes <= SMALL_BYTES
+            and len(layouts) <= KEPT_RESULTS
+        ):
+            for window, layout in zip(self.windows, self.within_input(input), strict=True):
+                window.within = parent.window, Window(layout, window.spec)
 
     def within_input(self, input: Tensor) -> Sequence[Layout]:
         """Return the layouts as they would be if the input were no view."""

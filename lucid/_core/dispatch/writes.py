@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import mlx.core as mx
 
@@ -14,7 +14,7 @@ from lucid._core.base.specs import Spec
 from lucid._core.base.streams import lock
 from lucid._core.dispatch.calls import apply, apply_recurring
 from lucid._core.dispatch.casting import cast_and_move
-from lucid._core.dispatch.drafts import every_call
+from lucid._core.dispatch.drafts import as_action, every_call
 from lucid._core.dispatch.ops import COMPACT, POINTWISE, Op, selection
 from lucid._core.dispatch.running import perform, read
 from lucid._core.dispatch.steps import recurring_step
@@ -39,11 +39,9 @@ def write(target: Tensor, source: Tensor) -> Tensor:
     if source._spec is not target._spec:
         check_broadcast(source.shape, target.shape)
         source = cast_and_move(source, target.dtype, target.device)
-    if context.draft is None:
-        _write(target, source)
-    else:
+    if context.draft is not None:
         context.draft.note_write(target)
-        _write_on_every_call(target, source)
+    as_action(_write, None, (target, source))
     return target
 
 
@@ -72,12 +70,11 @@ def write_undoer(tensors: Iterable[Tensor]) -> Callable[[], None]:
     return undo
 
 
-def _write(target: Tensor, source: Tensor) -> None:
-    if context.trace is not None:
-        target, source = local(target), local(source)
+def _write(_: None, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+    target, source = tensors if context.trace is None else map(local, tensors)
     view = target._view
     if source._storage is target._storage and _is_same_view(target, source):
-        return  # the last step of `x[i] += v`
+        return ()  # the last step of `x[i] += v`
     base = target if view is None else base_of(target, view)
     with lock:  # two threads that write different rows must not lose each other's update
         recorded = context.grad_enabled and _must_be_recorded(target, base, source)
@@ -92,9 +89,7 @@ def _write(target: Tensor, source: Tensor) -> None:
         if recorded:
             old, base._edge = base._edge, result._edge
             hand_over_grad(old, base)
-
-
-_write_on_every_call = every_call(_write)
+    return ()
 
 
 def _is_same_view(first: Tensor, second: Tensor) -> bool:

@@ -24,12 +24,14 @@ _blank = object.__new__
 class Window:
     """A layout and the spec of what it shows. The views that a plan makes again share one."""
 
-    __slots__ = ("layout", "reader", "spec")
+    __slots__ = ("layout", "reader", "spec", "within")
 
     def __init__(self, layout: Layout, spec: Spec) -> None:
         self.layout = layout
         self.spec = spec
         self.reader: Step | None = None  # the step that last read it
+        # For a part of a small view: the window of that, and this one as seen from inside it.
+        self.within: tuple[Window, Window] | None = None
 
 
 class View:
