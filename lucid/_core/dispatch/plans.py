@@ -206,7 +206,7 @@ class _Planner:
 
     def __init__(self, body: Body) -> None:
         self._body = body
-        self._unrepeated = 0  # new signatures since one last came back
+        self._unrepeated = _PATIENCE  # new signatures since one last came back
 
     def call(
         self,
@@ -221,7 +221,7 @@ class _Planner:
             key = (key, repeats)  # the draft of `x * x` cannot tell which `x` is which
             known = plans.get(key)
         if known is None:
-            # An op whose signatures keep changing is drafted only once one of them comes back.
+            # Drafting costs time, so it waits for a second call unless this op's usually get one.
             self._unrepeated += 1
             if self._unrepeated <= _PATIENCE or plans.has_met(key):
                 return self._draft(key, tensors, args, kwargs)
