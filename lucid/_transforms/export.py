@@ -101,7 +101,8 @@ def export(fn: Callable[..., Any], example_inputs: Any, path: str | os.PathLike[
 
     def function(*arrays: mx.array) -> list[mx.array]:
         known = dict(zip(given, arrays, strict=False)) | constants
-        return program(*[known[input] for input in graph.inputs])
+        outputs = program(*[known[input] for input in graph.inputs])
+        return [outputs[place] for place in graph.places]
 
     examples = [input.value.array for input in given if input is not None]
     with tempfile.TemporaryDirectory() as folder:

@@ -55,7 +55,7 @@ class Graph:
         wanted = [*map(read, results), *[value for check in checks for value in check.values]]
         self.outputs = list(dict.fromkeys(wanted))  # tensors that share a value go on sharing it
         places = {value: place for place, value in enumerate(self.outputs)}
-        self._places = [places[value] for value in wanted]
+        self.places = [places[value] for value in wanted]  # of each among the outputs
         self.program, values = assemble(trace.steps, self.outputs)
         by_value = {input.value: input for input in trace.inputs}
         if not all(value in by_value for value in values):
@@ -83,8 +83,8 @@ class Graph:
         outputs = perform(self._step(tensors), tensors)
         for position, bounds in self._bounds:
             read(outputs[position]).bounds = bounds
-        if len(outputs) < len(self._places):
-            outputs = _each_its_own(outputs, self._places)
+        if len(outputs) < len(self.places):
+            outputs = _each_its_own(outputs, self.places)
         count = len(self.edges)
         found = map(read, outputs[count:])
         for check, vouchers in zip(self.checks, self._vouchers, strict=True):
@@ -99,7 +99,7 @@ class Graph:
         for position in self._uncompacted:
             results[position] = apply(COMPACT, results[position])
         if self.batch is not None:
-            pairs = zip(results, map(self._has_batch.__getitem__, self._places), strict=False)
+            pairs = zip(results, map(self._has_batch.__getitem__, self.places), strict=False)
             results = [x if flag else _repeated(x, self.batch.size) for x, flag in pairs]
         return self._with_history(results, bindings) if self._sources else results
 
