@@ -29,7 +29,7 @@ from lucid._core.base.devices import DeviceLike
 from lucid._core.base.dtypes import DTypeLike, Kind, as_dtype
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import MAX_DIMENSION, Shape, check_allocation
-from lucid._core.base.situations import EAGER, ON_CPU
+from lucid._core.base.situations import EAGER, ON_CPU, UNBATCHED
 from lucid._core.base.streams import lock
 from lucid._core.base.type_info import finfo
 from lucid._core.kernels import random_bits as bits
@@ -98,7 +98,7 @@ def randperm(
 
     routes = {
         ON_CPU | EAGER: partial(shuffle, partial(argsort_keys, on_two_threads=True)),
-        ON_CPU: partial(shuffle, partial(argsort_keys, on_two_threads=False)),
+        ON_CPU | UNBATCHED: partial(shuffle, partial(argsort_keys, on_two_threads=False)),
     }
     kernel, options = partial(shuffle, mx.argsort), Options(device=device)
     result = _draw(
@@ -117,7 +117,8 @@ def rand(
     **options: Unpack[Options],
 ) -> Tensor:
     """Return numbers drawn uniformly from [0, 1)."""
-    return _draw_floats(bits.unit_interval, 1, size_argument(sizes, size), generator, options)
+    batchable, shape = partial(bits.unit_interval, batchable=True), size_argument(sizes, size)
+    return _draw_floats(batchable, 1, shape, generator, options, unbatched=bits.unit_interval)
 
 
 @op
@@ -393,23 +394,26 @@ def _require_within(value: Tensor | float, name: str, high: float) -> None:
 
 
 def _draw_floats(
-    sample: Callable[[mx.array, Shape, dtypes.dtype], mx.array],
+    sample: ArrayKernel,
     complex_scale: float,
     shape: Shape,
     generator: Generator | None,
     options: Options,
+    unbatched: ArrayKernel | None = None,
 ) -> Tensor:
+    """Draw with `sample(key, shape, dtype)`, or outside `vmap` with any faster `unbatched`."""
     dtype = as_dtype(options.get("dtype"))
     if not dtype._differentiable:
         raise InvalidType(f"expected a floating dtype, got {dtype}; for integers use randint")
 
-    def kernel(key: mx.array) -> mx.array:
+    def kernel(sample: ArrayKernel, key: mx.array) -> mx.array:
         if not dtype.is_complex:
             return sample(key, shape, dtype)
         parts = (sample(each, shape, dtypes.float32) for each in mx.random.split(key))
         return make_complex(*[part * complex_scale for part in parts])
 
-    return _draw(kernel, shape, dtype, generator, options)
+    routes = unbatched and {UNBATCHED: partial(kernel, unbatched)}
+    return _draw(partial(kernel, sample), shape, dtype, generator, options, routes=routes)
 
 
 def _draw(

@@ -28,6 +28,7 @@ class Instruction(NamedTuple):
     fills: tuple[int, ...]
     device: device
     results: tuple[tuple[Shape, mx.Dtype], ...]
+    is_batchwise: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Program:
     def __call__(self, *arrays: mx.array) -> list[mx.array]:
         """Return the outputs for these inputs."""
         slots = dict(zip(self.inputs, arrays, strict=True)) | self.constants
-        for kernel, reads, fills, on, _ in self.instructions:
+        for kernel, reads, fills, on, _, _ in self.instructions:
             with mx.stream(streams[on.type]):
                 results = kernel(*[slots[slot] for slot in reads])
             slots.update(zip(fills, listed(results), strict=True))
@@ -82,10 +83,11 @@ def assemble(
 
     output_slots, instructions = slots_of(outputs), []
     computed: set[Value] = set()
-    for kernel, inputs, results, on in reversed(steps):
+    for kernel, inputs, results, on, is_batchwise in reversed(steps):
         if any(result in slots for result in results):
             specs = tuple([(result.spec.shape, result.spec.dtype._mlx) for result in results])
-            instructions.append(Instruction(kernel, slots_of(inputs), slots_of(results), on, specs))
+            reads, fills = slots_of(inputs), slots_of(results)
+            instructions.append(Instruction(kernel, reads, fills, on, specs, is_batchwise))
             computed.update(results)
     given = [value for value in slots if value.scope and value not in computed]
     constants = {slot: value.array for value, slot in slots.items() if not value.scope}

@@ -22,9 +22,10 @@ from lucid._core.base.errors import LucidError, user_frame
 from lucid._core.base.situations import MAY_COMPACT, Situation
 from lucid._core.base.specs import Spec, spec_for
 from lucid._core.base.streams import lock, streams
-from lucid._core.dispatch.ops import Kernel
+from lucid._core.dispatch.ops import POINTWISE, Kernel
 from lucid._core.dispatch.reading import known_bounds
 from lucid._core.dispatch.steps import Step
+from lucid._core.kernels.batches import Batchwise
 from lucid._core.lazy.values import STAND_IN_DEPTH, Bounds, Value
 from lucid._core.tensor.base import Tensor, spec_of, wrap
 from lucid._core.tensor.history import edge_of
@@ -41,6 +42,7 @@ class TracedKernel(NamedTuple):
     inputs: Sequence[Value]
     results: Sequence[Value]
     device: device
+    is_batchwise: bool  # it broadcasts leading dimensions, so it takes a batch as it is
 
 
 class Check(NamedTuple):
@@ -242,7 +244,8 @@ class Trace:
 
     def record(self, step: Step, inputs: Sequence[Value], results: Sequence[Value]) -> None:
         """Add a kernel that has run."""
-        self.steps.append(TracedKernel(step.kernel, inputs, results, step.device))
+        is_batchwise = step.op.kind is POINTWISE or isinstance(step.kernel, Batchwise)
+        self.steps.append(TracedKernel(step.kernel, inputs, results, step.device, is_batchwise))
         if step.op.sources:
             sources = self.selections[results[0]] = inputs[: step.op.sources]
             wants_a_copy = MAY_COMPACT in (step.op.routes or ())

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import mlx.core as mx
 
 UNSIGNED_OF_SIZE = {1: mx.uint8, 2: mx.uint16, 4: mx.uint32, 8: mx.uint64}
+_SIGNED_OF_SIZE = {2: mx.int16, 4: mx.int32, 8: mx.int64}
 
 
 def is_inexact(x: mx.array) -> bool:
@@ -34,7 +35,7 @@ def bits(x: mx.array) -> mx.array:
 
 def signbit(x: mx.array) -> mx.array:
     """Tell which real numbers have a minus sign, as -0.0 does."""
-    return (bits(x) >> (8 * x.dtype.size - 1)).astype(mx.bool_) if is_inexact(x) else x < 0
+    return (mx.stop_gradient(x).view(_SIGNED_OF_SIZE[x.dtype.size]) if is_inexact(x) else x) < 0
 
 
 def copysign(x: mx.array, sign: mx.array) -> mx.array:

@@ -69,7 +69,7 @@ def _integer_product(left: mx.array, right: mx.array) -> mx.array:
     """Multiply by long multiplication, keeping the bits that the dtype has room for."""
     lefts, rights = _limbs(left), _limbs(right)
     terms = [
-        (first @ second).astype(mx.uint64) << (_LIMB_BITS * (i + j))
+        (first @ second).astype(mx.uint64) * 2 ** (_LIMB_BITS * (i + j))
         for i, first in enumerate(lefts)
         for j, second in enumerate(rights[: len(rights) - i])
     ]
@@ -77,8 +77,8 @@ def _integer_product(left: mx.array, right: mx.array) -> mx.array:
 
 
 def _limbs(array: mx.array) -> list[mx.array]:
-    bits = array.astype(mx.uint64)
-    return [
-        ((bits >> shift) & (2**_LIMB_BITS - 1)).astype(mx.float64)
-        for shift in range(0, 8 * array.dtype.size, _LIMB_BITS)
-    ]
+    # No shifts, here or above: MLX cannot batch a bitwise op with a constant.
+    if array.itemsize == 1:
+        array = array.astype(mx.uint16)
+    limbs = array[..., None].view(mx.uint16)
+    return [limbs[..., place].astype(mx.float64) for place in range(limbs.shape[-1])]

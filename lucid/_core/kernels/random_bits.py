@@ -27,12 +27,19 @@ def words64(key: mx.array, shape: Shape) -> mx.array:
     return mx.random.split(key, count).view(mx.uint64).reshape(shape)
 
 
-def unit_interval(key: mx.array, shape: Shape, dtype: dtypes.dtype) -> mx.array:
-    """Return numbers in [0, 1), on the finest even grid that a real floating dtype holds."""
-    bits = dtypes.SIGNIFICAND_BITS[dtype]
-    if dtype is dtypes.float64:
-        return (words64(key, shape) >> (64 - bits)).astype(mx.float64) * 2.0**-bits
-    return ((words32(key, shape) >> (32 - bits)).astype(mx.float32) * 2.0**-bits).astype(dtype._mlx)
+def unit_interval(
+    key: mx.array, shape: Shape, dtype: dtypes.dtype, *, batchable: bool = False
+) -> mx.array:
+    """Return numbers in [0, 1), on the finest even grid that a real floating dtype holds.
+
+    MLX cannot batch a shift by a constant, so `batchable` divides instead, which is slower.
+    """
+    bits, is_double = dtypes.SIGNIFICAND_BITS[dtype], dtype is dtypes.float64
+    words, spare = (
+        (words64(key, shape), 64 - bits) if is_double else (words32(key, shape), 32 - bits)
+    )
+    steps = words // 2**spare if batchable else words >> spare
+    return (steps.astype(mx.float64 if is_double else mx.float32) * 2.0**-bits).astype(dtype._mlx)
 
 
 def fine_unit_interval(key: mx.array, shape: Shape) -> mx.array:

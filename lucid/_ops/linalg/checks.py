@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import mlx.core as mx
@@ -26,6 +25,7 @@ from lucid._core.base.errors import InvalidArgument, InvalidType, LinAlgError
 from lucid._core.base.situations import UNEXPORTED
 from lucid._core.base.streams import on_cpu
 from lucid._core.kernels import factorisations
+from lucid._core.kernels.batches import Batchwise
 
 Grads = Sequence[Tensor | None]
 
@@ -51,17 +51,18 @@ def check_factorisable(A: Tensor, *, square: bool = False) -> None:
 def factorise(kernel: Kernel, *tensors: Tensor, takes_lu: bool = False) -> tuple[Tensor, ...]:
     """Run a kernel on the CPU stream, whatever the device. The caller attaches the derivative.
 
-    With `takes_lu`, the kernel first gets the LU factorisation to use: MLX cannot export its own.
+    The kernel takes batches of matrices, which broadcast. With `takes_lu`, it first gets the LU
+    factorisation to use: MLX cannot export its own.
     """
 
     def routed(*arguments: Any) -> Any:
         with on_cpu():
             return kernel(*arguments)
 
-    op = Op(GENERAL, routed)
+    op = Op(GENERAL, Batchwise(routed))
     if takes_lu:
-        routes = {UNEXPORTED: partial(routed, factorisations.lu)}
-        op = Op(GENERAL, partial(routed, factorisations.portable_lu), routes=routes)
+        routes = {UNEXPORTED: Batchwise(routed, factorisations.lu)}
+        op = Op(GENERAL, Batchwise(routed, factorisations.portable_lu), routes=routes)
     with GradMode(False):
         return apply_many(op, *tensors)
 

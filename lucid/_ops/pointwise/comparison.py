@@ -6,10 +6,12 @@ from functools import partial
 
 import mlx.core as mx
 
-from lucid._core import GENERAL, REDUCTION, Op, Tensor, apply
+from lucid._core import GENERAL, REDUCTION, ArrayKernel, Op, Tensor, apply
 from lucid._core.api.arguments import as_real
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument
+from lucid._core.base.situations import UNBATCHED
+from lucid._core.kernels.bisection import bisect, bisect_one
 from lucid._core.kernels.float_math import is_inexact
 from lucid._ops.basics.conversion import item
 from lucid._ops.pointwise.elementwise import (
@@ -97,8 +99,13 @@ def isin(
 
     The result is the same with and without `assume_unique`.
     """
-    kernel = (lambda x, pool: ~_occurs(x, pool)) if invert else _occurs
-    return apply(Op(GENERAL, kernel), *promote(ORDERED, elements, test_elements)[0])
+
+    def kernel(search: ArrayKernel, x: mx.array, pool: mx.array) -> mx.array:
+        return ~_occurs(search, x, pool) if invert else _occurs(search, x, pool)
+
+    routes = {UNBATCHED: partial(kernel, bisect_one)}
+    operands, _ = promote(ORDERED, elements, test_elements)
+    return apply(Op(GENERAL, partial(kernel, bisect), axes=(), routes=routes), *operands)
 
 
 @op
@@ -158,11 +165,11 @@ def _isclose(rtol: float, atol: float, equal_nan: bool, a: mx.array, b: mx.array
     return close | (mx.isnan(a) & mx.isnan(b)) if equal_nan else close
 
 
-def _occurs(x: mx.array, pool: mx.array) -> mx.array:
+def _occurs(search: ArrayKernel, x: mx.array, pool: mx.array) -> mx.array:
     if not pool.size or not x.size:
         return mx.zeros(x.shape, mx.bool_)
     if pool.size <= _SMALL_POOL:
         return mx.any(x[..., None] == pool.flatten(), axis=-1)
     ordered = mx.sort(pool.flatten())
-    place = mx.minimum(mx.searchsorted(ordered, x), pool.size - 1)
+    place = mx.minimum(search(ordered, x), pool.size - 1)
     return mx.take(ordered, place) == x

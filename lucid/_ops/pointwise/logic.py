@@ -46,7 +46,7 @@ def logical_xor(input: Operand, other: Operand) -> Tensor:
 @op
 def bitwise_not(input: Tensor) -> Tensor:
     """Return `~input`, for bools and integers."""
-    return elementwise(BITWISE, lambda x: ~x, input)
+    return elementwise(BITWISE, _inverted, input)
 
 
 @op
@@ -84,6 +84,11 @@ def _on_truths(kernel: ArrayKernel, *operands: Operand) -> Tensor:
     given = [as_operand(each, operands) for each in operands]
     truths = [cast(x, dtypes.bool_) if isinstance(x, Tensor) else bool(x) for x in given]
     return elementwise(BITWISE, kernel, *truths)
+
+
+def _inverted(x: mx.array) -> mx.array:
+    # MLX cannot export its `~` for integers.
+    return ~x if x.dtype == mx.bool_ else x ^ mx.array(-1).astype(x.dtype)
 
 
 def _usable_count(count: mx.array) -> tuple[mx.array, mx.array]:

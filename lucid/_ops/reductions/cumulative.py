@@ -15,6 +15,8 @@ from lucid._core.api.promotion import widened
 from lucid._core.base import dtypes
 from lucid._core.base.dtypes import DTypeLike
 from lucid._core.base.errors import InvalidArgument
+from lucid._core.base.situations import UNEXPORTED
+from lucid._core.kernels.batches import Batchwise
 from lucid._core.kernels.summation import (
     SHORT,
     accurate_cumsum,
@@ -51,8 +53,12 @@ def cumprod(input: Tensor, dim: int, *, dtype: DTypeLike | None = None) -> Tenso
 @op
 def logcumsumexp(input: Tensor, dim: int) -> Tensor:
     """Return `log(cumsum(exp(input)))` along `dim`, without overflow."""
-    kernel = partial(scan_in_blocks, mx.logcumsumexp, mx.logaddexp, -math.inf)
-    return _scan(kernel, _logcumsumexp_vjp, input, dim, fractional(input.dtype))
+    portable, native = (
+        partial(scan_in_blocks, scan, mx.logaddexp, -math.inf)
+        for scan in (_logcumsumexp_by_doubling, mx.logcumsumexp)  # MLX cannot export its own
+    )
+    dtype = fractional(input.dtype)
+    return _scan(portable, _logcumsumexp_vjp, input, dim, dtype, unexported=native)
 
 
 @op
@@ -99,23 +105,26 @@ def _scan(
     dim: int,
     dtype: dtypes.dtype,
     linear: bool = False,
+    unexported: ArrayKernel | None = None,
 ) -> Tensor:
     """Apply a scan and its rule, both written for the last axis of arrays that are not empty."""
     axis = resolve_dim(dim, input.ndim)
+    from_end = axis - input.ndim
 
     def along_axis(function: ArrayKernel, *arrays: mx.array) -> mx.array:
-        if not arrays[0].ndim or not arrays[0].size:
+        if not from_end or not arrays[0].size:
             return arrays[0]
-        return function(*[array.swapaxes(axis, -1) for array in arrays]).swapaxes(axis, -1)
+        return function(*[array.swapaxes(from_end, -1) for array in arrays]).swapaxes(from_end, -1)
 
     wide = cast(cast(input, dtype), widened(dtype))
     result = apply(
         Op(
             LANEWISE,
-            partial(along_axis, kernel),
+            Batchwise(along_axis, kernel),
             vjp=partial(along_axis, vjp),
             linear=linear,
             axes=(axis,),
+            routes=unexported and {UNEXPORTED: Batchwise(along_axis, unexported)},
         ),
         wide,
     )
@@ -151,6 +160,13 @@ def _cumprod_vjp(grad: mx.array, result: mx.array, lanes: mx.array) -> mx.array:
             products = products[..., :-step] * products[..., step:]
 
     return delayed(result, 1).conj() * _weighted_suffix_sums(grad, products_between())
+
+
+def _logcumsumexp_by_doubling(lanes: mx.array, _: int) -> mx.array:
+    for step in _doubling_steps(lanes):
+        reached = mx.logaddexp(lanes[..., :-step], lanes[..., step:])
+        lanes = mx.concatenate([lanes[..., :step], reached], -1)
+    return lanes
 
 
 def _logcumsumexp_vjp(grad: mx.array, result: mx.array, lanes: mx.array) -> mx.array:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Literal, overload
 
 import mlx.core as mx
 
-from lucid._core import GENERAL, Op, Tensor, apply, cast, checked_index
+from lucid._core import GENERAL, LANEWISE, ArrayKernel, Op, Tensor, apply, cast, checked_index
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.errors import InvalidArgument
+from lucid._core.base.situations import UNBATCHED
+from lucid._core.kernels.bisection import bisect, bisect_one
 from lucid._ops.basics.creation import new_zeros
 from lucid._ops.pointwise.elementwise import ORDERED, Operand, promote
 from lucid._ops.reductions.axes import pick
@@ -79,14 +82,18 @@ def searchsorted(
         sequence = pick(sequence, -1, order).values
     index_type = mx.int32 if out_int32 else mx.int64
 
-    def kernel(lanes: mx.array, wanted: mx.array) -> mx.array:
+    def kernel(search: ArrayKernel, wanted: mx.array, lanes: mx.array) -> mx.array:
         if not lanes.size or not wanted.size:
             return mx.zeros(wanted.shape, index_type)
-        if lanes.ndim > 1:
-            return _bisect(lanes, wanted, right).astype(index_type)
-        return mx.searchsorted(lanes, wanted, "right" if right else "left").astype(index_type)
+        return search(lanes, wanted, right).astype(index_type)
 
-    return apply(Op(GENERAL, kernel, bounds=(0, shape[-1])), sequence, values)
+    portable, bounds = partial(kernel, bisect), (0, shape[-1])
+    if len(shape) > 1:
+        return apply(
+            Op(LANEWISE, portable, bounds=bounds, axes=(len(shape) - 1,)), values, sequence
+        )
+    routes = {UNBATCHED: partial(kernel, bisect_one)}
+    return apply(Op(GENERAL, portable, bounds=bounds, axes=(), routes=routes), values, sequence)
 
 
 @op
@@ -97,18 +104,3 @@ def bucketize(
     if boundaries.ndim != 1:
         raise InvalidArgument(f"expected 1-D boundaries, got shape {boundaries.shape}")
     return searchsorted(boundaries, input, out_int32=out_int32, right=right)
-
-
-def _bisect(lanes: mx.array, wanted: mx.array, right: bool) -> mx.array:
-    """Search every lane at once; MLX's own search takes a single sequence."""
-    passed, remaining = mx.zeros(wanted.shape, mx.int32), lanes.shape[-1] + 1
-    while step := remaining // 2:
-        probe = mx.take_along_axis(lanes, passed + (step - 1), -1)
-        beyond = ~_sorts_before(wanted, probe) if right else _sorts_before(probe, wanted)
-        passed, remaining = mx.where(beyond, passed + step, passed), remaining - step
-    return passed
-
-
-def _sorts_before(first: mx.array, second: mx.array) -> mx.array:
-    # Under vmap, MLX's `&` and `|` read out of bounds when only one operand is batched.
-    return mx.logical_or(first < second, mx.logical_and(mx.isnan(second), ~mx.isnan(first)))
