@@ -11,6 +11,7 @@ import numpy as np
 from lucid._core import (
     CREATION,
     GENERAL,
+    LANEWISE,
     Kernel,
     Op,
     Tensor,
@@ -59,10 +60,13 @@ def factorise(kernel: Kernel, *tensors: Tensor, takes_lu: bool = False) -> tuple
         with on_cpu():
             return kernel(*arguments)
 
+    shape = tensors[0].shape
     op = Op(GENERAL, Batchwise(routed))
+    if all(each.shape[:-2] in ((), shape[:-2]) for each in tensors):
+        op.kind, op.axes = LANEWISE, (len(shape) - 2, len(shape) - 1)
     if takes_lu:
-        routes = {UNEXPORTED: Batchwise(routed, factorisations.lu)}
-        op = Op(GENERAL, Batchwise(routed, factorisations.portable_lu), routes=routes)
+        op.kernel = Batchwise(routed, factorisations.portable_lu)
+        op.routes = {UNEXPORTED: Batchwise(routed, factorisations.lu)}
     with GradMode(False):
         return apply_many(op, *tensors)
 

@@ -113,7 +113,7 @@ def _triangle(input: Tensor, diagonal: int, lower: bool) -> Tensor:
         return mx.where(column <= edge if lower else column >= edge, array, zero)
 
     # The zero is a source too, so that it counts towards the known range of an index.
-    return rearrange(kernel, input, constant(0, input.dtype))
+    return rearrange(kernel, input, constant(0, input.dtype), axes=(input.ndim - 2, input.ndim - 1))
 
 
 def _triangle_indices(row: int, col: int, cut: int, lower: bool, options: Options) -> Tensor:

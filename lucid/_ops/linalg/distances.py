@@ -8,7 +8,7 @@ from functools import partial
 
 import mlx.core as mx
 
-from lucid._core import GENERAL, Op, Tensor, apply, cast
+from lucid._core import LANEWISE, Op, Tensor, apply, cast
 from lucid._core.api.arguments import as_real, broadcast_shapes
 from lucid._core.api.decorators import op
 from lucid._core.api.promotion import widened
@@ -16,7 +16,7 @@ from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import check_allocation
 from lucid._core.kernels.matmul import matrix_product
 from lucid._core.kernels.summation import accurate_sum
-from lucid._ops.linalg.matmul import check_same_dtype
+from lucid._ops.linalg.matmul import check_same_dtype, product_op
 from lucid._ops.linalg.norms import norm_kernel, norm_slope
 
 # For each mode, the most points in a set for which Euclidean distances come from differences.
@@ -59,10 +59,12 @@ def cdist(
     if 0 in first.shape or 0 in second.shape:
         distances = first @ second.mT
     elif order == 2 and max(counts) > _MODES[compute_mode]:
-        distances = apply(Op(GENERAL, _by_product, vjp=_by_product_vjp), first, second)
+        # The rows are not independent to the last digit: a few of them choose the centre.
+        axes = (first.ndim - 2, first.ndim - 1)
+        distances = apply(Op(LANEWISE, _by_product, _by_product_vjp, axes=axes), first, second)
     else:
-        vjp = partial(_by_differences_vjp, order)
-        distances = apply(Op(GENERAL, partial(_by_differences, order), vjp=vjp), first, second)
+        kernel, vjp = partial(_by_differences, order), partial(_by_differences_vjp, order)
+        distances = apply(product_op(kernel, first.shape, second.shape, vjp), first, second)
     return cast(distances, x1.dtype)
 
 

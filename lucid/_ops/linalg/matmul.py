@@ -7,12 +7,24 @@ from collections.abc import Callable
 
 import mlx.core as mx
 
-from lucid._core import POINTWISE, PRODUCT, Op, Tensor, apply, cast, check_broadcast
+from lucid._core import (
+    LANEWISE,
+    POINTWISE,
+    PRODUCT,
+    Kernel,
+    Op,
+    Rule,
+    Tensor,
+    apply,
+    cast,
+    check_broadcast,
+)
 from lucid._core.api.arguments import as_number, broadcast_shapes
 from lucid._core.api.decorators import op
 from lucid._core.api.promotion import widened
 from lucid._core.base.dtypes import Kind, Number
 from lucid._core.base.errors import InvalidArgument, InvalidType
+from lucid._core.base.limits import Shape
 from lucid._core.kernels.matmul import product_for
 
 
@@ -48,7 +60,17 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
         )
     if len(left) > 2 and len(right) > 2 and left[:-2] != right[:-2]:
         broadcast_shapes(left[:-2], right[:-2])
-    return apply(Op(PRODUCT, product_for(left, right, dtype._mlx)), input, other)
+    return apply(product_op(product_for(left, right, dtype._mlx), left, right), input, other)
+
+
+def product_op(kernel: Kernel, left: Shape, right: Shape, vjp: Rule | None = None) -> Op:
+    """Return the op of a kernel that combines each row of matrices with a whole other matrix."""
+    last = len(left) - 1
+    if len(right) <= 2:
+        return Op(PRODUCT, kernel, vjp, axes=(last,))
+    if left[:-2] == right[:-2]:  # each pair of matrices is on its own
+        return Op(LANEWISE, kernel, vjp, axes=(last - 1, last))
+    return Op(PRODUCT, kernel, vjp)
 
 
 @op

@@ -152,7 +152,7 @@ greater_equal = ge
 
 
 def _all(mask: Tensor) -> bool:
-    return bool(item(apply(Op(REDUCTION, mx.all), mask)))
+    return bool(item(apply(Op(REDUCTION, mx.all, axes=tuple(range(mask.ndim))), mask)))
 
 
 def _isclose(rtol: float, atol: float, equal_nan: bool, a: mx.array, b: mx.array) -> mx.array:

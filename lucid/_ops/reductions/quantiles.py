@@ -155,7 +155,9 @@ def _quantile(
         read = partial(_read_quantiles, interpolation, skip_nan)
         return mx.moveaxis(read(to_lanes(array, axis or 0), wanted.flatten()), -1, 0).reshape(shape)
 
-    return cast(apply(Op(GENERAL, kernel), cast(ascending, widened(dtype)), fractions), dtype)
+    # Several fractions put a dimension of their own in front of the result.
+    reading = Op(GENERAL, kernel, axes=None if fractions.shape or axis is None else plan.axes)
+    return cast(apply(reading, cast(ascending, widened(dtype)), fractions), dtype)
 
 
 def _checked_fractions(q: float | Tensor, dtype: dtypes.dtype) -> Tensor:

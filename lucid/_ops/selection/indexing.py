@@ -16,6 +16,7 @@ import numpy as np
 
 from lucid._core import (
     GENERAL,
+    POINTWISE,
     Op,
     Tensor,
     apply,
@@ -46,6 +47,13 @@ from lucid._ops.selection.keys import Selection, parse_key
 from lucid._ops.shapes.views import reshape
 
 _METAL_MAX_INDICES = 20
+_CHOICE = Op(
+    POINTWISE,
+    lambda a, b, at: mx.where(at, a, b),
+    vjp=lambda grad, at: (mx.where(at, grad, 0), mx.where(at, 0, grad), None),
+    linear=True,
+    sources=2,
+)
 
 
 @dataclass
@@ -56,6 +64,10 @@ class _Picks:
     index_shape: Shape
     position: int  # where the index dimensions go in the result
     shape: Shape
+
+    def are_adjacent(self) -> bool:
+        """Tell whether no other dimension lies between the indexed ones."""
+        return self.dims[-1] - self.dims[0] == len(self.dims) - 1
 
     def leading(self, array: mx.array) -> mx.array:
         """Move the indexed dimensions to the front."""
@@ -84,7 +96,8 @@ def getitem(input: Tensor, key: Any) -> Tensor:
     picks, indices = _resolve(selection)
     if len(picks.dims) == 1:
         return take_slices(selection.view, picks.dims[0], indices[0])
-    return rearrange(partial(_gather, picks), selection.view, by=indices)
+    axes = tuple(picks.dims) if picks.are_adjacent() else None
+    return rearrange(partial(_gather, picks), selection.view, by=indices, axes=axes)
 
 
 @op(name="index assignment")
@@ -126,14 +139,7 @@ def choose(mask: Tensor, chosen: Tensor, rest: Tensor) -> Tensor:
     """Do `where` for one dtype. MLX's own rule would leak a NaN into the unchosen gradient."""
     if mask.dtype is not dtypes.bool_:
         raise InvalidType(f"expected a bool mask, got {mask.dtype}; compare, or cast with .bool()")
-    return rearrange(
-        lambda a, b, at: mx.where(at, a, b),
-        chosen,
-        rest,
-        by=[mask],
-        vjp=lambda grad, at: (mx.where(at, grad, 0), mx.where(at, 0, grad), None),
-        axes=(),
-    )
+    return apply(_CHOICE, chosen, rest, mask)
 
 
 def mask_positions(mask: Tensor) -> list[Tensor]:

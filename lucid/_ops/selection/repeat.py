@@ -148,10 +148,12 @@ def _repeated(input: Tensor, counts: Shape, each_element: bool) -> Tensor:
     order = -1 if each_element else 1
     narrow = tuple([each for _, size in pairs for each in (1, size)[::order]])
     wide = tuple([each for pair in pairs for each in pair[::order]])
+    changed = tuple([axis for axis, count in enumerate(counts) if count != 1])
     return rearrange(
         lambda array: mx.broadcast_to(array.reshape(narrow), wide).reshape(shape),
         input,
         vjp=lambda grad: sum_to_shape(grad.reshape(wide), narrow).reshape(original),
+        axes=changed if len(shape) == len(original) else None,
     )
 
 

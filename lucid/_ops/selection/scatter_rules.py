@@ -10,7 +10,7 @@ from functools import partial
 
 import mlx.core as mx
 
-from lucid._core import GENERAL, Op, Tensor, apply, cast, rearrange
+from lucid._core import GENERAL, LANEWISE, Op, Tensor, apply, cast, rearrange
 from lucid._core.api.promotion import widened
 from lucid._core.base import dtypes
 from lucid._core.base.dtypes import Kind
@@ -24,7 +24,9 @@ _ELEMENTS_PER_UPDATE = 16
 
 def assign(target: Tensor, slots: Tensor, values: Tensor) -> Tensor:
     """Replace the slots. Of several values for one slot, any may win."""
-    return rearrange(lambda old, new, at: _assigned(old, at, new), target, values, by=[slots])
+    return rearrange(
+        lambda old, new, at: _assigned(old, at, new), target, values, by=[slots], axes=(0,)
+    )
 
 
 def total(target: Tensor, slots: Tensor, values: Tensor, include_self: bool = True) -> Tensor:
@@ -34,7 +36,8 @@ def total(target: Tensor, slots: Tensor, values: Tensor, include_self: bool = Tr
         return _added(old if include_self else _reset(old, at, 0), at, new)
 
     wide = widened(target.dtype)
-    sums = apply(Op(GENERAL, kernel, linear=True), cast(target, wide), slots, cast(values, wide))
+    adding = Op(LANEWISE, kernel, linear=True, axes=(0,))
+    sums = apply(adding, cast(target, wide), slots, cast(values, wide))
     return cast(sums, target.dtype)
 
 

@@ -50,7 +50,8 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     for part in parts:
         if part.shape != first:
             raise InvalidArgument(f"expected tensors of one shape, got {first} and {part.shape}")
-    return rearrange(lambda *arrays: mx.stack(list(arrays), axis), *parts)
+    axes = (axis,) if axis < len(first) else ()  # the dimension that makes way for the new one
+    return rearrange(lambda *arrays: mx.stack(list(arrays), axis), *parts, axes=axes)
 
 
 @op

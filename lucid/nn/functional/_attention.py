@@ -6,7 +6,7 @@ import math
 
 import mlx.core as mx
 
-from lucid._core import PRODUCT, Op, Tensor, apply, cast, check_broadcast, constant, needs_grad
+from lucid._core import LANEWISE, Op, Tensor, apply, cast, check_broadcast, constant, needs_grad
 from lucid._core.api.arguments import as_real, broadcast_shapes
 from lucid._core.api.decorators import op
 from lucid._core.api.promotion import widened
@@ -15,7 +15,7 @@ from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import check_allocation
 from lucid._core.kernels.matmul import matrix_product
 from lucid._ops.basics.creation import full
-from lucid._ops.linalg.matmul import check_same_dtype
+from lucid._ops.linalg.matmul import check_same_dtype, product_op
 from lucid._ops.reductions.axes import fractional
 from lucid._ops.selection.fill_where import where
 from lucid.nn.functional._arguments import on_gpu, present, wide
@@ -103,9 +103,15 @@ def attend(
         def kernel(q: mx.array, k: mx.array, v: mx.array, mask: mx.array | None = None) -> mx.array:
             return mx.fast.scaled_dot_product_attention(q, k, v, scale=factor, mask=mask)
 
-        result = apply(Op(PRODUCT, kernel), q, k, v, *present(mask))
+        # A mask of three dimensions ties each head to its position.
+        axes = (1, 2, 3) if mask is not None and mask.ndim == 3 else (2, 3)
+        result = apply(Op(LANEWISE, kernel, axes=axes), q, k, v, *present(mask))
         return cast(result if attends is None else result * attends, query.dtype), None
-    scores = apply(Op(PRODUCT, lambda q, k: matrix_product(q * factor, k.swapaxes(-1, -2))), q, k)
+
+    def scoring(q: mx.array, k: mx.array) -> mx.array:
+        return matrix_product(q * factor, k.swapaxes(-1, -2))
+
+    scores = apply(product_op(scoring, q.shape, k.shape), q, k)
     weights = (scores if mask is None else scores + mask).softmax(-1)
     weights = dropout(weights if attends is None else weights * attends, dropout_p)
     return cast(weights @ v, query.dtype), cast(weights, query.dtype) if need_weights else None

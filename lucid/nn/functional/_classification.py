@@ -8,6 +8,7 @@ import mlx.core as mx
 
 from lucid._core import (
     GENERAL,
+    REDUCTION,
     Op,
     Tensor,
     apply,
@@ -128,9 +129,12 @@ def _label_loss(
     if weight is not None:
         operands.append(cast(wide(weight), logs.dtype))
     settings = (axis, ignored, reduction, smoothing)
-    return apply(
-        Op(GENERAL, partial(_loss, *settings), vjp=partial(_loss_vjp, *settings)), *operands
-    )
+    kernel, vjp = partial(_loss, *settings), partial(_loss_vjp, *settings)
+    if reduction != "none":
+        return apply(Op(REDUCTION, kernel, vjp, axes=tuple(range(logs.ndim))), *operands)
+    if weight is not None and logs.ndim == 2:  # the weights would pass for one per example
+        return apply(Op(GENERAL, kernel, vjp), *operands)
+    return apply(Op(REDUCTION, kernel, vjp, axes=(axis,)), *operands)
 
 
 @every_call

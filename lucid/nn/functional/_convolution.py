@@ -159,7 +159,9 @@ def _native(
         image_grad = mx.vjp(kernel, [images, filters], [grad])[1][0]
         return [image_grad, mx.stack(taps, -1).reshape(filters.shape)]
 
-    return apply(Op(PRODUCT, kernel, vjp=vjp if drifts else None), x, weight)
+    return apply(
+        Op(PRODUCT, kernel, vjp if drifts else None, axes=tuple(range(1, x.ndim))), x, weight
+    )
 
 
 def _as_product(

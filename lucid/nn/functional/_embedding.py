@@ -81,6 +81,7 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
             GENERAL,
             lambda array: (array[..., None] == mx.arange(count)).astype(mx.int64),
             bounds=(0, 1),
+            axes=(),
         ),
         _checked_ids(labels, count, "label", "classes"),
     )

@@ -57,7 +57,12 @@ def _inference(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         return mx.addmm(bias, x, columns) if fuses else product(x, columns) + bias
 
     fuses = _fuses(shape, bias)
-    return apply(Op(PRODUCT, kernel, axes=(len(shape) - 1,)), input, columns, bias)
+    return apply(Op(PRODUCT, kernel, axes=_axes(shape, bias)), input, columns, bias)
+
+
+def _axes(shape: Shape, bias: Tensor | None) -> Shape | None:
+    """Return the op's `axes`. A bias that differs between rows ties them to their positions."""
+    return (len(shape) - 1,) if bias is None or bias.ndim < 2 else None
 
 
 def _transposing(batch: Shape) -> Op:
@@ -99,4 +104,4 @@ def _linear_op(shape: Shape, features: Shape, dtype: mx.Dtype, bias: Tensor | No
         grads = _as_matrix(grad)
         return to_input(grads, weight).reshape(shape), to_weight(grads.T, _as_matrix(x)), grad
 
-    return Op(PRODUCT, fused if _fuses(shape, bias) else kernel, vjp, axes=(len(shape) - 1,))
+    return Op(PRODUCT, fused if _fuses(shape, bias) else kernel, vjp, axes=_axes(shape, bias))

@@ -69,6 +69,7 @@ def _with_constant(input: Tensor, widths: Widths, filler: Tensor) -> Tensor:
         input,
         filler.detach(),
         vjp=lambda grad: (_resized(grad, undone, mx.zeros((), grad.dtype)), None),
+        axes=tuple([axis for axis, pair in enumerate(widths) if any(pair)]),
     )
 
 
