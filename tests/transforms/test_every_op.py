@@ -1,97 +1,143 @@
-"""Every case of the op tables gives under `compile` and `vmap` what it gives on its own."""
+"""Every case of the op tables gives under `compile`, `export` and `vmap` what it gives on its own."""
 
 import os
 
-import numpy as np
 import pytest
 
 import lucid
-from tests.support.table import TOLERANCE, Data, Fails, T, every_case, flat
+from tests.support import replayed
+from tests.support.replayed import (
+    as_function,
+    assert_same,
+    first_of_each_kind,
+    inside_a_larger_base,
+    looks_at_values,
+    runs_backwards,
+    tensor_specs,
+)
 
 pytestmark = pytest.mark.usefixtures("unfused")
 
-# With some arguments these look at values or write to a shared tensor, so a trace must raise.
-MAY_REFUSE = """
-    __getitem__ __setitem__ allclose argwhere bincount equal index_put item linalg.lstsq
-    masked_select narrow nn.functional.embedding nn.functional.one_hot nonzero repeat_interleave
-    tensor_split tensordot tolist unique unique_consecutive where
-""".split()  # noqa: SIM905
-# These are about a tensor's history or identity.
-NOT_REPLAYED = {"backward", "retain_grad", "register_hook", "detach_", "requires_grad_", "tensor"}
-CASES = [
-    case
-    for case in every_case()
-    if not isinstance(case, Fails)
-    and case.op not in NOT_REPLAYED
-    and case.options.dtypes
-    and any(isinstance(spec, T | Data) for spec in flat([case.args, list(case.kwargs.values())]))
-]
+CASES = [case for case in replayed.CASES if tensor_specs(case)]
+TRACEABLE = [case for case in replayed.CASES if not looks_at_values(case)]
 
 
-def as_function(case):
-    """Return the case as a function of its tensors, with its gradients among the results."""
-
-    def function(*tensors):
-        leaves = [
-            x.detach().requires_grad_(x.dtype.is_floating_point and bool(case.options.grad))
-            for x in tensors
-        ]
-        lucid.manual_seed(0)
-        results = [y for y in flat(case.call_with(lucid, leaves)) if isinstance(y, lucid.Tensor)]
-        outputs = [y for y in results if y.requires_grad]
-        grads = []
-        if outputs:
-            wanted = [x for x in leaves if x.requires_grad]
-            weights = [y.detach() * 0.5 + 1 for y in outputs]
-            grads = lucid.autograd.grad(outputs, wanted, weights, materialize_grads=True)
-        return [y.detach().clone() for y in (*results, *grads)]
-
-    return function
-
-
-def assert_same(results, expected):
-    for got, want in zip(results, expected, strict=True):
-        assert (got.shape, got.dtype) == (want.shape, want.dtype)
-        limit = 20 * TOLERANCE.get(want.dtype.name, 0)
-        got, want = (x.float() if x.dtype is lucid.bfloat16 else x for x in (got, want))
-        np.testing.assert_allclose(got.numpy() * 1, want.numpy() * 1, limit, limit)
-
-
-def check(case, dtype):
-    function = as_function(case)
-    samples = [case.tensors(lucid, dtype, seed) for seed in range(3)]
-    try:
-        expected = function(*samples[0])
-    except lucid.LucidError:  # the op does not take this dtype
+def may_loop(case):
+    """MLX's rule for a convolution in groups is wrong if the filters, or a gradient, are mapped."""
+    if case.op not in ("nn.functional.conv1d", "nn.functional.conv2d"):
         return False
-    assert_same(lucid.compile(function)(*samples[0]), expected)
-    count = len(samples[0])
-    patterns = {(0,) * count} | {
-        tuple(0 if i == k else None for i in range(count)) for k in range(count)
-    }
-    for dims in patterns if expected else ():
-        columns = [
-            column if dim == 0 else [column[0]] * 3
-            for column, dim in zip(zip(*samples, strict=True), dims, strict=True)
-        ]
-        batch = [lucid.stack(x) if dim == 0 else x[0] for x, dim in zip(columns, dims, strict=True)]
+    return case.kwargs.get("groups", case.args[6] if len(case.args) > 6 else 1) > 1
+
+
+def writes_to_its_weight(case):
+    return case.op == "nn.functional.embedding" and (
+        "max_norm" in case.kwargs or len(case.args) > 3
+    )
+
+
+def seeded(function, *tensors):
+    lucid.manual_seed(0)
+    return function(*tensors)
+
+
+def accepted(case, dtypes, function):
+    """Yield inputs, and the eager results, for each dtype that the op takes. There must be one."""
+    count = 0
+    for dtype in dtypes:
         try:
-            one_by_one = [function(*sample) for sample in zip(*columns, strict=True)]
-        except (
-            ZeroDivisionError,
-            lucid.linalg.LinAlgError,
-        ):  # a later sample happens to be invalid
+            tensors = case.tensors(lucid, dtype, 0)
+            expected = seeded(function, *tensors)
+        except lucid.LucidError:
             continue
-        stacked = [lucid.stack(results) for results in zip(*one_by_one, strict=True)]
-        assert_same(lucid.func.vmap(function, dims, randomness="same")(*batch), stacked)
-    return True
+        count += 1
+        yield dtype, tensors, expected
+    assert count
 
 
-@pytest.mark.parametrize("case", CASES, ids=repr)
-def test_transforms_change_nothing(case):
-    """The first dtype that the op takes is checked; LUCID_TEST_EXAMPLES asks for all of them."""
-    outcomes = (check(case, dtype) for dtype in case.options.dtypes)
+def check_mapped(function, samples, dims):
+    columns = [
+        column if dim == 0 else [column[0]] * len(samples)
+        for column, dim in zip(zip(*samples, strict=True), dims, strict=True)
+    ]
+    batch = [lucid.stack(x) if dim == 0 else x[0] for x, dim in zip(columns, dims, strict=True)]
     try:
-        assert any(list(outcomes) if "LUCID_TEST_EXAMPLES" in os.environ else outcomes)
-    except lucid.TraceError:
-        assert case.op in MAY_REFUSE
+        one_by_one = [seeded(function, *sample) for sample in zip(*columns, strict=True)]
+    except (ZeroDivisionError, lucid.linalg.LinAlgError):  # a later sample happens to be invalid
+        return
+    results = seeded(lucid.func.vmap(function, dims, randomness="same"), *batch)
+    assert_same(results, [lucid.stack(each) for each in zip(*one_by_one, strict=True)])
+    assert not any(map(runs_backwards, results))
+
+
+def check_exported(function, tensors, expected, path):
+    lucid.export(function, tensors, path)
+    results = seeded(lucid.load_exported(path), *tensors)
+    assert_same(results, expected)
+    assert [x.device for x in results] == [x.device for x in expected]
+    assert not any(map(runs_backwards, results))
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    return tmp_path_factory.mktemp("exports") / "function"
+
+
+@pytest.mark.parametrize("case", [x for x in CASES if looks_at_values(x)], ids=repr)
+def test_only_what_looks_at_values_is_refused(case, path):
+    function = as_function(case, lucid.clone)
+    dtype, tensors, _ = next(accepted(case, case.options.dtypes, function))
+    for transformed in (lucid.compile(function), lambda *x: lucid.export(function, x, path)):
+        with pytest.raises(lucid.TraceError, match="needs the values"):
+            transformed(*tensors)
+
+
+@pytest.mark.parametrize("case", [x for x in TRACEABLE if tensor_specs(x)], ids=repr)
+def test_compile_and_vmap_change_nothing(case, loops):
+    """The first dtype that the op takes is checked; LUCID_TEST_EXAMPLES asks for all of them."""
+    function = as_function(case, lucid.clone if writes_to_its_weight(case) else lambda x: x)
+    for dtype, tensors, expected in accepted(case, case.options.dtypes, function):
+        assert_same(seeded(lucid.compile(function), *tensors), expected)
+        samples, count = [case.tensors(lucid, dtype, seed) for seed in range(3)], len(tensors)
+        patterns = {(0,) * count} | {
+            tuple(0 if i == k else None for i in range(count)) for k in range(count)
+        }
+        for dims in patterns if expected else ():
+            check_mapped(function, samples, dims)
+        if "LUCID_TEST_EXAMPLES" not in os.environ:
+            break
+    assert not loops or may_loop(case)
+
+
+@pytest.mark.parametrize("case", [x for x in TRACEABLE if tensor_specs(x)], ids=repr)
+def test_vmap_on_the_routes_of_large_tensors(case, lowered, loops):
+    function = as_function(case, inside_a_larger_base)
+    for dtype, tensors, expected in accepted(case, first_of_each_kind(case), function):
+        if expected:
+            samples = [tensors, case.tensors(lucid, dtype, 1)]
+            check_mapped(function, samples, (0,) * len(tensors))
+    assert not loops or may_loop(case)
+
+
+def exportable(case):
+    if case.op == "logspace" and case.args[:2] == (0, 18):
+        reason = "a range check that is deferred clips float64 at 2**53"
+        return pytest.param(
+            case, marks=pytest.mark.xfail(reason=reason, strict=True), id=repr(case)
+        )
+    return pytest.param(case, id=repr(case))
+
+
+@pytest.mark.parametrize("case", map(exportable, TRACEABLE))
+def test_export(case, path):
+    function = as_function(case, lucid.clone)
+    for _, tensors, expected in accepted(case, first_of_each_kind(case), function):
+        check_exported(function, tensors, expected, path)
+
+
+@pytest.mark.parametrize("case", map(exportable, TRACEABLE))
+@pytest.mark.parametrize("on", ["cpu", "metal"])
+def test_export_on_the_routes_of_large_tensors(case, on, lowered, path):
+    function = as_function(case, inside_a_larger_base)
+    with lucid.device(on):
+        _, tensors, expected = next(accepted(case, case.options.dtypes, function))
+        check_exported(function, tensors, expected, path)
