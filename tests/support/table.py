@@ -194,17 +194,15 @@ class Case:
 
     def call_with(self, xp, tensors, form="function"):
         """Call the op with these tensors in place of the `T` and `Data` arguments."""
-        remaining = iter(tensors)
+        return self.call_on(xp, *self.arguments(xp, tensors), form)
 
-        def build(spec):
-            if isinstance(spec, list | tuple):
-                return type(spec)(map(build, spec))
-            if isinstance(spec, DType):
-                return getattr(xp, spec.name)
-            return next(remaining) if isinstance(spec, T | Data) else spec
+    def arguments(self, xp, tensors):
+        """Return the `args` and `kwargs` of the call with these tensors. Each list is a new one."""
+        build = functools.partial(_built, xp, iter(tensors))
+        return build(self.args), {name: build(value) for name, value in self.kwargs.items()}
 
-        args = build(self.args)
-        kwargs = {name: build(value) for name, value in self.kwargs.items()}
+    def call_on(self, xp, args, kwargs, form="function"):
+        """Call the op with what `arguments` gave."""
         if self.options.call:
             return self.options.call(xp, *args, **kwargs)
         if form == "in place":
@@ -274,6 +272,14 @@ def every_case():
     )
     names = [".".join(path.relative_to(root).with_suffix("").parts) for path in paths]
     return [case for name in names for case in importlib.import_module(name).CASES]
+
+
+def _built(xp, tensors, spec):
+    if isinstance(spec, list | tuple):
+        return type(spec)(_built(xp, tensors, each) for each in spec)
+    if isinstance(spec, DType):
+        return getattr(xp, spec.name)
+    return next(tensors) if isinstance(spec, T | Data) else spec
 
 
 def _tensor(xp, data, name):
