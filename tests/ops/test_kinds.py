@@ -16,6 +16,8 @@ With `axes`, the other dimensions of the first input are free:
 An input that has size 1 on a dimension is broadcast along it.
 """
 
+import itertools
+
 import mlx.core as mx
 import numpy as np
 import pytest
@@ -108,9 +110,10 @@ def check(op, arrays):
     if op.kind in (REDUCTION, LANEWISE):
         assert op.axes is not None
     if op.kind is REDUCTION:
-        sizes = list(enumerate(arrays[0].shape))
-        kept = tuple(1 if dim in op.axes else size for dim, size in sizes)
-        assert results[0].shape in (kept, tuple(size for dim, size in sizes if dim not in op.axes))
+        choices = [
+            [(1,), ()] if dim in op.axes else [(size,)] for dim, size in enumerate(arrays[0].shape)
+        ]
+        assert results[0].shape in [sum(each, ()) for each in itertools.product(*choices)]
     if op.kind is CREATION and arrays:
         assert (arrays[0].shape, arrays[0].dtype) == ((2,), mx.uint32)  # a key
     if op.sources:

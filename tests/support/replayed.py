@@ -9,7 +9,7 @@ from tests.support.table import TOLERANCE, Data, Fails, T, every_case, flat
 # These are about a tensor's history or identity.
 NOT_REPLAYED = {"backward", "retain_grad", "register_hook", "detach_", "requires_grad_", "tensor"}
 ALWAYS_LOOK = {
-    "allclose", "argwhere", "bincount", "equal", "item", "masked_select", "nonzero", "tolist",
+    "allclose", "argwhere", "bincount", "item", "masked_select", "nonzero", "tolist",
     "unique", "unique_consecutive",
 }  # fmt: skip
 CASES = [
@@ -25,11 +25,13 @@ def looks_at_values(case):
     match case.op:
         case "__getitem__" | "__setitem__" | "index_put":
             keys = flat(args[1])
-            has_mask = any(type(x) is bool or getattr(x, "dtype", None) == "bool" for x in keys)
+            has_mask = any(getattr(x, "dtype", None) == "bool" for x in keys)
             sets_a_number = case.op != "__getitem__" and len(args) == 3 and is_number(args[2])
             return has_mask and not (sets_a_number and len(specs) > 1)
         case "narrow" | "tensor_split":
             return len(specs) > 1
+        case "equal":
+            return shape_of(args[0]) == shape_of(args[1])
         case "tensordot":
             return len(specs) > 2
         case "where" | "nn.functional.one_hot":

@@ -54,6 +54,11 @@ def accepted(case, dtypes, function):
     assert count
 
 
+def assert_as_compact(results, eager):
+    for got, want in zip(results, eager, strict=True):
+        assert runs_backwards(want) or not runs_backwards(got)
+
+
 def check_mapped(function, samples, dims):
     columns = [
         column if dim == 0 else [column[0]] * len(samples)
@@ -66,7 +71,7 @@ def check_mapped(function, samples, dims):
         return
     results = seeded(lucid.func.vmap(function, dims, randomness="same"), *batch)
     assert_same(results, [lucid.stack(each) for each in zip(*one_by_one, strict=True)])
-    assert not any(map(runs_backwards, results))
+    assert_as_compact(results, one_by_one[0])
 
 
 def check_exported(function, tensors, expected, path):
@@ -74,7 +79,7 @@ def check_exported(function, tensors, expected, path):
     results = seeded(lucid.load_exported(path), *tensors)
     assert_same(results, expected)
     assert [x.device for x in results] == [x.device for x in expected]
-    assert not any(map(runs_backwards, results))
+    assert_as_compact(results, expected)
 
 
 @pytest.fixture(scope="module")

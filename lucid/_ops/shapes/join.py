@@ -33,8 +33,9 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
             raise InvalidArgument(f"shapes {first} and {shape} may differ only in dimension {axis}")
     check_shape((*first[:axis], sum([part.shape[axis] for part in parts]), *first[axis + 1 :]))
     kept = [each.shape != (0,) for each in given]
+    axes = (axis,) if all(kept) else None
     return rearrange(
-        lambda *arrays: mx.concatenate([*compress(arrays, kept)], axis), *given, axes=(axis,)
+        lambda *arrays: mx.concatenate([*compress(arrays, kept)], axis), *given, axes=axes
     )
 
 
