@@ -254,7 +254,11 @@ def _check_group(group: None) -> None:
 
 def _as_list(parameters: _Parameters) -> list[Tensor]:
     if isinstance(parameters, Mapping):
-        parameters = parameters.values()
+        parameters = [  # a module's extra state need not be a tensor
+            each
+            for name, each in parameters.items()
+            if isinstance(each, Tensor) or not str(name).endswith("_extra_state")
+        ]
     single = isinstance(parameters, Tensor) or not isinstance(parameters, Iterable)
     listed = list({id(each): each for each in ([parameters] if single else parameters)}.values())
     if not listed:

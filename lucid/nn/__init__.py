@@ -1,6 +1,6 @@
 """Layers and losses, with PyTorch's names, arguments, initialisation and `state_dict` layouts."""
 
-from lucid.nn import functional, init, utils
+from lucid.nn import _layer, functional, init, utils
 from lucid.nn._activations import (
     ELU,
     GELU,
@@ -126,3 +126,7 @@ __all__ = [
     "init",
     "utils",
 ]
+
+_layer.adopt_hidden_methods(
+    [each for each in map(globals().get, __all__) if isinstance(each, type)]
+)

@@ -50,11 +50,15 @@ class _Conv(Affine):
         self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
+        return self._conv_forward(input, self.weight, self.bias)
+
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        """Convolve with this layer's settings. Subclasses call or override it, as in PyTorch."""
         padding: Size | str = self.padding
         if self.padding_mode != "zeros":
             input, padding = F.pad(input, self._padding_amounts(), self.padding_mode), 0
         conv = F.conv1d if self._rank == 1 else F.conv2d
-        return conv(input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
+        return conv(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
     def _padding_amounts(self) -> list[int]:
         return padding_amounts(self.padding, self.kernel_size, self.stride, self.dilation)

@@ -68,6 +68,9 @@ class Embedding(Layer):
     def reset_parameters(self) -> None:
         """Draw standard normal rows. The padding row is zero."""
         init.normal_(self.weight)
+        self._fill_padding_idx_with_zero()
+
+    def _fill_padding_idx_with_zero(self) -> None:  # PyTorch's name, which subclasses call
         if self.padding_idx is not None:
             init.zeros_(self.weight.detach()[self.padding_idx])
 

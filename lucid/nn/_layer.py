@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import inspect
 import math
+from collections.abc import Collection
+from functools import update_wrapper
+from types import FunctionType
 
 from lucid._core.base.devices import DeviceLike
 from lucid._core.base.dtypes import DTypeLike
@@ -57,3 +60,25 @@ class Affine(Layer):
         init.uniform_(self.weight, -bound, bound)
         if self.bias is not None:
             init.uniform_(self.bias, -bound, bound)
+
+
+def adopt_hidden_methods(public: Collection[type]) -> None:
+    """Give each public class its own copies of the methods that it inherits from hidden ones.
+
+    Python's message for wrong arguments names the class in which a function was defined.
+    """
+    for cls in public:
+        hidden = [base for base in cls.__mro__ if issubclass(base, Module) and base not in public]
+        for name, method in [each for base in hidden for each in vars(base).items()]:
+            is_called_by_users = name == "__init__" or not name.startswith("_")
+            if is_called_by_users and getattr(cls, name) is method and inspect.isfunction(method):
+                setattr(cls, name, _renamed(method, f"{cls.__name__}.{name}"))
+
+
+def _renamed(method: FunctionType, qualified_name: str) -> FunctionType:
+    twin = FunctionType(
+        method.__code__, method.__globals__, None, method.__defaults__, method.__closure__
+    )
+    update_wrapper(twin, method)
+    twin.__kwdefaults__, twin.__qualname__ = method.__kwdefaults__, qualified_name
+    return twin

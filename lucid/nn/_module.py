@@ -14,11 +14,20 @@ from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.devices import DeviceLike
 from lucid._core.base.dtypes import DTypeLike
-from lucid._core.base.errors import InvalidArgument, InvalidType
+from lucid._core.base.errors import InvalidArgument, InvalidType, LucidError
 from lucid._tensor import Tensor
 from lucid.nn._hooks import Hook, RemovableHandle, call_with_hooks
 from lucid.nn._parameter import Parameter
-from lucid.nn._state import IncompatibleKeys, load, replace_data
+from lucid.nn._state import (
+    ASSIGN,
+    EXTRA_STATE,
+    IncompatibleKeys,
+    convert_in_place,
+    entries_under,
+    load,
+    load_tensor,
+    undone_on_failure,
+)
 
 _REGISTRIES: dict[str, type] = {"_parameters": Parameter, "_buffers": Tensor}
 
@@ -31,6 +40,7 @@ class Module:
 
     # Entries of this module's own state that a checkpoint may lack.
     _optional_state: ClassVar[tuple[str, ...]] = ()
+    _version: ClassVar[int] = 1  # of the layout of that state, for `_load_from_state_dict`
 
     training: bool
     _parameters: dict[str, Parameter | None]
@@ -109,7 +119,7 @@ class Module:
         body = "\n".join(lines)
         if self._modules or len(lines) > 1:
             body = f"\n{textwrap.indent(body, '  ')}\n"
-        return f"{type(self).__name__}({body})"
+        return f"{self._get_name()}({body})"
 
     def extra_repr(self) -> str:
         """Return the settings that printing the module shows."""
@@ -224,17 +234,30 @@ class Module:
         """Yield the buffers, a shared one once."""
         return (buffer for _, buffer in self.named_buffers(recurse=recurse))
 
-    def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Tensor]:
-        """Return the parameters and persistent buffers by dotted name.
+    def state_dict(
+        self, destination: dict[str, Any] | None = None, prefix: str = "", keep_vars: bool = False
+    ) -> dict[str, Any]:
+        """Return the parameters, persistent buffers and any extra state by dotted name.
 
         The tensors share the module's values, so they follow further training: clone to keep.
+
+        Args:
+            destination: A dict to add to and return. A parent passes its own to each child.
+            prefix: What to put before each name.
+            keep_vars: Give the parameters themselves, and not detached tensors.
         """
-        return OrderedDict(
-            (prefix + _dotted(path, name), tensor if keep_vars else tensor.detach())
-            for path, module in self.named_modules(remove_duplicate=False)
-            for name, tensor in (*module._parameters.items(), *module._buffers.items())
-            if tensor is not None and name not in module._non_persistent
-        )
+        if destination is None:
+            destination = OrderedDict()
+            vars(destination)["_metadata"] = {}
+        if (metadata := getattr(destination, "_metadata", None)) is not None:
+            metadata[prefix[:-1]] = {"version": self._version}
+        self._save_to_state_dict(destination, prefix, keep_vars)
+        for name, child in self._modules.items():
+            if child is not None:
+                child.state_dict(
+                    destination=destination, prefix=f"{prefix}{name}.", keep_vars=keep_vars
+                )
+        return destination
 
     @op(planned=False)
     def load_state_dict(
@@ -247,12 +270,27 @@ class Module:
             strict: Raise for missing and unexpected keys instead of returning them.
             assign: Take on the dtype and device of each value as well.
         """
-        optional = {
-            _dotted(path, name)
-            for path, module in self.named_modules(remove_duplicate=False)
-            for name in module._optional_state
-        }
-        return load(self.state_dict(keep_vars=True), optional, state_dict, strict, assign)
+        with undone_on_failure(self):
+            return load(self, state_dict, strict, assign)
+
+    def get_extra_state(self) -> Any:
+        """Override this, and `set_extra_state`, to keep more than tensors in `state_dict`.
+
+        Example:
+            >>> class Counter(lucid.nn.Module):
+            ...     count = 0
+            ...     def get_extra_state(self):
+            ...         return self.count
+            ...     def set_extra_state(self, state):
+            ...         self.count = state
+            >>> dict(Counter().state_dict())
+            {'_extra_state': 0}
+        """
+        raise NotImplementedError(f"{type(self).__name__} defines no get_extra_state method")
+
+    def set_extra_state(self, state: Any) -> None:
+        """Override this to take back, in `load_state_dict`, what `get_extra_state` returned."""
+        raise NotImplementedError(f"{type(self).__name__} defines no set_extra_state method")
 
     @op(planned=False)
     def train(self, mode: bool = True) -> Self:
@@ -301,17 +339,16 @@ class Module:
 
         Each stays the same object, so an optimiser keeps working. A failure changes nothing.
         """
-        updates = []
-        for tensor in (*self.parameters(), *self.buffers()):
-            old = tensor.detach()
+
+        def convert(old: Tensor) -> Tensor:
             kept = None if old.dtype._differentiable else old.dtype
             new = old.to(*targets, kept, device=device, dtype=dtype)
             if kept is None and not new.dtype._differentiable:
                 raise InvalidType(f"a module takes a floating or complex dtype, got {new.dtype}")
-            if new is not old:
-                updates.append((tensor, new))
-        for tensor, new in updates:
-            replace_data(tensor if tensor.is_leaf else tensor.detach_(), new)
+            return new
+
+        with undone_on_failure(self):
+            self._apply(convert)
         return self
 
     def cpu(self) -> Self:
@@ -333,6 +370,72 @@ class Module:
     def double(self) -> Self:
         """Do `to(lucid.float64)`."""
         return self.to(dtypes.float64)
+
+    # Subclasses override the methods from here to `_get_name`, with PyTorch's signatures.
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Give each parameter, gradient and buffer the data that `fn` makes of it."""
+        for child in self.children() if recurse else ():
+            child._apply(fn)
+        for tensor in (*self._parameters.values(), *self._buffers.values()):
+            if tensor is not None:
+                convert_in_place(tensor, fn)
+        return self
+
+    def _save_to_state_dict(
+        self, destination: dict[str, Any], prefix: str, keep_vars: bool
+    ) -> None:
+        """Add this module's own entries, without those of its children."""
+        for name, tensor in self._persistent_tensors().items():
+            destination[prefix + name] = tensor if keep_vars else tensor.detach()
+        if type(self).get_extra_state is not Module.get_extra_state:
+            destination[prefix + EXTRA_STATE] = self.get_extra_state()
+
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
+    ) -> None:
+        """Load this module's own entries, and add what does not fit to the three lists."""
+        targets, assign = self._persistent_tensors(), local_metadata.get(ASSIGN, False)
+        for name, target in targets.items():
+            if (key := prefix + name) in state_dict:
+                try:
+                    load_tensor(target, state_dict[key], assign)
+                except LucidError as error:
+                    error_msgs.append(f"{key!r}: {error.args[0]}")
+        names = list(targets)
+        if type(self).set_extra_state is not Module.set_extra_state:
+            names.append(EXTRA_STATE)
+            if prefix + EXTRA_STATE in state_dict:
+                self.set_extra_state(state_dict[prefix + EXTRA_STATE])
+        if strict:
+            required = [prefix + name for name in names if name not in self._optional_state]
+            missing_keys += [key for key in required if key not in state_dict]
+            for key in entries_under(prefix, state_dict):
+                name, dot, _ = str(key).removeprefix(prefix).partition(".")
+                if self._modules.get(name) is None if dot else name not in names:
+                    unexpected_keys.append(key)
+
+    def _get_name(self) -> str:
+        """Return what printing calls the module."""
+        return type(self).__name__
+
+    @property
+    def _non_persistent_buffers_set(self) -> set[str]:  # the name that PyTorch's overrides use
+        return self._non_persistent
+
+    def _persistent_tensors(self) -> dict[str, Tensor]:
+        return {
+            name: tensor
+            for name, tensor in (*self._parameters.items(), *self._buffers.items())
+            if tensor is not None and name not in self._non_persistent
+        }
 
     def _tensors(self) -> list[dict[str, Any]]:
         """Return the tree's own dicts of tensors, for `lucid.eval` and `lucid.compile`."""

@@ -106,6 +106,7 @@ class GroupNorm(_Norm):
 
 class _BatchNorm(_Norm):
     _optional_state = ("num_batches_tracked",)  # many published checkpoints predate it
+    _version = 2  # without which PyTorch would take the state for one of those
     _ranks: ClassVar[tuple[int, ...]]
 
     bias: Parameter | None
@@ -148,12 +149,16 @@ class _BatchNorm(_Norm):
         self.reset_running_stats()
         super().reset_parameters()
 
-    def forward(self, input: Tensor) -> Tensor:
+    def _check_input_dim(self, input: Tensor) -> None:
+        """Refuse a wrong rank. Subclasses override it to take others, as in PyTorch."""
         if input.ndim not in self._ranks:
             raise InvalidArgument(
                 f"{type(self).__name__}: expected {' or '.join(map(str, self._ranks))} "
                 f"dimensions, with the channels second, got shape {input.shape}"
             )
+
+    def forward(self, input: Tensor) -> Tensor:
+        self._check_input_dim(input)
         frozen = self.training and not self.track_running_stats
         mean, var = (None, None) if frozen else (self.running_mean, self.running_var)
         seen = self.num_batches_tracked if self.training and not frozen else None
