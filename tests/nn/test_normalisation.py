@@ -1,10 +1,12 @@
+import mlx.core as mx
 import numpy as np
 import pytest
 
 import lucid
 from lucid.nn import functional as F
 from tests.nn.cases import case, fails
-from tests.support.table import Data, T, table_test
+from tests.support.gpu_kernels import as_on_gpu  # noqa: F401
+from tests.support.table import Data, Fails, T, table_test
 
 POSITIVE = T(3, low=0.5)
 
@@ -63,6 +65,68 @@ CASES = [
 ]
 
 test_table = table_test(CASES)
+
+
+@pytest.mark.usefixtures("as_on_gpu")
+@pytest.mark.parametrize(
+    "row",
+    [x for x in CASES if x.op.endswith(("layer_norm", "rms_norm")) and not isinstance(x, Fails)],
+    ids=repr,
+)
+def test_the_routes_of_a_gpu(row):
+    row.check("metal")
+
+
+@pytest.fixture(params=["own routes", "routes of a gpu"])
+def routes(request, device):
+    if request.param == "routes of a gpu" and device == "metal":
+        request.getfixturevalue("as_on_gpu")
+
+
+ROW_NORMS = {
+    "layer": lambda x: F.layer_norm(x, x.shape[1]),
+    "group": lambda x: F.group_norm(x, 1),
+    "batch": lambda x: F.batch_norm(x.t(), None, None, training=True).t(),
+}
+
+
+@pytest.mark.usefixtures("routes")
+@pytest.mark.parametrize("name", ROW_NORMS)
+@pytest.mark.parametrize("length", [7, 768, 1000, 20_001])
+def test_a_constant_row_gives_zeros(name, length):
+    levels = lucid.tensor([[0.1], [1000.1], [-123456.7], [1e9 / 7], [3e25]])
+    assert not ROW_NORMS[name](levels.repeat(1, length)).any()
+
+
+@pytest.mark.usefixtures("routes")
+@pytest.mark.parametrize("name", ROW_NORMS)
+def test_an_offset_changes_neither_scores_nor_gradients(name):
+    rng = np.random.default_rng(0)
+    steps = rng.integers(-64, 64, (3, 768)) / 64  # float32 holds these exactly beside the offset
+    weights, deviations = rng.normal(size=steps.shape), steps - steps.mean(1, keepdims=True)
+    spread = np.sqrt(steps.var(1, keepdims=True) + 1e-5)
+    scores = deviations / spread
+    slopes = weights - weights.mean(1, keepdims=True)
+    slopes -= scores * (weights * scores).mean(1, keepdims=True)
+    x = lucid.tensor(steps + 100_000, dtype=lucid.float32, requires_grad=True)
+    result = ROW_NORMS[name](x)
+    result.backward(lucid.tensor(weights, dtype=lucid.float32))
+    np.testing.assert_allclose(result.detach(), scores, atol=2e-5)
+    np.testing.assert_allclose(x.grad, slopes / spread, atol=1e-4)
+
+
+@pytest.mark.usefixtures("as_on_gpu")
+@pytest.mark.parametrize("norm", [F.layer_norm, F.rms_norm])
+def test_a_gpu_keeps_half_precision_but_sums_gradients_in_float32(norm, monkeypatch):
+    seen, fused = [], getattr(mx.fast, norm.__name__)
+    monkeypatch.setattr(
+        mx.fast, norm.__name__, lambda x, *rest: (seen.append(x.dtype), fused(x, *rest))[1]
+    )
+    x = lucid.tensor([-1, 1], dtype=lucid.bfloat16).repeat(4096, 1)
+    weight = lucid.ones(2, dtype=lucid.bfloat16, requires_grad=True)
+    norm(x, 2, weight, eps=0).sum().backward()
+    assert seen == [mx.bfloat16, mx.float32]
+    assert weight.grad.tolist() == [-4096, 4096]
 
 
 def test_float64_keeps_its_digits():

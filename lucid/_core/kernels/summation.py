@@ -2,7 +2,7 @@
 
 MLX's CPU sum adds one element at a time, so its error grows with the length: ten million float32
 tenths come out 9% too large. Summing in blocks, then summing the blocks, keeps PyTorch's accuracy
-without float64.
+without float64. Metal shares a sum among at least 32 threads, so it needs blocks that much later.
 """
 
 import math
@@ -16,6 +16,7 @@ from lucid._core.base.limits import MAX_DIMENSION, Shape
 
 SHORT = 256  # sums up to this length are a single MLX op
 BLOCK = 64
+_GPU_THREADS = 32  # the fewest that share a long sum, whatever the strides of its array
 
 
 def sum_for(shape: Shape, dtype: mx.Dtype, axes: Shape, keepdims: bool) -> Callable[..., mx.array]:
@@ -34,7 +35,7 @@ def accurate_sum(array: mx.array, axes: Sequence[int], keepdims: bool = False) -
     if dtype.size == 2 and mx.issubdtype(dtype, mx.floating):
         return accurate_sum(array.astype(mx.float32), axes, keepdims).astype(dtype)
     length = math.prod([shape[axis] for axis in axes])
-    if length <= SHORT or not array.size or not mx.issubdtype(dtype, mx.inexact):
+    if _is_short(length) or not array.size or not mx.issubdtype(dtype, mx.inexact):
         return mx.sum(array, tuple(axes), keepdims)
     remaining = sorted(axes)
     while remaining:
@@ -44,6 +45,16 @@ def accurate_sum(array: mx.array, axes: Sequence[int], keepdims: bool = False) -
         array = _sum_in_blocks(array.flatten(first, last), first)
     kept = [1 if axis in axes else size for axis, size in enumerate(shape)]
     return array.reshape(kept) if keepdims else array
+
+
+def _is_short(length: int) -> bool:
+    """Tell whether a plain sum is accurate. On a GPU no thread may add more than a block."""
+    return length <= SHORT or (length <= BLOCK * _GPU_THREADS and _builds_for_gpu())
+
+
+def _builds_for_gpu() -> bool:
+    """Ask the stream and not the step, so that derivatives and `on_cpu` detours are right too."""
+    return mx.default_device().type == mx.gpu
 
 
 def _size(shape: Shape, first: int, last: int) -> int:

@@ -110,7 +110,9 @@ def cov(
         weights = frequency * importance
         total = weights.sum()
         require(lambda array: [mx.equal(array, 0)], total, error=_zero_weights_error)
-        deviations = rows - (rows * weights).sum(1, keepdim=True) / total
+        deviations = rows
+        for _ in range(2):  # the second pass takes off what the first mean missed by rounding
+            deviations = deviations - (deviations * weights).sum(1, keepdim=True) / total
         freedom = total - correction * (weights * importance).sum() / total
         matrix = deviations @ (deviations * weights).conj().t() / freedom.clamp(min=0)
     return cast(matrix.squeeze(), dtype)

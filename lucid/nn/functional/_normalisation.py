@@ -7,7 +7,7 @@ from functools import partial
 
 import mlx.core as mx
 
-from lucid._core import LANEWISE, Op, Tensor, apply, apply_many, cast, cast_weight
+from lucid._core import LANEWISE, ArrayKernel, Op, Tensor, apply, apply_many, cast, cast_weight
 from lucid._core.api.arguments import (
     Dims,
     Size,
@@ -22,6 +22,7 @@ from lucid._core.api.promotion import common_dtype, widened
 from lucid._core.base import dtypes
 from lucid._core.base.context import GradMode
 from lucid._core.base.errors import InvalidArgument, mixed_devices_error
+from lucid._core.base.situations import ON_GPU
 from lucid._core.base.type_info import finfo
 from lucid._core.kernels.summation import accurate_sum, divided
 from lucid._ops.linalg.norms import vector_norm
@@ -30,9 +31,10 @@ from lucid.nn.functional._arguments import check_shape_of, on_gpu, present, wide
 
 Axes = tuple[int, ...]
 
-# On the CPU, MLX's own norms keep one running sum along a row, and one across the rows.
-_FUSED_LENGTH = 2**10
-_FUSED_ROWS = 2**13
+# MLX's own norms add plainly along a row, and across the rows for a weight's gradient. Up to these
+# sizes that is accurate: the CPU keeps one running sum, and Metal shares it among 1,024 threads.
+_FUSED_LENGTH, _FUSED_ROWS = 2**10, 2**13
+_GPU_FUSED_LENGTH, _GPU_FUSED_ROWS = 2**14, 2**18
 
 
 @op
@@ -44,16 +46,26 @@ def layer_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Give the last dimensions mean 0 and variance 1, then scale and shift each element."""
-    dtype, eps = working_dtype(input), _as_eps(eps)
-    axes = _last_axes(input, normalized_shape, weight, bias)
+    fractional(input.dtype, or_complex=False)
+    eps, axes = _as_eps(eps), _last_axes(input, normalized_shape, weight, bias)
     if not _fuses(input, axes) or (weight is None and bias is not None):
         return cast(_affine(_standardise(wide(input), axes, eps)[0], weight, bias), input.dtype)
+    length = input.shape[-1]
 
-    def kernel(x: mx.array, w: mx.array | None = None, b: mx.array | None = None) -> mx.array:
+    def portable(x: mx.array, w: mx.array | None = None, b: mx.array | None = None) -> mx.array:
+        centred = x - mx.stop_gradient(x.mean(-1, keepdims=True))
+        centred = centred - centred.sum(-1, keepdims=True) / length  # what the first mean missed
+        scaled = mx.fast.rms_norm(centred, w, eps)
+        return scaled if b is None else scaled + b
+
+    def fused(x: mx.array, w: mx.array | None = None, b: mx.array | None = None) -> mx.array:
+        # Metal takes the mean once, in float32. That has digits to spare for half precision, but
+        # its rounding would swamp the spread of a float32 row that lies far from zero.
+        if x.dtype == mx.float32:
+            x = x - mx.stop_gradient(x[..., :1])
         return mx.fast.layer_norm(x, w, b, eps)
 
-    weights = [cast_weight(each, dtype) for each in present(weight, bias)]
-    return cast(apply(Op(LANEWISE, kernel, axes=axes), wide(input), *weights), input.dtype)
+    return _along_rows(portable, fused, input, present(weight, bias))
 
 
 @op
@@ -75,8 +87,7 @@ def rms_norm(
     def kernel(x: mx.array, w: mx.array | None = None) -> mx.array:
         return mx.fast.rms_norm(x, w, least)
 
-    weights = [cast_weight(each, dtype) for each in present(weight)]
-    return cast(apply(Op(LANEWISE, kernel, axes=axes), wide(input), *weights), input.dtype)
+    return _along_rows(kernel, kernel, input, present(weight))
 
 
 @op
@@ -199,7 +210,32 @@ def _fuses(x: Tensor, axes: Axes) -> bool:
     """Tell whether `mx.fast` is accurate here. It computes float64 in float32."""
     if x.dtype is dtypes.float64 or len(axes) > 1 or 0 in x.shape:
         return False
-    return (x.shape[-1] <= _FUSED_LENGTH and math.prod(x.shape[:-1]) <= _FUSED_ROWS) or on_gpu(x)
+    length, rows = x.shape[-1], math.prod(x.shape[:-1])
+    if on_gpu(x):
+        return length <= _GPU_FUSED_LENGTH and rows <= _GPU_FUSED_ROWS
+    return length <= _FUSED_LENGTH and rows <= _FUSED_ROWS
+
+
+def _along_rows(
+    portable: ArrayKernel, fused: ArrayKernel, input: Tensor, weights: list[Tensor]
+) -> Tensor:
+    """Apply a norm of the last axis in float32, or in half precision where a GPU fuses it."""
+    axes, dtype = (input.ndim - 1,), working_dtype(input)
+    all_half = input.dtype is not dtype and all(each.dtype is input.dtype for each in weights)
+    if all_half and on_gpu(input):
+        vjp = partial(_widened_vjp, fused)
+        return apply(Op(LANEWISE, fused, vjp=vjp, axes=axes), input, *weights)
+    norm = Op(LANEWISE, portable, axes=axes, routes={ON_GPU: fused})
+    result = apply(norm, wide(input), *[cast_weight(each, dtype) for each in weights])
+    return cast(result, input.dtype)
+
+
+def _widened_vjp(
+    kernel: ArrayKernel, grad: mx.array, _: mx.array, *arrays: mx.array
+) -> list[mx.array]:
+    """Differentiate in float32, since Metal would sum a weight's gradient in half precision."""
+    primals = [array.astype(mx.float32) for array in arrays]
+    return mx.vjp(kernel, primals, [grad.astype(mx.float32)])[1]
 
 
 def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:

@@ -11,6 +11,7 @@ from lucid._core.api.arguments import Size, as_int
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument
 from lucid._ops.basics.creation import arange
+from lucid._ops.reductions.axes import fractional
 from lucid.nn.functional._arguments import per_axis, spatial_axes, wide
 from lucid.nn.functional._windows import Windows, adaptive, sliding
 
@@ -171,6 +172,9 @@ def _largest(input: Tensor, windows: list[Windows], return_indices: bool) -> Any
 
 
 def _average(input: Tensor, windows: list[Windows], divisor: int | None = None) -> Tensor:
+    if divisor is None and all(each.spans(input) for each in windows):
+        fractional(input.dtype, or_complex=False)
+        return input.mean([each.axis for each in windows], keepdim=True)
     result = wide(input)
     for each in windows:
         result = each.mean(result) if divisor is None else each.sum(result)

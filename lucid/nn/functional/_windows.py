@@ -25,6 +25,10 @@ class Windows(NamedTuple):
     inside: npt.NDArray[np.bool_]
     counts: Integers  # what each window's sum is divided by for an average
 
+    def spans(self, input: Tensor) -> bool:
+        """Tell whether there is one window, which is just the whole axis."""
+        return self.positions.shape == (1, input.shape[self.axis]) and bool(self.inside.all())
+
     def lay_out(self, input: Tensor) -> Tensor:
         """Replace the axis by two: the windows, and the elements of each."""
         flat = self.positions.ravel()

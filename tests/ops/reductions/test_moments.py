@@ -82,3 +82,8 @@ def test_a_leading_outlier_leaves_the_other_gradients_accurate(device):
     x.var(correction=0).backward()
     exact = 2 * (data - data.mean(dtype=np.float64)) / data.size
     np.testing.assert_allclose(x.grad.numpy(), exact, rtol=1e-5)
+
+
+def test_a_constant_has_no_weighted_covariance(device):
+    weights = lucid.linspace(0.1, 2, 200)
+    assert abs(lucid.cov(lucid.full((200,), 1e6 / 7), aweights=weights).item()) < 1e-12
