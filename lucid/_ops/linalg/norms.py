@@ -138,7 +138,7 @@ def norm_kernel(order: float, axes: tuple[int, ...], array: mx.array) -> mx.arra
         rescale = rescale & ((peak > _SAFE_TO_SQUARE) | (peak < 1 / _SAFE_TO_SQUARE))
         scale = mx.where(rescale, peak, 1)
         return mx.sqrt(total(mx.square(array / scale))) * scale
-    scale = mx.where(mx.logical_and(rescale, abs(order) > 1), peak, 1)
+    scale = mx.where(rescale, peak, 1) if abs(order) > 1 else mx.ones_like(peak)
     return _power(total(_power(magnitudes / scale, order)), 1 / order) * scale
 
 
