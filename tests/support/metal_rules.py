@@ -1,4 +1,4 @@
-"""Fails a test whose graph Metal would refuse, or that leaves an op on MLX's default stream."""
+"""Fails a test whose graph Metal would refuse or get wrong, or that uses MLX's default stream."""
 
 import contextlib
 import functools
@@ -18,6 +18,8 @@ CPU_ONLY_LINALG = [
     name for name in dir(mx.linalg) if name[0] != "_" and name not in ("norm", "cross")
 ]
 NO_COMPLEX_KERNEL = {"ArgReduce", "ArcCosh", "ArcSinh", "ArcTanh", "Arange"}
+# Metal's formulas for these subtract nearly equal numbers, or mistake a base of zero.
+WRONG_FOR_COMPLEX = {"Sqrt", "ArcSin", "ArcCos", "ArcTan", "Log", "Log1p", "Power"}
 ADD_MODE = {"Scatter": 2, "ScatterAxis": 0}
 MAX_INDICES = 20
 
@@ -44,7 +46,7 @@ def enforce(monkeypatch, scratch_file):
         if step.device == "metal":
             with mx.stream(streams["metal"]):
                 faults = _faults_in(step.kernel, step.inputs, scratch_file)
-            assert not faults, f"Metal would refuse: {faults}"
+            assert not faults, f"Metal would refuse, or get wrong: {faults}"
 
     plans.reset()  # so that this test makes each of its steps afresh
     monkeypatch.setattr(Step, "expect", expect_and_inspect)
@@ -110,6 +112,10 @@ def _refusals(node):
         yield "too many indices"
     if name in NO_COMPLEX_KERNEL and mx.complex64 in dtypes:
         yield "complex64"
+    if name in WRONG_FOR_COMPLEX and mx.complex64 in dtypes:
+        yield "inaccurate for complex64"
+    if name == "FFT" and mx.float32 in dtypes:
+        yield "a real transform mixes neighbouring rows"
     if name in ("Sort", "ArgSort", "Partition", "ArgPartition") and dtypes[0] == mx.bool_:
         yield "bool"
 

@@ -15,6 +15,12 @@ REFUSED = {
     "scatter along an axis": lambda a: mx.put_along_axis(a, mx.array([0]), a[:1], 0),
     "hidden float64": lambda a: a.astype(mx.float64).astype(mx.float32),
     "factorisation": lambda a: mx.linalg.inv(a.astype(mx.float32).reshape(2, 2)),
+    "complex root": lambda a: mx.sqrt(a * 1j),
+    "complex reciprocal root": lambda a: mx.rsqrt(a * 1j),
+    "complex logarithm": lambda a: mx.log2(a * 1j),
+    "complex inverse sine": lambda a: mx.arcsin(a * 1j),
+    "real transform": lambda a: mx.fft.rfft(a.astype(mx.float32)),
+    "inverse real transform": lambda a: mx.fft.irfft(a * 1j),
 }
 
 

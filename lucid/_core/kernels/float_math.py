@@ -7,8 +7,11 @@ from collections.abc import Sequence
 
 import mlx.core as mx
 
+from lucid._core.kernels.metal_math import builds_on_gpu, builds_on_metal, power, unfused
+
 UNSIGNED_OF_SIZE = {1: mx.uint8, 2: mx.uint16, 4: mx.uint32, 8: mx.uint64}
 _SIGNED_OF_SIZE = {2: mx.int16, 4: mx.int32, 8: mx.int64}
+_unfused_exp = unfused(mx.exp)  # that of complex numbers holds a sine and a cosine
 
 
 def is_inexact(x: mx.array) -> bool:
@@ -18,14 +21,22 @@ def is_inexact(x: mx.array) -> bool:
 
 def exp(x: mx.array) -> mx.array:
     """Return e to the `x`. MLX's float32 `exp` on the CPU gives 0 or inf from ±88 on."""
-    # The base's rounding error grows with the exponent: to 3e-6 from e, but only to 8e-8 from e**8.
-    return mx.power(math.exp(8), x * 0.125) if x.dtype == mx.float32 else mx.exp(x)
+    if x.dtype == mx.float32 and not builds_on_gpu():
+        return _eighth_power(math.exp(8), x)
+    return _unfused_exp(x) if x.dtype == mx.complex64 else mx.exp(x)
 
 
 def sigmoid(x: mx.array) -> mx.array:
-    """Return the logistic function, built on the same power as `exp`."""
-    decay = mx.power(math.exp(-8), x * 0.125) if x.dtype == mx.float32 else mx.exp(-x)
+    """Return the logistic function, which on the CPU is built on the same power as `exp`."""
+    if x.dtype != mx.complex64 and builds_on_gpu():
+        return mx.sigmoid(x)
+    decay = _eighth_power(math.exp(-8), x) if x.dtype == mx.float32 else exp(-x)
     return mx.reciprocal(1 + decay)
+
+
+def _eighth_power(base: float, x: mx.array) -> mx.array:
+    # The base's rounding error grows with the exponent: to 3e-6 from e, but only to 8e-8 from e**8.
+    return power(mx.array(base), x * 0.125) if builds_on_metal() else mx.power(base, x * 0.125)
 
 
 def bits(x: mx.array) -> mx.array:
@@ -72,4 +83,4 @@ def polynomial(x: mx.array, coefficients: Sequence[float]) -> mx.array:
 def sin_pi(x: mx.array) -> mx.array:
     """Return `sin(pi * x)` for real `x`, reducing the argument before pi can round it."""
     whole = mx.stop_gradient(mx.round(x))
-    return mx.sin(math.pi * (x - whole)) * (1 - 2 * (whole % 2))
+    return mx.sin(math.pi * (x - whole)) * (1 - 2 * (whole - 2 * mx.floor(whole / 2)))

@@ -20,6 +20,7 @@ from lucid._core.base.errors import (
     storage_only_error,
 )
 from lucid._core.base.limits import Shape, check_allocation
+from lucid._core.base.situations import ON_CPU
 from lucid._core.base.streams import on_cpu
 from lucid._ops.basics.creation import new_zeros
 from lucid._ops.shapes.join import cat
@@ -49,6 +50,25 @@ class _Plan:
         """Return the plan that gives the transform in the other direction this one's scale."""
         return replace(self, norm=_OPPOSITE[self.norm])
 
+    def along(self, chosen: slice) -> _Plan:
+        """Return the plan for some of the axes."""
+        return _Plan(self.axes[chosen], self.lengths[chosen], self.norm)
+
+    def first_half(self, spectrum: mx.array) -> mx.array:
+        """Cut the mirrored half off the last axis."""
+        return spectrum[(slice(None),) * self.axes[-1] + (slice(self.half_lengths[-1]),)]
+
+    def padded(self, half: mx.array) -> mx.array:
+        """Put zeros for the mirrored half."""
+        widths = [(0, 0)] * half.ndim
+        widths[self.axes[-1]] = (0, self.lengths[-1] - self.half_lengths[-1])
+        return mx.pad(half, widths)
+
+    def has_mirror_image(self, ndim: int) -> mx.array:
+        """Tell which bins of the first half stand for a second one too."""
+        bins = mx.arange(self.half_lengths[-1]).reshape((-1,) + (1,) * (ndim - 1 - self.axes[-1]))
+        return (bins > 0) & (bins < self.lengths[-1] - bins)
+
     def run(self, transform: Callable[..., mx.array], array: mx.array) -> mx.array:
         """Call one of MLX's n-dimensional transforms, on a stream that can do these lengths."""
         with self._stream():
@@ -60,7 +80,8 @@ class _Plan:
 
 
 # The derivatives below use only the complex transform, so that MLX's rule for that one is all
-# that higher orders depend on.
+# that higher orders depend on. So does Metal throughout: its real transforms pack two rows into one
+# complex row, where a NaN, or the rounding error of large numbers, spoils the neighbour.
 
 
 def complex_to_complex(
@@ -96,18 +117,20 @@ def real_to_half(
     if 0 in signal.shape:
         return _resized(cast(signal, dtypes.complex64), plan.axes, plan.half_lengths)
 
+    def kernel(array: mx.array) -> mx.array:
+        return _conjugated(plan.first_half(plan.run(mx.fft.fftn, array)), inverse)
+
     def vjp(grad: mx.array) -> mx.array:
-        widths = [(0, 0)] * grad.ndim
-        widths[plan.axes[-1]] = (0, plan.lengths[-1] - plan.half_lengths[-1])
-        return plan.opposite().run(mx.fft.ifftn, mx.pad(_conjugated(grad, inverse), widths)).real
+        return plan.opposite().run(mx.fft.ifftn, plan.padded(_conjugated(grad, inverse))).real
 
     return apply(
         Op(
             LANEWISE,
-            lambda array: _conjugated(plan.run(mx.fft.rfftn, array), inverse),
+            kernel,
             vjp=vjp,
             linear=True,
             axes=plan.axes,
+            routes={ON_CPU: lambda array: _conjugated(plan.run(mx.fft.rfftn, array), inverse)},
         ),
         signal,
     )
@@ -122,21 +145,28 @@ def half_to_real(
     half = _resized(cast(input, dtypes.complex64), plan.axes, plan.half_lengths)
     if 0 in half.shape:
         return _resized(cast(half, dtypes.float32), plan.axes, plan.lengths)
-    axis, length, kept = plan.axes[-1], plan.lengths[-1], plan.half_lengths[-1]
+
+    def kernel(array: mx.array) -> mx.array:
+        array = _conjugated(array, not inverse)
+        if len(plan.axes) > 1:
+            array = plan.along(slice(-1)).run(mx.fft.ifftn, array)
+        # The real part of a bin's wave is also that of its mirror image.
+        both = mx.where(plan.has_mirror_image(array.ndim), array + array, array.real)
+        return plan.along(slice(-1, None)).run(mx.fft.ifftn, plan.padded(both)).real
 
     def vjp(grad: mx.array) -> mx.array:
         whole = plan.opposite().run(mx.fft.fftn, grad.astype(mx.complex64))
-        bins = mx.arange(kept).reshape((-1,) + (1,) * (grad.ndim - 1 - axis))
-        uses = mx.where((bins > 0) & (bins < length - bins), 2.0, 1.0)  # most have a mirror image
-        return _conjugated(whole[(slice(None),) * axis + (slice(kept),)] * uses, not inverse)
+        uses = mx.where(plan.has_mirror_image(grad.ndim), 2.0, 1.0)
+        return _conjugated(plan.first_half(whole) * uses, not inverse)
 
     return apply(
         Op(
             LANEWISE,
-            lambda array: plan.run(mx.fft.irfftn, _conjugated(array, not inverse)),
+            kernel,
             vjp=vjp,
             linear=True,
             axes=plan.axes,
+            routes={ON_CPU: lambda array: plan.run(mx.fft.irfftn, _conjugated(array, not inverse))},
         ),
         half,
     )

@@ -21,6 +21,7 @@ from lucid._core import (
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.errors import DivisionByZero, LucidError
+from lucid._core.kernels import metal_math
 from lucid._core.kernels.float_math import copysign, is_inexact
 from lucid._ops.pointwise import bounds as bounds_rules
 from lucid._ops.pointwise.elementwise import REAL_COMPOUND, Operand, promote
@@ -96,7 +97,7 @@ def _zero_error() -> LucidError:
 def _remainder_rule(
     quotient: Binary, grad: mx.array, _: mx.array, a: mx.array, b: mx.array
 ) -> tuple[mx.array, ...]:
-    return grad, -grad * quotient(mx.stop_gradient(a), mx.stop_gradient(b))
+    return grad, -grad * quotient(*map(mx.stop_gradient, metal_math.batched_alike(a, b)))
 
 
 def _harmless(divisor: mx.array) -> mx.array:
@@ -107,12 +108,12 @@ def _harmless(divisor: mx.array) -> mx.array:
 
 
 def _remainder(a: mx.array, b: mx.array) -> mx.array:
-    return mx.remainder(a, b if is_inexact(b) else _harmless(b))
+    return metal_math.remainder(a, b if is_inexact(b) else _harmless(b))
 
 
 def _fmod(a: mx.array, b: mx.array) -> mx.array:
     if is_inexact(a):
-        return copysign(mx.remainder(mx.abs(a), mx.abs(b)), a)
+        return copysign(metal_math.remainder(mx.abs(a), mx.abs(b)), a)
     rest = _remainder(a, b)
     return rest - b * _rounds_away(a, b, rest)
 

@@ -9,7 +9,7 @@ import mlx.core as mx
 from lucid._core import Tensor
 from lucid._core.api.arguments import as_real
 from lucid._core.api.decorators import op
-from lucid._core.kernels import float_math
+from lucid._core.kernels import float_math, metal_math
 from lucid._core.kernels.conversion import make_complex
 from lucid._ops.pointwise.elementwise import (
     ANALYTIC,
@@ -44,25 +44,25 @@ def expm1(input: Tensor) -> Tensor:
 @op
 def log(input: Tensor) -> Tensor:
     """Return the natural logarithm."""
-    return analytic(mx.log, input, lambda grad, _, x: grad / x)
+    return analytic(metal_math.log, input, lambda grad, _, x: grad / x)
 
 
 @op
 def log2(input: Tensor) -> Tensor:
     """Return the logarithm to base 2."""
-    return analytic(mx.log2, input, lambda grad, _, x: grad / _LN2 / x)
+    return analytic(metal_math.complex_on_cpu(mx.log2), input, lambda grad, _, x: grad / _LN2 / x)
 
 
 @op
 def log10(input: Tensor) -> Tensor:
     """Return the logarithm to base 10."""
-    return analytic(mx.log10, input, lambda grad, _, x: grad / _LN10 / x)
+    return analytic(metal_math.complex_on_cpu(mx.log10), input, lambda grad, _, x: grad / _LN10 / x)
 
 
 @op
 def log1p(input: Tensor) -> Tensor:
     """Return `log(1 + input)`, accurately near zero."""
-    return analytic(mx.log1p, input, lambda grad, _, x: grad / (1 + x))
+    return analytic(metal_math.log1p, input, lambda grad, _, x: grad / (1 + x))
 
 
 @op
@@ -102,7 +102,7 @@ def logaddexp2(input: Operand, other: Operand) -> Tensor:
 
     def kernel(a: mx.array, b: mx.array) -> mx.array:
         larger, gap = _larger_and_gap(a, b)
-        return larger + mx.log1p(_exp2(gap)) / _LN2
+        return larger + metal_math.log1p(_exp2(gap)) / _LN2
 
     return elementwise(
         REAL_ANALYTIC, kernel, input, other, vjp=lambda g, _, a, b: _shares(g, (a - b) * _LN2)
@@ -122,7 +122,9 @@ def xlogy(input: Operand, other: Operand) -> Tensor:
 
 
 def _exp2(x: mx.array) -> mx.array:
-    return mx.exp(x * _LN2) if x.dtype == mx.complex64 else mx.power(2, x)
+    if x.dtype == mx.complex64:
+        return float_math.exp(x * _LN2)
+    return metal_math.power(mx.array(2, x.dtype), x)
 
 
 def _expm1(x: mx.array) -> mx.array:
@@ -130,7 +132,7 @@ def _expm1(x: mx.array) -> mx.array:
         return mx.expm1(x)
     real = mx.expm1(x.real) * mx.cos(x.imag) - 2 * mx.square(mx.sin(x.imag / 2))
     imag = float_math.keep_zeros(x.imag, float_math.exp(x.real) * mx.sin(x.imag))
-    return mx.where(mx.abs(x.real) < 1, make_complex(real, imag), mx.exp(x) - 1)
+    return mx.where(mx.abs(x.real) < 1, make_complex(real, imag), float_math.exp(x) - 1)
 
 
 def _larger_and_gap(a: mx.array, b: mx.array) -> tuple[mx.array, mx.array]:
@@ -144,7 +146,7 @@ def _larger_and_gap(a: mx.array, b: mx.array) -> tuple[mx.array, mx.array]:
 
 def _logaddexp(a: mx.array, b: mx.array) -> mx.array:
     larger, gap = _larger_and_gap(a, b)
-    return larger + mx.log1p(float_math.exp(gap))
+    return larger + metal_math.log1p(float_math.exp(gap))
 
 
 @holomorphic

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import mlx.core as mx
 
-from lucid._core import Tensor
+from lucid._core import POINTWISE, Op, Tensor, apply, attach, cast, move, needs_grad
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
+from lucid._core.base.context import GradMode
+from lucid._core.base.devices import CPU
 from lucid._core.base.errors import InvalidArgument
+from lucid._core.kernels import metal_math
 from lucid._core.kernels.float_math import is_inexact, nonzero, safe_scale
+from lucid._ops.pointwise.arithmetic import mul, sub
 from lucid._ops.pointwise.elementwise import (
     ANY,
     COMPOUND,
@@ -21,6 +25,7 @@ from lucid._ops.pointwise.elementwise import (
     elementwise,
     holomorphic,
     operand_dtype,
+    promote,
 )
 
 
@@ -41,6 +46,13 @@ def pow(input: Operand, exponent: Operand) -> Tensor:
                 f"an integer cannot be raised to the negative power {exponent}; "
                 f"use the exponent {exponent}.0 for a floating result"
             )
+    tensors = [each for each in (input, exponent) if isinstance(each, Tensor)]
+    metal = next((each.device for each in tensors if each.device is not CPU), None)
+    if metal is not None and needs_grad(*tensors):
+        (base, power), dtype = promote(COMPOUND, input, exponent)
+        if dtype.is_floating_point:
+            operands = [move(x, metal) if not x.shape else x for x in (base, power)]
+            return cast(_power_with_unfused_derivatives(*operands), dtype)
     return elementwise(COMPOUND, _power, input, exponent, vjp=_power_rule)
 
 
@@ -55,13 +67,13 @@ def square(input: Tensor) -> Tensor:
 @op
 def sqrt(input: Tensor) -> Tensor:
     """Return the square root, which is NaN for a negative real number."""
-    return analytic(mx.sqrt, input, lambda grad, y, _: grad / (2 * y))
+    return analytic(metal_math.sqrt, input, lambda grad, y, _: grad / (2 * y))
 
 
 @op
 def rsqrt(input: Tensor) -> Tensor:
     """Return `1 / sqrt(input)`."""
-    return analytic(mx.rsqrt, input, lambda grad, y, _: -0.5 * grad * y * y * y)
+    return analytic(metal_math.rsqrt, input, lambda grad, y, _: -0.5 * grad * y * y * y)
 
 
 @op
@@ -99,9 +111,9 @@ def _power(base: mx.array, exponent: mx.array) -> mx.array:
     if base.dtype == mx.bool_:
         return base | ~exponent
     if base.dtype == mx.complex64:
-        return mx.where(exponent == 0, 1, mx.power(base, exponent))
+        return mx.where(exponent == 0, 1, metal_math.power(base, exponent))
     if is_inexact(base) or mx.issubdtype(base.dtype, mx.unsignedinteger):
-        return mx.power(base, exponent)
+        return metal_math.power(base, exponent)
     # Of the negative powers, only those of 1 and -1 are not fractions.
     negative = exponent < 0
     power = mx.power(base, mx.where(negative, exponent & 1, exponent))
@@ -112,12 +124,37 @@ def _power(base: mx.array, exponent: mx.array) -> mx.array:
 def _power_rule(
     grad: mx.array, result: mx.array, base: mx.array, exponent: mx.array
 ) -> tuple[mx.array, ...]:
-    # Where the base has no effect on a slope, 1 stands in for one that would give 0 * inf.
+    by_base = exponent * metal_math.power(_regular_base(base, exponent), exponent - 1)
+    return grad * by_base, grad * (result * _log_base(base, exponent))
+
+
+def _power_with_unfused_derivatives(base: Tensor, exponent: Tensor) -> Tensor:
+    """Return a power whose derivatives of every order call `pow`, and not MLX's own rule."""
+
+    def backward(
+        grads: Sequence[Tensor], base: Tensor, exponent: Tensor, result: Tensor
+    ) -> list[Tensor | None]:
+        by_base = by_exponent = None
+        if base.requires_grad:
+            lowered = pow(elementwise(ANY, _regular_base, base, exponent), sub(exponent, 1))
+            by_base = mul(grads[0], mul(exponent, lowered))
+        if exponent.requires_grad:
+            by_exponent = mul(grads[0], mul(result, elementwise(ANY, _log_base, base, exponent)))
+        return [by_base, by_exponent]
+
+    with GradMode(False):
+        result = apply(Op(POINTWISE, _power), base, exponent)
+    return attach([result], [base, exponent], backward, saved=[base, exponent, result])[0]
+
+
+def _regular_base(base: mx.array, exponent: mx.array) -> mx.array:
+    """Where the base has no effect on the slope, put 1 for one that would give 0 * inf."""
     singular = ~mx.isfinite(1 / mx.stop_gradient(base))
-    constant_slope = singular & ((exponent == 0) | (exponent == 1))
-    by_base = exponent * mx.power(mx.where(constant_slope, 1, base), exponent - 1)
-    by_exponent = result * mx.log(mx.where((base == 0) & (exponent.real >= 0), 1, base))
-    return grad * by_base, grad * by_exponent
+    return mx.where(singular & ((exponent == 0) | (exponent == 1)), 1, base)
+
+
+def _log_base(base: mx.array, exponent: mx.array) -> mx.array:
+    return metal_math.log(mx.where((base == 0) & (exponent.real >= 0), 1, base))
 
 
 def _hypot(a: mx.array, b: mx.array) -> mx.array:

@@ -9,6 +9,7 @@ import mlx.core as mx
 from lucid._core import Tensor
 from lucid._core.api.decorators import op
 from lucid._core.kernels.float_math import copysign, exp, keep_zeros, polynomial, sin_pi
+from lucid._core.kernels.metal_math import log1p, unfused
 from lucid._ops.pointwise.elementwise import REAL_ANALYTIC, elementwise
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)  # at zero
@@ -91,7 +92,7 @@ def _erfc_tail(x: mx.array) -> mx.array:
 
 def _erfinv(y: mx.array) -> mx.array:
     if y.dtype != mx.float64:
-        return keep_zeros(y, mx.erfinv(y))
+        return keep_zeros(y, unfused(mx.erfinv)(y))
     # MLX's answer has float32's accuracy and range. Newton's method supplies the rest.
     size = mx.abs(y)
     rest = 1 - size
@@ -134,5 +135,5 @@ def _small_lgamma(x: mx.array) -> mx.array:
     product = mx.ones_like(x)
     for k in range(2, int(_STIRLING_FROM)):
         product = product * mx.where(whole > k, z + k, 1)
-    down = mx.log1p(mx.where(whole < 2, z, 0)) + mx.log(mx.abs(mx.where(whole < 1, z, 1)))
+    down = log1p(mx.where(whole < 2, z, 0)) + mx.log(mx.abs(mx.where(whole < 1, z, 1)))
     return series + mx.log(product) - down

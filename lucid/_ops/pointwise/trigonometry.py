@@ -6,10 +6,10 @@ import math
 
 import mlx.core as mx
 
-from lucid._core import ArrayKernel, Tensor
+from lucid._core import Tensor
 from lucid._core.api.decorators import op
-from lucid._core.base.streams import on_cpu
 from lucid._core.kernels.float_math import keep_zeros, nonzero, polynomial, safe_scale, sin_pi
+from lucid._core.kernels.metal_math import complex_on_cpu, rsqrt
 from lucid._ops.pointwise.elementwise import ANALYTIC, REAL_ANALYTIC, Operand, analytic, elementwise
 
 _SINC_SERIES = [(-1) ** k / math.factorial(2 * k + 1) for k in range(10)]
@@ -36,19 +36,19 @@ def tan(input: Tensor) -> Tensor:
 @op
 def asin(input: Tensor) -> Tensor:
     """Return the inverse sine."""
-    return analytic(mx.arcsin, input, lambda grad, _, x: grad * _asin_slope(x))
+    return analytic(complex_on_cpu(mx.arcsin), input, lambda grad, _, x: grad * _asin_slope(x))
 
 
 @op
 def acos(input: Tensor) -> Tensor:
     """Return the inverse cosine."""
-    return analytic(mx.arccos, input, lambda grad, _, x: -grad * _asin_slope(x))
+    return analytic(complex_on_cpu(mx.arccos), input, lambda grad, _, x: -grad * _asin_slope(x))
 
 
 @op
 def atan(input: Tensor) -> Tensor:
     """Return the inverse tangent."""
-    return analytic(mx.arctan, input, lambda grad, _, x: grad / (1 + x * x))
+    return analytic(complex_on_cpu(mx.arctan), input, lambda grad, _, x: grad / (1 + x * x))
 
 
 @op
@@ -79,7 +79,7 @@ def tanh(input: Tensor) -> Tensor:
 def asinh(input: Tensor) -> Tensor:
     """Return the inverse hyperbolic sine."""
     return analytic(
-        _complex_on_cpu(mx.arcsinh), input, lambda grad, _, x: grad * mx.rsqrt(_plus_one(x * x))
+        complex_on_cpu(mx.arcsinh), input, lambda grad, _, x: grad * rsqrt(_plus_one(x * x))
     )
 
 
@@ -87,9 +87,9 @@ def asinh(input: Tensor) -> Tensor:
 def acosh(input: Tensor) -> Tensor:
     """Return the inverse hyperbolic cosine."""
     return analytic(
-        _complex_on_cpu(mx.arccosh),
+        complex_on_cpu(mx.arccosh),
         input,
-        lambda grad, _, x: grad * mx.rsqrt(x - 1) * mx.rsqrt(_plus_one(x)),
+        lambda grad, _, x: grad * rsqrt(x - 1) * rsqrt(_plus_one(x)),
     )
 
 
@@ -97,7 +97,7 @@ def acosh(input: Tensor) -> Tensor:
 def atanh(input: Tensor) -> Tensor:
     """Return the inverse hyperbolic tangent."""
     return analytic(
-        _complex_on_cpu(mx.arctanh), input, lambda grad, _, x: grad / ((1 - x) * (1 + x))
+        complex_on_cpu(mx.arctanh), input, lambda grad, _, x: grad / ((1 - x) * (1 + x))
     )
 
 
@@ -139,18 +139,6 @@ def _sin(x: mx.array) -> mx.array:
     return keep_zeros(x, mx.sin(x)) if x.dtype == mx.float32 else mx.sin(x)
 
 
-def _complex_on_cpu(function: ArrayKernel) -> ArrayKernel:
-    """Return a kernel for a function that Metal has for real numbers only."""
-
-    def kernel(x: mx.array) -> mx.array:
-        if x.dtype != mx.complex64:
-            return function(x)
-        with on_cpu():
-            return function(x)
-
-    return kernel
-
-
 def _plus_one(x: mx.array) -> mx.array:
     """Add one and keep an imaginary part of -0.0, which chooses the side of a branch cut."""
     return x - (-1)
@@ -158,7 +146,7 @@ def _plus_one(x: mx.array) -> mx.array:
 
 def _asin_slope(x: mx.array) -> mx.array:
     one_less = -(x - 1) if x.dtype == mx.complex64 else 1 - x
-    return mx.rsqrt(one_less) * mx.rsqrt(_plus_one(x))
+    return rsqrt(one_less) * rsqrt(_plus_one(x))
 
 
 def _atan2_rule(grad: mx.array, _: mx.array, y: mx.array, x: mx.array) -> tuple[mx.array, ...]:

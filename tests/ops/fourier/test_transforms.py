@@ -97,3 +97,20 @@ def test_lengths_that_metal_cannot_do_go_over_the_cpu_stream(device, monkeypatch
     assert len(used) >= 4  # on Metal, the guard builds each kernel a second time
     assert all(stream == streams[device.type if fits else "cpu"] for stream in used)
     np.testing.assert_allclose(x.grad.numpy(), 1, rtol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["rfft", "irfft", "hfft", "ihfft"])
+@pytest.mark.parametrize("neighbour", [np.nan, np.inf, 1e12])
+@pytest.mark.parametrize("length", [16, 21])
+def test_a_row_is_not_spoilt_by_its_neighbours(device, kind, neighbour, length):
+    rows = np.random.default_rng(0).normal(size=(5, length)).astype(np.float32)
+    rows[1::2] *= neighbour
+    found = getattr(lucid.fft, kind)(lucid.tensor(rows)).numpy()
+    np.testing.assert_allclose(found[::2], getattr(np.fft, kind)(rows[::2]), rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("length", [1, 2, 4, 5])
+def test_the_inverse_ignores_imaginary_parts_that_no_real_signal_has(device, length):
+    half = np.array([1 + 1e12j, 2 + 1j, 3 - 1j], np.complex64)
+    found = lucid.fft.irfft(lucid.tensor(half), length).numpy()
+    np.testing.assert_allclose(found, np.fft.irfft(half, length), atol=1e-6)

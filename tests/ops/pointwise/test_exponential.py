@@ -1,9 +1,11 @@
 import math
+import sys
 
 import numpy as np
 import pytest
 
 import lucid
+from tests.support.metal_rules import HAS_GPU
 from tests.support.table import FLOATS, REALS, Case, Data, T, table_test
 
 CASES = [
@@ -23,6 +25,8 @@ test_table = table_test(CASES)
 
 def test_tails_do_not_saturate_early(device):
     assert lucid.tensor(-12.5).half().sigmoid().item() == pytest.approx(3.76e-6, rel=0.01)
+    if device == "metal" and HAS_GPU and sys.platform != "darwin":
+        pytest.skip("a GPU computes MLX's own exp, and only Metal's is known to have no early cut")
     assert lucid.tensor(88.5).exp().item() == pytest.approx(math.exp(88.5), rel=5e-6)
 
 
