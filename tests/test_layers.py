@@ -20,7 +20,7 @@ LAYERS = [
     "_ops.basics",
     "_ops.shapes",
     "_ops.pointwise _ops.fourier _ops.printing _ops.random",
-    "_ops.selection",
+    "_ops.selection _ops.random_spans",
     "_ops.reductions",
     "_ops.linalg",
     "_tensor _files",

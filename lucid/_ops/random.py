@@ -352,15 +352,20 @@ def _without_replacement(key: mx.array, weights: mx.array, count: int) -> mx.arr
 
 
 def _with_replacement(key: mx.array, weights: mx.array, count: int) -> mx.array:
-    """Invert the cumulative weights. As integers they add up without rounding."""
+    """Invert the cumulative weights."""
     rows, categories = weights.shape
-    scale = 2.0 ** (62 - weights.size.bit_length())
-    tickets = (weights / weights.max(-1, keepdims=True) * scale).astype(mx.int64)
+    tickets = tickets_of(weights)
     ends = mx.cumsum(tickets.reshape(-1))
     totals = tickets.sum(-1, keepdims=True)
     drawn = bits.below(key, (rows, count), totals.astype(mx.uint64)).astype(mx.int64)
     first_ticket = ends.reshape(rows, categories)[:, -1:] - totals
     return mx.searchsorted(ends, first_ticket + drawn, side="right") % categories
+
+
+def tickets_of(weights: mx.array) -> mx.array:
+    """In a kernel, scale each row of weights to integers, which add up without rounding."""
+    scale = 2.0 ** (62 - weights.size.bit_length())
+    return (weights / weights.max(-1, keepdims=True) * scale).astype(mx.int64)
 
 
 def _coin_flips(template: Tensor, p: Tensor | float, generator: Generator | None) -> Tensor:

@@ -81,4 +81,5 @@ def _renamed(method: FunctionType, qualified_name: str) -> FunctionType:
     )
     update_wrapper(twin, method)
     twin.__kwdefaults__, twin.__qualname__ = method.__kwdefaults__, qualified_name
+    twin.__doc__ = None  # `help` inherits it, and the reference does not list it for each layer
     return twin

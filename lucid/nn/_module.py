@@ -276,15 +276,7 @@ class Module:
     def get_extra_state(self) -> Any:
         """Override this, and `set_extra_state`, to keep more than tensors in `state_dict`.
 
-        Example:
-            >>> class Counter(lucid.nn.Module):
-            ...     count = 0
-            ...     def get_extra_state(self):
-            ...         return self.count
-            ...     def set_extra_state(self, state):
-            ...         self.count = state
-            >>> dict(Counter().state_dict())
-            {'_extra_state': 0}
+        What it returns, such as `{"steps": self.steps}`, goes under the key `_extra_state`.
         """
         raise NotImplementedError(f"{type(self).__name__} defines no get_extra_state method")
 

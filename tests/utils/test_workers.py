@@ -1,9 +1,12 @@
 """Workers: order, errors, and that no thread outlives its loop."""
 
+import dataclasses
 import signal
 import threading
 import time
 
+import mlx.core as mx
+import numpy as np
 import pytest
 
 import lucid
@@ -152,3 +155,81 @@ def test_the_interpreter_exits_while_workers_evaluate():
         print(len(next(batches)))
     """
     assert run_python(program) == "10000"
+
+
+@dataclasses.dataclass(frozen=True)
+class Boxed:
+    value: object
+
+
+class Walk(data.IterableDataset):
+    """Gives one object again and again, and counts in it."""
+
+    def __init__(self, make, wrap):
+        self.make, self.wrap, self.finished = make, wrap, threading.Event()
+
+    def __iter__(self):
+        state = self.make([0])
+        sample = self.wrap(state)
+        for step in range(1, 5):
+            state[0] = step
+            yield sample
+        state[0] = -1
+        self.finished.set()
+
+
+@pytest.mark.parametrize("make", [lucid.tensor, np.array, list])
+@pytest.mark.parametrize(
+    ("options", "wrap", "unwrap"),
+    [
+        ({}, lambda x: x, lambda x: x),
+        ({}, lambda x: {"state": (x,)}, lambda x: x["state"][0]),
+        ({"batch_size": None}, lambda x: x, lambda x: x),
+        ({"batch_size": None}, lambda x: {"state": (x,)}, lambda x: x["state"][0]),
+        ({"collate_fn": lambda samples: samples}, Boxed, lambda x: x[0].value),
+    ],
+)
+def test_a_worker_takes_values_before_the_data_set_changes_them(
+    device, make, options, wrap, unwrap
+):
+    dataset = Walk(make, wrap)
+    batches = iter(data.DataLoader(dataset, num_workers=1, prefetch_factor=8, **options))
+    first = next(batches)
+    assert dataset.finished.wait(30)
+    assert [lucid.tensor(unwrap(each)).item() for each in (first, *batches)] == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("batch_size", [None, 1])
+@pytest.mark.parametrize("make", [lucid.tensor, np.array])
+def test_a_sampler_may_reuse_its_key(make, batch_size):
+    sampler = Walk(make, lambda x: x)
+
+    class Echo(data.Dataset):
+        def __getitem__(self, key):
+            assert sampler.finished.wait(30)
+            return int(key[0])
+
+    loader = data.DataLoader(Echo(), batch_size, sampler=sampler, num_workers=1, prefetch_factor=8)
+    assert [int(each) for each in loader] == [1, 2, 3, 4]
+
+
+@pytest.mark.skipif(mx.metal.is_available(), reason="Metal's buffers do not survive a fork")
+def test_a_started_pass_raises_in_a_forked_child_and_a_new_one_works():
+    program = """
+        import os, signal
+        from tests.utils.datasets import Numbers, Stream
+
+        for dataset in (Numbers(20), Stream(20)):
+            loader = lucid.utils.data.DataLoader(dataset, 2, num_workers=2)
+            batches = iter(loader)
+            next(batches)
+            if not (child := os.fork()):
+                signal.alarm(60)
+                try:
+                    list(batches)
+                except lucid.LucidError as error:
+                    print("fork" in str(error), len(list(loader)), flush=True)
+                os._exit(0)
+            print(os.waitpid(child, 0)[1], len(list(batches)), flush=True)
+    """
+    assert run_python(program).splitlines() == ["True 10", "0 9"] * 2

@@ -1,26 +1,32 @@
 """Joining samples into a batch.
 
-There are two stages, because all graph building shares one lock. A worker does the first, which
-uses only NumPy, and gets a function; the consumer calls that function to make the tensors.
+There are two stages, because all graph building shares one lock. A worker does the first and gets
+a function; the consumer calls that function to make tensors of the NumPy data. The first stage
+takes every value, since the data set may go on to change what it gave.
 """
 
 from __future__ import annotations
 
 import copy
+import dataclasses
+from collections import UserDict, deque
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 
 from lucid._core import Tensor
 from lucid._core.api.arguments import describe
 from lucid._core.api.decorators import op
+from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU
 from lucid._core.base.errors import InvalidArgument, InvalidType
+from lucid._ops.basics.conversion import clone
 from lucid._ops.basics.from_data import tensor
 from lucid._ops.shapes.join import stack
+from lucid.utils.data._host_batches import Array, stack_on_host
 
 Finish = Callable[[], Any]
 
@@ -32,7 +38,8 @@ def default_collate(batch: Sequence[Any]) -> Any:
     """Stack samples along a new first dimension, field by field.
 
     Tensors, NumPy arrays and numbers give a tensor, and strings stay as they are. Dicts and named
-    tuples keep their type, and other sequences give a list.
+    tuples keep their type, and other sequences give a list. Numbers of several types promote as in
+    PyTorch, and an integer that would be rounded raises.
     """
     if not len(batch):
         raise InvalidArgument("expected at least one sample, got an empty batch")
@@ -43,11 +50,11 @@ def prepare_batch(batch: Sequence[Any]) -> Finish:
     """Do the first stage of `default_collate`."""
     first = batch[0]
     if isinstance(first, Tensor):
-        return partial(stack, batch)
+        return ready(stack(list(batch)))
     if isinstance(first, str | bytes):
-        return lambda: batch
+        return ready(copy.copy(batch))
     if isinstance(first, _NUMERIC):
-        return partial(_from_array, _stacked(batch))
+        return partial(_from_array, *_stacked(batch))
     if isinstance(first, Mapping):
         _check_alike(batch, Mapping, set, "keys")
         fields = [prepare_batch([sample[key] for sample in batch]) for key in first]
@@ -59,7 +66,38 @@ def prepare_batch(batch: Sequence[Any]) -> Finish:
             f"cannot batch {describe(first)}; give tensors, NumPy arrays, numbers, strings, or "
             "dicts and sequences of those, or pass a collate_fn"
         )
-    return lambda: _rebuilt(first, [finish() for finish in fields])
+    template = copy.copy(first) if isinstance(first, MutableMapping) else first
+    return lambda: _rebuilt(template, [finish() for finish in fields])
+
+
+def ready(batch: Any) -> Finish:
+    """Return the second stage of a batch that needs none."""
+    return lambda: batch
+
+
+def copied(item: Any) -> Any:
+    """Return a sample or batch that later writes to its tensors, arrays and containers leave alone.
+
+    Objects of other kinds are shared.
+    """
+    if isinstance(item, Tensor):
+        return clone(item)
+    if isinstance(item, np.ndarray | set | bytearray):
+        return copy.copy(item)
+    if isinstance(item, tuple):
+        build = getattr(item, "_make", tuple if type(item) is tuple else None)
+        return build(map(copied, item)) if build else item
+    if isinstance(item, dict | UserDict | list | deque):
+        result = copy.copy(item)
+        for key, each in item.items() if isinstance(item, Mapping) else enumerate(item):
+            result[key] = copied(each)
+        return result
+    if isinstance(item, SimpleNamespace) or dataclasses.is_dataclass(type(item)):
+        result = copy.copy(item)
+        for name in getattr(item, "__dict__", None) or getattr(item, "__slots__", ()):
+            object.__setattr__(result, name, copied(getattr(item, name)))
+        return result
+    return item
 
 
 def convert_sample(sample: Any) -> Any:
@@ -73,17 +111,17 @@ def convert_sample(sample: Any) -> Any:
     return sample
 
 
-def _stacked(batch: Sequence[Any]) -> npt.NDArray[Any]:
+def _stacked(batch: Sequence[Any]) -> tuple[Array, dtypes.dtype | None]:
     try:
-        return np.array(batch)
+        return stack_on_host(batch)
     except ValueError:
         _check_alike(batch, object, np.shape, "shapes")
         raise
 
 
-def _from_array(array: npt.NDArray[Any]) -> Tensor:
+def _from_array(array: Array, dtype: dtypes.dtype | None = None) -> Tensor:
     # Metal has no float64, so such a batch waits on the CPU for `.to(device, dtype)`.
-    return tensor(array, device=CPU if array.dtype == np.float64 else None)
+    return tensor(array, dtype, CPU if array.dtype == np.float64 else None)
 
 
 def _check_alike(

@@ -14,7 +14,10 @@ Sample = TypeVar("Sample", covariant=True)
 
 
 class Dataset(Generic[Sample]):
-    """Samples that are looked up by index. A subclass defines `__getitem__` and `__len__`."""
+    """Samples that are looked up by index. A subclass defines `__getitem__` and `__len__`.
+
+    If it also defines `__getitems__(indices)`, a loader gets each batch's samples from that.
+    """
 
     def __getitem__(self, index: Any) -> Sample:
         raise NotImplementedError(f"{type(self).__name__} must define __getitem__")
@@ -57,8 +60,25 @@ class Subset(Dataset[Sample]):
             return self.dataset[[_plain(self.indices[each]) for each in index]]
         return self.dataset[_plain(self.indices[index])]
 
+    def __getitems__(self, indices: list[int]) -> Any:
+        if _passes_indices_on(self) and fetches_batches(self.dataset):
+            inner: Any = self.dataset
+            return inner.__getitems__([_plain(self.indices[each]) for each in indices])
+        return [self[each] for each in indices]
+
     def __len__(self) -> int:
         return len(self.indices)
+
+
+def fetches_batches(dataset: Any) -> bool:
+    """Tell whether a data set has a `__getitems__` that does more than look up each sample."""
+    if isinstance(dataset, Subset) and type(dataset).__getitems__ is Subset.__getitems__:
+        return _passes_indices_on(dataset) and fetches_batches(dataset.dataset)
+    return callable(getattr(dataset, "__getitems__", None))
+
+
+def _passes_indices_on(subset: Subset[Any]) -> bool:
+    return type(subset).__getitem__ is Subset.__getitem__
 
 
 def sized(dataset: object) -> Sized:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sized
 
-from lucid._core import Tensor
 from lucid._core.api.arguments import as_int
 from lucid._core.api.generator import Generator
 from lucid._core.base.devices import CPU
@@ -14,6 +13,7 @@ from lucid._ops.random import randperm
 from lucid._ops.selection.gather import gather
 from lucid.distributed import get_rank, get_world_size
 from lucid.utils.data._arguments import as_count
+from lucid.utils.data._orders import Order, whole
 from lucid.utils.data._samplers import TensorSampler, count_batches
 
 
@@ -78,11 +78,11 @@ class DistributedSampler(TensorSampler):
         """Go back to the order that `state_dict` described."""
         self.seed, self.epoch = state_dict["seed"], state_dict["epoch"]
 
-    def _draw_epoch(self) -> Tensor:
+    def _draw_epoch(self) -> Order:
         size = len(self.dataset)
         if self.shuffle:
             order = randperm(size, Generator().manual_seed(self.seed + self.epoch), device=CPU)
         else:
             order = arange(size, device=CPU)
         turns = arange(self.total_size, device=CPU)[self.rank :: self.num_replicas]
-        return gather(order, 0, turns, mode="wrap")
+        return whole(gather(order, 0, turns, mode="wrap"))

@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from lucid._core import Tensor
 from lucid._core.base.errors import InvalidArgument
-from lucid.utils.data._collate import Finish, convert_sample, default_collate, prepare_batch
-from lucid.utils.data._datasets import IterableDataset
+from lucid.utils.data._collate import (
+    Finish,
+    convert_sample,
+    copied,
+    default_collate,
+    prepare_batch,
+    ready,
+)
+from lucid.utils.data._datasets import IterableDataset, fetches_batches
 from lucid.utils.data._epoch import END, Plan
+from lucid.utils.data._orders import Order
 from lucid.utils.data._samplers import BatchSampler, batched, draws_tensor
 from lucid.utils.data._table import Table
 from lucid.utils.data._workers import until_stopped
@@ -23,40 +33,65 @@ if TYPE_CHECKING:
 
 def plan_epoch(loader: DataLoader[Any], stopping: threading.Event) -> Plan:
     """Start the loader's sampler or stream, and say how to turn what it gives into batches."""
-    dataset, batch_sampler = loader.dataset, loader.batch_sampler
+    dataset: Any = loader.dataset
+    batch_sampler = loader.batch_sampler
     if isinstance(dataset, IterableDataset):
         return _stream_plan(loader, stopping)
     sampler, collate_fn = loader._source(), loader.collate_fn
-    custom = not draws_tensor(sampler)
+    custom, is_ahead = not draws_tensor(sampler), loader.num_workers > 0
     if batch_sampler is None:
-        return Plan(
-            iter(sampler),
-            lambda key: _converted(collate_fn, dataset[key]),
-            loader.num_workers,
-            custom,
-        )
-    table = Table.behind(dataset) if collate_fn is default_collate else None
+        keys = map(_own_key, sampler) if custom else iter(sampler)
+        convert = partial(_converted, collate_fn, is_ahead)
+        return Plan(keys, lambda key: convert(dataset[key]), loader.num_workers, custom)
+    in_batches = fetches_batches(dataset)
+    table = Table.behind(dataset) if collate_fn is default_collate and not in_batches else None
     if table is None:
-        look_up = partial(_look_up, dataset, collate_fn, stopping)
-        # A copy, since a sampler may refill one list while a worker still reads it.
-        keys = (key.tolist() if isinstance(key, Tensor) else list(key) for key in batch_sampler)
-        return Plan(keys, look_up, loader.num_workers, custom)
+
+        def look_up(keys: list[Any]) -> Finish:
+            if in_batches:
+                return _collated(collate_fn, is_ahead, dataset.__getitems__(keys))
+            samples = [dataset[key] for key in until_stopped(keys, stopping)]
+            return _collated(collate_fn, is_ahead, samples)
+
+        lists = (key.tolist() if isinstance(key, Tensor) else list(key) for key in batch_sampler)
+        return Plan(map(_own_key, lists) if custom else lists, look_up, loader.num_workers, custom)
     if draws_tensor(sampler):
         assert isinstance(batch_sampler, BatchSampler)
-        rows = table.rows_of(sampler._draw_epoch())
-        return Plan(_spans(len(rows), batch_sampler), lambda span: partial(table.batch, rows, span))
+        return _table_plan(table, sampler._draw_epoch(), batch_sampler)
     return Plan(iter(batch_sampler), lambda key: partial(table.batch, table.rows_of(key)), 0, True)
+
+
+def _table_plan(table: Table, order: Order, batching: BatchSampler) -> Plan:
+    piece = order.piece + -order.piece % batching.batch_size  # no batch lies in two pieces
+
+    @lru_cache(1)
+    def rows_from(start: int) -> Tensor:
+        return table.rows_of(order.span(start, min(start + piece, order.length)))
+
+    def prepare(span: range) -> Finish:
+        offset = span.start % piece
+        rows = rows_from(span.start - offset)
+        return partial(table.batch, rows, range(offset, offset + len(span)))
+
+    return Plan(_spans(order.length, batching), prepare)
+
+
+def _own_key(key: Any) -> Any:
+    """Copy what a sampler may refill while a worker still reads it."""
+    if type(key) is list:
+        return [each if type(each) is int else _own_key(each) for each in key]
+    return copied(key) if isinstance(key, Tensor | np.ndarray | list | dict) else key
 
 
 def _stream_plan(loader: DataLoader[Any], stopping: threading.Event) -> Plan:
     stream: Iterator[Any] = until_stopped(iter(loader._source()), stopping)
-    join, collate_fn = _converted, loader.collate_fn
+    join, collate_fn, is_ahead = _converted, loader.collate_fn, loader.num_workers > 0
     if loader.batch_size is not None:
         join, stream = _collated, batched(stream, loader.batch_size, loader.drop_last)
 
     def prepare(_: None) -> Finish | None:
         item = next(stream, END)
-        return None if item is END else join(collate_fn, item)
+        return None if item is END else join(collate_fn, is_ahead, item)
 
     # A stream can only be read in order, so a second thread would have nothing to do.
     return Plan(repeat(None), prepare, min(loader.num_workers, 1), stream=stream)
@@ -68,22 +103,17 @@ def _spans(total: int, batching: BatchSampler) -> Iterator[range]:
     return (range(start, min(start + size, total)) for start in starts)
 
 
-def _look_up(
-    dataset: Any, collate_fn: Callable[[Any], Any], stopping: threading.Event, keys: Iterable[Any]
-) -> Finish:
-    return _collated(collate_fn, [dataset[key] for key in until_stopped(keys, stopping)])
-
-
-def _collated(collate_fn: Callable[[Any], Any], samples: Any) -> Finish:
+def _collated(collate_fn: Callable[[Any], Any], is_ahead: bool, samples: Any) -> Finish:
     if collate_fn is not default_collate:
-        return _converted(collate_fn, samples)
-    if not samples:
+        return _converted(collate_fn, is_ahead, samples)
+    if not len(samples):
         raise InvalidArgument("the batch sampler gave an empty batch")
     return prepare_batch(samples)
 
 
-def _converted(collate_fn: Callable[[Any], Any], samples: Any) -> Finish:
+def _converted(collate_fn: Callable[[Any], Any], is_ahead: bool, samples: Any) -> Finish:
+    # A worker runs ahead, so the data set may change what it gave before the loop has seen it.
+    keep = copied if is_ahead else lambda item: item
     if collate_fn is convert_sample:
-        return partial(convert_sample, samples)
-    batch = collate_fn(samples)
-    return lambda: batch
+        return partial(convert_sample, keep(samples))
+    return ready(keep(collate_fn(samples)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence, Sized
+from functools import partial
 from itertools import islice
 from typing import Any, Generic, TypeGuard, TypeVar
 
@@ -15,9 +16,10 @@ from lucid._core.base.errors import InvalidArgument
 from lucid._ops.basics.creation import arange
 from lucid._ops.basics.from_data import tensor
 from lucid._ops.random import multinomial, randint, randperm
+from lucid._ops.random_spans import multinomial_spans, randint_spans
 from lucid._ops.selection.gather import gather
-from lucid._ops.shapes.join import cat
 from lucid.utils.data._arguments import Indices, as_count, as_generator, as_positions
+from lucid.utils.data._orders import MOST_AT_ONCE, PIECE, Order, permutations, whole
 
 Key = TypeVar("Key", covariant=True)
 
@@ -30,13 +32,12 @@ class Sampler(Generic[Key]):
 
 
 class TensorSampler(Sampler[int]):
-    """A sampler that draws a whole epoch as one tensor, which the loader never has to read."""
+    """A sampler that draws its indices as tensors, which the loader never has to read."""
 
     def __iter__(self) -> Iterator[int]:
-        indices: list[int] = self._draw_epoch().tolist()
-        return iter(indices)
+        return self._draw_epoch().indices()
 
-    def _draw_epoch(self) -> Tensor:
+    def _draw_epoch(self) -> Order:
         raise NotImplementedError
 
 
@@ -54,8 +55,8 @@ class SequentialSampler(TensorSampler):
     def __len__(self) -> int:
         return len(self.data_source)
 
-    def _draw_epoch(self) -> Tensor:
-        return arange(len(self.data_source), device=CPU)
+    def _draw_epoch(self) -> Order:
+        return Order(len(self.data_source), partial(arange, device=CPU), PIECE)
 
 
 class RandomSampler(TensorSampler):
@@ -90,12 +91,15 @@ class RandomSampler(TensorSampler):
             raise InvalidArgument("cannot draw random samples from an empty data set")
         return size
 
-    def _draw_epoch(self) -> Tensor:
+    def _draw_epoch(self) -> Order:
         size, count = self._population(), self.num_samples
-        if self.replacement:
-            return randint(size, (count,), generator=self.generator, device=CPU)
-        rounds = [randperm(size, self.generator, device=CPU) for _ in range(0, count, size)]
-        return cat(rounds)[:count]
+        if not self.replacement:
+            if count <= size:
+                return whole(randperm(size, self.generator, device=CPU)[:count])
+            return permutations(size, count, self.generator)
+        if count <= MOST_AT_ONCE:
+            return whole(randint(size, (count,), generator=self.generator, device=CPU))
+        return Order(count, randint_spans(size, count, self.generator), PIECE)
 
 
 class SubsetRandomSampler(TensorSampler):
@@ -108,9 +112,9 @@ class SubsetRandomSampler(TensorSampler):
     def __len__(self) -> int:
         return len(self.indices)
 
-    def _draw_epoch(self) -> Tensor:
+    def _draw_epoch(self) -> Order:
         positions = as_positions(self.indices)
-        return gather(positions, 0, randperm(len(positions), self.generator, device=CPU))
+        return whole(gather(positions, 0, randperm(len(positions), self.generator, device=CPU)))
 
 
 class WeightedRandomSampler(TensorSampler):
@@ -133,9 +137,12 @@ class WeightedRandomSampler(TensorSampler):
     def __len__(self) -> int:
         return self.num_samples
 
-    def _draw_epoch(self) -> Tensor:
-        count = self.num_samples
-        return multinomial(self.weights, count, self.replacement, generator=self.generator)
+    def _draw_epoch(self) -> Order:
+        weights, count = self.weights, self.num_samples
+        if count <= MOST_AT_ONCE or not self.replacement:
+            return whole(multinomial(weights, count, self.replacement, generator=self.generator))
+        spans = multinomial_spans(weights, count, self.generator)
+        return Order(count, spans, max(PIECE, len(weights)))  # each piece adds up the weights
 
 
 class BatchSampler(Sampler[list[int]]):

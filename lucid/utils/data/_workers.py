@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import time
 import weakref
@@ -36,7 +37,8 @@ class Workers:
         self._tasks: SimpleQueue[tuple[Task, SimpleQueue[Outcome]] | None] = SimpleQueue()
         self._results: deque[SimpleQueue[Outcome]] = deque()
         threads: list[threading.Thread] = []
-        self.close = weakref.finalize(self, _stop, threads, self._tasks, stopping)
+        self._process = os.getpid()
+        self.close = weakref.finalize(self, _stop, self._process, threads, self._tasks, stopping)
         settings = (self._tasks, stopping, get_default_device(), context.grad_enabled)
         for index in range(count):
             thread = threading.Thread(None, _work, f"lucid-loader-{index}", settings, daemon=True)
@@ -53,6 +55,11 @@ class Workers:
 
     def next_result(self, timeout: float) -> Any:
         """Return or raise what the oldest task did. A `timeout` of 0 waits for ever."""
+        if os.getpid() != self._process:
+            raise LucidError(
+                "this pass over the loader began before a fork, and its workers stayed in the "
+                "parent; start another one in this process"
+            )
         try:
             result, error = self._results.popleft().get(timeout=timeout or None)
         except Empty:
@@ -89,8 +96,13 @@ def _work(
 
 
 def _stop(
-    threads: list[threading.Thread], tasks: SimpleQueue[Any], stopping: threading.Event
+    process: int,
+    threads: list[threading.Thread],
+    tasks: SimpleQueue[Any],
+    stopping: threading.Event,
 ) -> None:
+    if os.getpid() != process:  # a forked child has none of the threads
+        return
     stopping.set()
     for _ in range(len(threads) + 1):  # one more, for a thread whose start was interrupted
         tasks.put(None)
