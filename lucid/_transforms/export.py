@@ -111,6 +111,11 @@ def export(fn: Callable[..., Any], example_inputs: Any, path: str | os.PathLike[
             with lock, mx.stream(streams[program.device.type]):
                 mx.export_function(str(scratch), function, *examples, mx.array(0))
         except (ValueError, RuntimeError) as error:
+            if str(error).startswith(("[write]", "[export_function] Failed to open")):
+                raise OSError(
+                    f"export could not write the graph to its temporary file '{scratch}'; make "
+                    f"room there, or set TMPDIR to another folder. MLX says: {error}"
+                ) from error
             raise TraceError(f"MLX cannot export an op of this function: {error}") from error
         with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
             archive.writestr(_DESCRIPTION, json.dumps(description))
