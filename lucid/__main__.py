@@ -10,6 +10,7 @@ import mlx.core as mx
 import lucid
 from lucid._core.base import blas
 from lucid._core.base.streams import metal_is_emulated, metal_is_usable
+from lucid._transforms.program import has_compiler
 
 
 def _metal() -> str:
@@ -25,6 +26,11 @@ def _default_device() -> str:
         return f"LUCID_DEVICE is not usable: {error}"
 
 
+def _compiler() -> str:
+    found = has_compiler() and shutil.which("g++")
+    return found or "no g++ on PATH that runs, so compiled CPU code runs unfused"
+
+
 def main() -> None:
     """Print versions, devices, the BLAS in use and the compiler for fused CPU kernels."""
     rows = {
@@ -36,7 +42,7 @@ def main() -> None:
         "metal": _metal(),
         "default device": _default_device(),
         "BLAS": blas.install(),
-        "C++ compiler": shutil.which("g++") or "no g++ on PATH, so compiled CPU code runs unfused",
+        "C++ compiler": _compiler(),
     }
     for name, value in rows.items():
         print(f"{name:<16}{value}")

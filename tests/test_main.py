@@ -25,3 +25,11 @@ def test_the_report_says_why_openblas_is_off():
 
 def test_a_bad_default_device_is_reported():
     assert "unknown device 'tpu'" in report(LUCID_DEVICE="tpu")["default device"]
+
+
+@pytest.mark.parametrize("status", [0, 1])
+def test_only_a_compiler_that_runs_is_named(tmp_path, status):
+    stub = tmp_path / "g++"  # a Mac without developer tools has one that fails
+    stub.write_text(f"#!/bin/sh\nexit {status}\n")
+    stub.chmod(0o755)
+    assert report(PATH=str(tmp_path))["C++ compiler"].startswith("no g++" if status else str(stub))
