@@ -9,7 +9,7 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from lucid._core.base.dtypes import Number
+from lucid._core.base.dtypes import Number, bool_
 from lucid._core.base.errors import InvalidArgument, InvalidDimension, InvalidType, LucidError
 from lucid._core.base.limits import Shape, check_shape
 from lucid._core.tensor.base import Tensor
@@ -18,6 +18,8 @@ Dims = int | Sequence[int]
 Size = int | Sequence[int]
 
 _INTS = frozenset({int})
+# A bool under one of these names is a flag that slipped into the wrong place, as in `x.sort(True)`.
+_DIMENSION_NAMES = ("dim", "dims", "axis", "axes")
 
 
 def describe(value: object) -> str:
@@ -28,9 +30,17 @@ def describe(value: object) -> str:
 
 
 def as_int(value: SupportsIndex, name: str) -> int:
-    """Return an integer argument, which may be a NumPy integer or a one-element tensor."""
+    """Return an integer argument, which may be a NumPy integer or a one-element tensor.
+
+    A bool counts as 0 or 1, unless `name` ends in a word for a dimension.
+    """
     if type(value) is int:
         return value
+    is_flag = type(value) is bool or (isinstance(value, Tensor) and value.dtype is bool_)
+    if is_flag and name.endswith(_DIMENSION_NAMES):
+        raise InvalidType(
+            f"{name} must be an integer, got {describe(value)}; give a flag by its keyword"
+        )
     try:
         return operator.index(value)
     except TypeError as error:
