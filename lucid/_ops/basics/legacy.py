@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.devices import DeviceLike
 from lucid._core.base.dtypes import DTypeLike
-from lucid._core.base.errors import InvalidType
+from lucid._core.base.errors import InvalidType, LucidError
 from lucid._core.tensor.base import Tensor
 from lucid._ops.basics.creation import zeros
 from lucid._ops.basics.from_data import tensor
@@ -25,25 +24,48 @@ def from_data_or_sizes(
     return tensor(given[0], dtype, device)
 
 
-@op(planned=False)
-def FloatTensor(*data: Any, device: DeviceLike | None = None) -> Tensor:
-    """Return `Tensor(*data)` as float32."""
-    return from_data_or_sizes(data, dtypes.float32, device)
+class _ByDType(type):
+    """Makes each tensor of a class's dtype an instance of it."""
+
+    _dtype: dtypes.dtype
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, Tensor) and instance.dtype is cls._dtype
 
 
-@op(planned=False)
-def LongTensor(*data: Any, device: DeviceLike | None = None) -> Tensor:
-    """Return `Tensor(*data)` as int64."""
-    return from_data_or_sizes(data, dtypes.int64, device)
+if TYPE_CHECKING:
+    _Made = Tensor  # so a type checker knows that a call gives a tensor
+else:
+    _Made = object
 
 
-@op(planned=False)
-def BoolTensor(*data: Any, device: DeviceLike | None = None) -> Tensor:
-    """Return `Tensor(*data)` as bool."""
-    return from_data_or_sizes(data, dtypes.bool_, device)
+class _TensorType(_Made, metaclass=_ByDType):
+    def __new__(cls, *data: Any, device: DeviceLike | None = None) -> Any:
+        try:
+            return from_data_or_sizes(data, named_dtype(cls), device)
+        except LucidError as error:
+            error.op = cls.__name__
+            raise
+
+
+class FloatTensor(_TensorType):
+    """Return `Tensor(*data)` as float32. Every float32 tensor, on any device, is an instance."""
+
+    _dtype = dtypes.float32
+
+
+class LongTensor(_TensorType):
+    """Return `Tensor(*data)` as int64. Every int64 tensor, on any device, is an instance."""
+
+    _dtype = dtypes.int64
+
+
+class BoolTensor(_TensorType):
+    """Return `Tensor(*data)` as bool. Every bool tensor, on any device, is an instance."""
+
+    _dtype = dtypes.bool_
 
 
 def named_dtype(spec: Any) -> Any:
     """Return the dtype of one of these constructors, and anything else as it is."""
-    made = {FloatTensor: dtypes.float32, LongTensor: dtypes.int64, BoolTensor: dtypes.bool_}
-    return made.get(spec, spec) if callable(spec) else spec
+    return spec._dtype if isinstance(spec, _ByDType) else spec
