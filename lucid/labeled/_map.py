@@ -122,7 +122,7 @@ class TensorMap(Stored):
             positions: Any = selection if several else [selection]
             return [self._blocks[checked_position(i, len(self), "blocks")] for i in positions]
         found = [self._blocks[position] for position in self._keys._select(selection)]
-        if not found:
+        if self._blocks and not found:
             wanted = selection[0].print() if len(selection) == 1 else "the selection"
             raise InvalidArgument(f"no key matches {wanted}; the keys are {self._keys}")
         return found

@@ -254,3 +254,12 @@ def test_bad_input(call, error, message):
     with pytest.raises(error, match=message) as caught:
         call()
     assert isinstance(caught.value, lucid.LucidError)
+
+
+def test_a_map_without_blocks_selects_none():
+    empty = TensorMap(Labels.empty(["l"]), [])
+    assert empty.blocks(l=6) == empty.blocks({"l": 6}) == empty.blocks(Labels(["l"], [[6]])) == []
+    with pytest.raises(ValueError, match="0 blocks match"):
+        empty.block(l=6)
+    with pytest.raises(ValueError, match="no dimension 'n'"):
+        empty.blocks(n=6)

@@ -189,3 +189,18 @@ BAD = [
 def test_bad_input(name, arguments, error, message):
     with pytest.raises(error, match=f"^{name}: .*{message}"):
         operator.attrgetter(name)(labeled)(*arguments)
+
+
+def test_a_map_of_integers(device):
+    rows = lucid.Labels.range("row", 2)
+    block = lucid.TensorBlock(lucid.tensor([[2, 0], [0, 4]]), rows, [], rows)
+    whole = lucid.TensorMap(lucid.Labels.single(), [block])
+    halved = (whole * 0.5)[0].values
+    assert (halved.dtype, halved.tolist()) == (lucid.float32, [[1, 0], [0, 2]])
+    product = lucid.labeled.dot(whole, whole)[0].values
+    assert (product.dtype, product.tolist()) == (lucid.int64, [[4, 0], [0, 16]])
+    floating = whole.to(lucid.float32)
+    for name, extra in [("solve", ()), ("lstsq", (None,))]:
+        with pytest.raises(lucid.InvalidType, match="int64"):
+            getattr(lucid.labeled, name)(whole, whole, *extra)
+        assert getattr(lucid.labeled, name)(floating, floating, *extra).dtype is lucid.float32
