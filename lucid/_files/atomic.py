@@ -39,6 +39,6 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     except BaseException as error:
         with suppress(OSError):
             os.unlink(temporary)
-        if isinstance(error, OSError) and error.filename == temporary:
-            error.filename = os.fspath(path)  # the caller knows no other name
+        if isinstance(error, OSError) and error.errno and error.filename in (temporary, None):
+            error.filename = os.fspath(path)  # a failed write has no name, or a private one
         raise

@@ -45,6 +45,11 @@ def write_checkpoint(stream: IO[bytes], obj: object) -> None:
     write_safetensors(stream, encoder.tensors, metadata)
 
 
+def is_array(obj: object) -> bool:
+    """Tell whether an object is saved as a tensor: it is one, or another library's array."""
+    return hasattr(type(obj), "__dlpack__")
+
+
 def is_checkpoint(file: SafetensorsFile) -> bool:
     """Tell a checkpoint from a plain safetensors file."""
     return _VERSION_KEY in file.metadata or _STRUCTURE_KEY in file.metadata
@@ -76,7 +81,7 @@ class _Encoder:
         self._seen: dict[int, tuple[object, Any]] = {}  # holds each, so that no id is reused
 
     def encode(self, obj: Any, path: _Path) -> Any:
-        if isinstance(obj, Tensor | np.ndarray):
+        if is_array(obj):
             if id(obj) not in self._seen:
                 self._seen[id(obj)] = obj, self._tensor(obj, path)
             return self._seen[id(obj)][1]
@@ -217,7 +222,7 @@ def _decode_float(node: Any) -> float:
 def _is_key(obj: object) -> bool:
     if isinstance(obj, tuple):
         return all(map(_is_key, obj))
-    return not isinstance(obj, (Tensor, *_CONTAINERS))
+    return not is_array(obj) and not isinstance(obj, _CONTAINERS)
 
 
 def _name_part(key: object) -> str:

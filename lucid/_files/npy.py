@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import ast
+import io
 import math
 import re
 import reprlib
+import tokenize
 from typing import IO, Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.limits import Shape, check_allocation
 
 MAGIC = b"\x93NUMPY"
+BFLOAT16 = np.dtype("V2")  # NumPy has none, so MLX and ml_dtypes write it as two raw bytes
 
 _LENGTH_BYTES = {(1, 0): 2, (2, 0): 4, (3, 0): 4}  # by format version
 _MAX_HEADER = 2**16 - 1
@@ -22,13 +24,17 @@ _MAX_RANK = 64  # NumPy's limit
 _ALIGNMENT = 64
 _CHUNK = 2**20
 _NUMBER_TYPE = re.compile(r"[<>|=]?(b1|[iu][1248]|f[248]|c8|c16)")
+_PARSER_FAULTS = (
+    ValueError, SyntaxError, TypeError, LookupError, OverflowError, MemoryError, RecursionError,
+    tokenize.TokenError,
+)  # fmt: skip
 
 
 def read_npy(stream: IO[bytes], size: int) -> npt.NDArray[Any]:
     """Read the array that fills the next `size` bytes, in native byte order.
 
-    It holds numbers, or records of numbers. Nothing is allocated until the header agrees with
-    `size`, so the caller must be sure that the stream can hold that much.
+    It holds numbers, records of numbers or `BFLOAT16`. Nothing is allocated until the header agrees
+    with `size`, so the caller must be sure that the stream can hold that much.
     """
     dtype, shape, fortran_order, header_size = _read_header(stream)
     nbytes, present = math.prod(shape) * dtype.itemsize, size - header_size
@@ -82,42 +88,35 @@ def _read_header(stream: IO[bytes]) -> tuple[np.dtype[Any], Shape, bool, int]:
         )
     text = _read_exactly(stream, length, "header")
     try:
-        fields = ast.literal_eval(text.decode("utf-8" if version == (3, 0) else "latin-1"))
-        descr, shape, fortran_order = fields["descr"], fields["shape"], fields["fortran_order"]
-    except (ValueError, SyntaxError, TypeError, KeyError, MemoryError, RecursionError):
+        shape, fortran_order, dtype = _parse_header(text, "utf-8" if version[0] == 3 else "latin-1")
+    except _PARSER_FAULTS:
         raise InvalidArgument(f"the NPY header is damaged: {text[:100].strip()!r}") from None
-    if not _is_shape(shape) or not isinstance(fortran_order, bool):
+    if len(shape) > _MAX_RANK or not all(type(n) is int and 0 <= n < 2**63 for n in shape):
+        raise InvalidArgument(f"the NPY header has no valid shape: {text[:100].strip()!r}")
+    # NumPy forgets the byte order of raw bytes, so only the text shows a big-endian bfloat16.
+    if not (_holds_numbers(dtype) or (dtype == BFLOAT16 and b">V2" not in text)):
         raise InvalidArgument(
-            f"the NPY header has no valid shape and order: {text[:100].strip()!r}"
+            f"the element type is {reprlib.repr(np.lib.format.dtype_to_descr(dtype))}; only "
+            "numbers, or records of numbers, are read, and nothing is unpickled"
         )
-    return _as_dtype(descr), shape, fortran_order, len(start) + _LENGTH_BYTES[version] + length
+    return dtype, shape, fortran_order, len(start) + _LENGTH_BYTES[version] + length
 
 
-def _is_shape(shape: object) -> bool:
+def _parse_header(text: bytes, encoding: str) -> tuple[Shape, bool, np.dtype[Any]]:
+    # NumPy has no public reader for version 3, which is version 2 in another encoding.
+    text = text.decode(encoding).encode("latin-1", "backslashreplace")
+    header = io.BytesIO(len(text).to_bytes(4, "little") + text)
+    return np.lib.format.read_array_header_2_0(header, max_header_size=len(text))
+
+
+def _holds_numbers(dtype: np.dtype[Any]) -> bool:
+    """Tell whether an element is one number, or named numbers with no gaps between them."""
+    parts = [dtype] if dtype.names is None else [dtype[name] for name in dtype.names]
     return (
-        isinstance(shape, tuple)
-        and len(shape) <= _MAX_RANK
-        and all(type(size) is int and 0 <= size < 2**63 for size in shape)
+        all(dtype.names or ())
+        and all(_NUMBER_TYPE.fullmatch(part.str) for part in parts)
+        and sum(part.itemsize for part in parts) == dtype.itemsize
     )
-
-
-def _as_dtype(descr: object) -> np.dtype[Any]:
-    match descr:
-        case str() if _NUMBER_TYPE.fullmatch(descr):
-            return np.dtype(descr)
-        case list() if all(map(_is_field, descr)) and len(dict(descr)) == len(descr):
-            return np.dtype(descr)
-    raise InvalidArgument(
-        f"the element type is {reprlib.repr(descr)}; only numbers, or distinctly named fields of "
-        "numbers, are read, and nothing is unpickled"
-    )
-
-
-def _is_field(field: object) -> bool:
-    match field:
-        case tuple((str(name), str(kind))):
-            return bool(name and _NUMBER_TYPE.fullmatch(kind))
-    return False
 
 
 def _read_exactly(stream: IO[bytes], count: int, part: str) -> bytes:

@@ -207,15 +207,21 @@ def _as_tensor(data: npt.NDArray[np.uint8], entry: _Entry, device: device) -> Te
     if entry.code in _FLOAT8:
         array = _FLOAT8[entry.code].values()[data]
     elif dtype is dtypes.bfloat16:
-        array, dtype = data.view("<u2"), dtypes.uint16
+        array = data.view("<u2")
     else:
         array = data != 0 if dtype is dtypes.bool_ else data.view(dtypes.numpy_dtype(dtype))
     try:
         array = array.reshape(entry.shape)
     except ValueError:  # an empty array whose other sizes overflow
         raise InvalidArgument(f"the header claims the impossible shape {entry.shape}") from None
-    tensor = from_host(array, dtype, device)
     if entry.code == "BF16":
-        tensor = apply(Op(POINTWISE, lambda bits: bits.view(mx.bfloat16)), tensor)
-        evaluation.eval(tensor)
+        return bfloat16_from_bits(array, device)
+    return from_host(array, dtype, device)
+
+
+def bfloat16_from_bits(bits: npt.NDArray[Any], device: device) -> Tensor:
+    """Return the bfloat16 tensor whose elements have these bit patterns, given as uint16."""
+    patterns = from_host(bits, dtypes.uint16, device)
+    tensor = apply(Op(POINTWISE, lambda array: array.view(mx.bfloat16)), patterns)
+    evaluation.eval(tensor)
     return tensor

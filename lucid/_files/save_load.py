@@ -19,23 +19,29 @@ from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._files import npy
 from lucid._files.access import File, located, reading, size_of, writing
 from lucid._files.archive import open_archive, reading_entry, writing_entry
-from lucid._files.checkpoint import is_checkpoint, read_checkpoint, write_checkpoint
-from lucid._files.safetensors import METADATA, SafetensorsFile, write_safetensors
+from lucid._files.checkpoint import is_array, is_checkpoint, read_checkpoint, write_checkpoint
+from lucid._files.safetensors import (
+    METADATA,
+    SafetensorsFile,
+    bfloat16_from_bits,
+    write_safetensors,
+)
+from lucid._files.shards import read_index, read_shards
 from lucid._ops.basics import evaluation, from_data
 
 _PICKLE = (
     "this is a pickle, such as torch.save writes, and Lucid never reads one because it can run "
-    "code. Convert it where PyTorch is installed: state = torch.load(path, 'cpu', "
-    "weights_only=True); lucid.save({k: lucid.tensor(v) for k, v in state.items()}, "
-    "'weights.safetensors')"
+    "code. Convert it where PyTorch is installed: "
+    "lucid.save(torch.load(path, 'cpu', weights_only=True), 'converted.ckpt')"
 )
 _OTHER_FORMATS = {
     rb"\x80[\x02-\x05]": _PICKLE,
     rb"\x1f\x8b": "this is gzip data; unpack it, or pass gzip.open(path)",
     rb"version https://git-lfs": "this is a Git LFS pointer, not the data; run git lfs pull",
     rb"(?i)\s*<(!doctype|html)": "this is a web page, not the data; download the file again",
-    rb"GGUF": "this is a GGUF file; read it with mlx.core.load and use lucid.from_mlx",
+    rb"GGUF": "this is a GGUF file; use lucid.from_mlx on each array from mlx.core.load",
     rb"\x89HDF": "this is an HDF5 file; read it with h5py and use lucid.tensor",
+    rb'\s*\{\s*"': "this is JSON, such as a shard index, but it is damaged or cut short",
     rb"\Z": "there is nothing to read: the file is empty, or is open at its end",
 }
 _ZIP_STRAYS = re.compile(r"__MACOSX/.*|(.*/)?(\.DS_Store)?", re.DOTALL)  # and folders
@@ -48,7 +54,7 @@ def save(obj: object, path: File) -> None:
 
     A name that ends in `.npy` takes one tensor; `.safetensors` or `.npz`, a dict from names to
     tensors. Any other name gets a checkpoint, which holds nested dicts, lists and tuples of
-    tensors and plain values. No pickle is written.
+    tensors and plain values. NumPy, PyTorch and MLX arrays count as tensors. No pickle is written.
     """
     if isinstance(obj, str | os.PathLike) and isinstance(path, Tensor | Mapping | list | tuple):
         raise InvalidType("the object comes first and the path second: save(obj, path)")
@@ -75,13 +81,19 @@ def load(
 ) -> Any:
     """Read a checkpoint, safetensors, NPY or NPZ data from a path or a binary file.
 
-    The content decides the format. Tensors are copied onto `device`, or the default device.
+    The content decides the format. The path of a shard index, such as
+    `model.safetensors.index.json`, gives the tensors of all its shards in one dict.
+    Tensors are copied onto `device`, or the default device.
     `map_location` is PyTorch's name for `device`; `weights_only` changes nothing, since no file
     can run code.
     """
     if device is not None and map_location is not None:
         raise InvalidArgument("device and map_location mean the same; give one of them")
     target = as_device(map_location if device is None else device)
+    return _read(path, target, may_be_index=True)
+
+
+def _read(path: File, device: Device, may_be_index: bool = False) -> Any:
     with reading(path) as stream:
         size, start = size_of(stream), stream.read(64)
         stream.seek(0)
@@ -89,13 +101,15 @@ def load(
         has_header = start[8:].lstrip().startswith(b"{")
         if not has_header or any(start[4:8]):
             if start.startswith(npy.MAGIC):
-                return _read_npy(stream, size, target)
+                return _read_npy(stream, size, device)
             if start.startswith(b"PK"):
-                return _read_npz(stream, target)
+                return _read_npz(stream, device)
+            if may_be_index and (files := read_index(stream)) is not None:
+                return read_shards(files, path, lambda shard: _read(shard, device))
             if not has_header:
                 raise InvalidArgument(_explain(start))
         file = SafetensorsFile(stream)
-        return read_checkpoint(file, target) if is_checkpoint(file) else file.tensors(target)
+        return read_checkpoint(file, device) if is_checkpoint(file) else file.tensors(device)
 
 
 def _explain(start: bytes) -> str:
@@ -110,7 +124,7 @@ def _explain(start: bytes) -> str:
 
 
 def _stored_tensor(obj: object, suffix: str) -> Tensor:
-    if not isinstance(obj, Tensor | np.ndarray):
+    if not is_array(obj):
         raise InvalidType(
             f"{suffix} needs a tensor here, got {describe(obj)}; a checkpoint (a name such as "
             "'state.ckpt') holds nested data and plain values"
@@ -171,11 +185,11 @@ def _read_npz(stream: IO[bytes], device: Device) -> dict[str, Tensor]:
             if not entry.filename.endswith(".npy"):
                 raise InvalidArgument("an NPZ file holds only .npy files; unpack this zip first")
             name = entry.filename.removesuffix(".npy")
-            tensors[name] = _read_npy(contents, entry.file_size, device)
+            tensors[name] = _read_npy(contents, entry.file_size, device, name)
     return tensors
 
 
-def _read_npy(stream: IO[bytes], size: int, device: Device) -> Tensor:
+def _read_npy(stream: IO[bytes], size: int, device: Device, name: str | None = None) -> Tensor:
     array = npy.read_npy(stream, size)
     if array.dtype.names is not None:
         raise InvalidType(
@@ -183,7 +197,10 @@ def _read_npy(stream: IO[bytes], size: int, device: Device) -> Tensor:
             "file with lucid.labeled.load, and other records with numpy.load"
         )
     if array.dtype == np.complex128:
+        source = "numpy.load(path)" + ("" if name is None else f"[{name!r}]")
         raise InvalidType(
-            "MLX has no complex128; use lucid.tensor(numpy.load(path), dtype=lucid.complex64)"
+            f"MLX has no complex128; use lucid.tensor({source}, dtype=lucid.complex64)"
         )
+    if array.dtype == npy.BFLOAT16:
+        return bfloat16_from_bits(array.view("<u2"), device)
     return from_host(array, dtypes.as_dtype(array.dtype), device)

@@ -20,7 +20,10 @@ except OSError as error:
 
 @pytest.mark.parametrize(
     ("call", "message"),
-    [("lucid.export(lambda x: x * weight, [lucid.ones(1)], path)", "could not write the graph")],
+    [
+        ("lucid.export(lambda x: x * weight, [lucid.ones(1)], path)", "could not write the graph"),
+        ("lucid.save(weight, path)", "result'"),
+    ],
 )
 def test_a_full_disk(tmp_path, call, message):
     assert message in run("-c", PROGRAM.format(call=call), str(tmp_path / "result"))

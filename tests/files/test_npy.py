@@ -42,6 +42,18 @@ def test_agrees_with_numpy_in_both_directions(array):
     np.testing.assert_array_equal(np.load(io.BytesIO(mine.getvalue())), array, strict=True)
 
 
+def test_a_header_from_python_2():
+    text = "{'descr': [(u'a', '<i2')], 'fortran_order': False, 'shape': (2L, 1L), }\n"
+    with pytest.warns(UserWarning, match="Python 2"):
+        assert read(with_header(text, b"\x01\x00\x02\x00"))["a"].tolist() == [[1], [2]]
+
+
+def test_field_names_beyond_latin_1():
+    file = io.BytesIO()
+    np.lib.format.write_array(file, np.zeros(1, [("λé", "<i4")]), (3, 0))
+    assert read(file.getvalue()).dtype.names == ("λé",)
+
+
 def test_any_nonzero_byte_is_true():
     assert read(claiming("|b1", (2,), b"\x00\x07")).view(np.uint8).tolist() == [0, 1]
 
@@ -64,7 +76,14 @@ def test_any_nonzero_byte_is_true():
         (claiming("<f4", (), b"12345"), "left over"),
         (claiming("|O", (1,)), "nothing is unpickled"),
         (claiming([("a", "|O")], (1,)), "nothing is unpickled"),
-        (claiming([("a", "<i4"), ("a", "<i4")], (0,)), "distinctly named"),
+        (claiming([("a", "<i4"), ("a", "<i4")], (0,)), "header is damaged"),
+        (claiming([("a", "<i4"), ("", "|V4")], (0,)), "records of numbers"),
+        (claiming([("a", "<i4", (2,))], (0,)), "records of numbers"),
+        (claiming("(2,)<i4", (0,)), "records of numbers"),
+        (claiming(">V2", (0,)), "records of numbers"),
+        (claiming("<f3", (0,)), "header is damaged"),
+        (claiming((), (0,)), "header is damaged"),
+        (claiming("<f4", (True,), b"1234"), "no valid shape"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import zipfile
 
+import mlx.core as mx
 import numpy as np
 import pytest
 
@@ -205,13 +206,47 @@ def test_what_the_finder_adds_to_a_zip_is_ignored():
 def test_a_pytorch_file_gets_a_recipe_that_works(tmp_path, monkeypatch, as_zip):
     torch = peer("torch")
     monkeypatch.chdir(tmp_path)
-    state = {"x": torch.arange(3, dtype=torch.bfloat16)}
+    model = torch.nn.Linear(2, 1, dtype=torch.bfloat16)
+    optimizer = torch.optim.Adam(model.parameters())
+    model(torch.ones(2, dtype=torch.bfloat16)).backward()
+    optimizer.step()
+    state = {"model": dict(model.named_parameters()), "adam": optimizer.state_dict(), "epoch": 3}
     torch.save(state, "model.pt", _use_new_zipfile_serialization=as_zip)
     with pytest.raises(lucid.InvalidArgument, match="pickle") as caught:
         lucid.load("model.pt", weights_only=False)
     recipe = str(caught.value).split("installed: ")[1]
     exec(recipe, {"torch": torch, "lucid": lucid, "path": "model.pt"})
-    assert summaries(lucid.load("weights.safetensors")) == summaries(state)
+    found = lucid.load("converted.ckpt")
+    assert summaries(found["model"]) == summaries(model.state_dict())
+    assert summaries(found["adam"]["state"][0]) == summaries(state["adam"]["state"][0])
+    assert (found["adam"]["param_groups"], found["epoch"]) == (state["adam"]["param_groups"], 3)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [written_by(np.save, np.array([1 + 2j])), written_by(np.savez, a=1, z=np.array([1 + 2j]))],
+    ids=["npy", "npz"],
+)
+def test_the_advice_for_complex128_works(data):
+    with pytest.raises(lucid.InvalidType, match="complex128") as caught:
+        lucid.load(io.BytesIO(data))
+    recipe = str(caught.value).split("use ")[1]
+    found = eval(recipe, {"numpy": np, "lucid": lucid, "path": io.BytesIO(data)})
+    assert found.tolist() == [1 + 2j]
+
+
+@pytest.mark.parametrize("values", [1.5, [[1, -2.5, 2.0**100], [0, -np.inf, 3]]], ids=str)
+def test_bfloat16_as_mlx_writes_it(device, tmp_path, values):
+    with mx.stream(mx.new_stream(mx.cpu)):
+        array = mx.array(values, mx.bfloat16).T
+        expected = array.tolist()
+        mx.save(tmp_path / "a.npy", array)
+        mx.savez(tmp_path / "b.npz", x=array)
+        mx.savez_compressed(tmp_path / "c.npz", x=array)
+    found = [lucid.load(tmp_path / "a.npy")]
+    found += [lucid.load(tmp_path / name)["x"] for name in ("b.npz", "c.npz")]
+    for each in found:
+        assert (each.dtype, each.device, each.tolist()) == (lucid.bfloat16, device, expected)
 
 
 @pytest.mark.parametrize(
