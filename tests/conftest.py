@@ -8,7 +8,8 @@ from hypothesis import HealthCheck, Phase, settings
 
 import lucid
 from lucid._core.dispatch.plans import plans
-from tests.support import metal_rules
+from lucid._core.lazy.ledger import ledger
+from tests.support import graphs, metal_rules
 
 if not metal_rules.HAS_GPU:
     os.environ["LUCID_EMULATE_METAL"] = "1"
@@ -33,15 +34,17 @@ def device(request, monkeypatch, tmp_path_factory):
     if request.param == "metal":
         scratch = tmp_path_factory.getbasetemp() / "graph.mlxfn"
         metal_rules.enforce(monkeypatch, scratch)
+        graphs.forbid_float64_joins(monkeypatch, scratch)
     with metal_rules.default_stream_trapped(), lucid.device(request.param) as chosen:
         yield chosen
 
 
 @pytest.fixture
 def evaluations(monkeypatch, device):
-    """A list that gains an entry each time MLX is asked to evaluate something."""
-    calls, evaluate = [], mx.eval
-    monkeypatch.setattr(mx, "eval", lambda *arrays: (calls.append(1), evaluate(*arrays))[1])
+    """A list that gains "eval" or "async_eval" each time MLX is asked to evaluate something."""
+    ledger.finish_all()  # so that no sweep is due for what earlier tests left
+    calls = []
+    graphs.watch_evaluations(monkeypatch, lambda name, _: calls.append(name))
     return calls
 
 

@@ -12,7 +12,6 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -35,7 +34,7 @@ from lucid._core.base.errors import (
     TraceError,
 )
 from lucid._core.base.situations import UNBATCHED
-from lucid._core.base.streams import lock, metal_is_emulated, streams
+from lucid._core.base.streams import lock, metal_is_emulated, on_stream, streams
 from lucid._core.dispatch.constants import from_host
 from lucid._core.dispatch.running import read
 from lucid._core.dispatch.value_checks import raise_if_faulty, require_range
@@ -95,9 +94,9 @@ def export(fn: Callable[..., Any], example_inputs: Any, path: str | os.PathLike[
     }
 
     program = graph.program
-    if metal_is_emulated():  # a loader could not be sure of a second CPU stream
-        steps = [each._replace(device=CPU) for each in program.instructions]
-        program = replace(program, instructions=steps)
+    # A loader could neither be sure of a second CPU stream, nor evaluate on the way.
+    if metal_is_emulated() or program.keeps_gpu_waiting():
+        program = program.on_cpu()
 
     def function(*arrays: mx.array) -> list[mx.array]:
         known = dict(zip(given, arrays, strict=False)) | constants
@@ -108,7 +107,7 @@ def export(fn: Callable[..., Any], example_inputs: Any, path: str | os.PathLike[
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder, _GRAPH)
         try:
-            with lock, mx.stream(streams[program.device.type]):
+            with lock, on_stream(program.device.type):
                 mx.export_function(str(scratch), function, *examples, mx.array(0))
         except (ValueError, RuntimeError) as error:
             if str(error).startswith(("[write]", "[export_function] Failed to open")):
@@ -160,7 +159,7 @@ class _Exported:
         self._arguments, self._results = description["arguments"], description["results"]
         self._keys, self._checks = description["keys"], description["checks"]
         self._device = as_device(description["device"])
-        with lock, mx.stream(streams[self._device.type]):
+        with lock, on_stream(self._device.type):
             self._function: Any = mx.import_function(graph_file)
 
     def __call__(self, *args: Any) -> Any:
@@ -183,10 +182,11 @@ class _Exported:
     def _run(self, tensors: Sequence[Tensor]) -> Any:
         values = [read(tensor) for tensor in tensors]
         evaluate(values)
-        with lock, mx.stream(streams[self._device.type]):
+        with lock:
             arrays = self._function(*[value.array for value in values], mx.array(0))
             # The file could hold no copies, so a result may be a small or reversed part of another.
-            arrays = [mx.contiguous(each, allow_col_major=True) for each in arrays]
+            cpu = streams["cpu"]
+            arrays = [mx.contiguous(each, allow_col_major=True, stream=cpu) for each in arrays]
             try:
                 mx.eval(arrays)  # now, in case their stream belongs to this thread
             except RuntimeError as error:

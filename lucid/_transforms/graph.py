@@ -16,11 +16,11 @@ from lucid._core.base.errors import TraceError, escaped_error
 from lucid._core.base.streams import lock
 from lucid._core.dispatch.calls import apply, rearrange
 from lucid._core.dispatch.ops import COMPACT, GENERAL, Op
-from lucid._core.dispatch.reading import known_bounds
+from lucid._core.dispatch.reading import known_bounds, stored_values
 from lucid._core.dispatch.running import perform, read
 from lucid._core.dispatch.steps import Step
 from lucid._core.dispatch.value_checks import raise_if_faulty, require_range, within
-from lucid._core.lazy.evaluation import allowed_spec
+from lucid._core.lazy.evaluation import allowed_spec, evaluate
 from lucid._core.lazy.values import Value
 from lucid._core.tensor.base import Tensor, spec_of, wrap
 from lucid._core.tensor.history import edge_of
@@ -62,9 +62,12 @@ class Graph:
             raise escaped_error()
         self.inputs = [by_value[value] for value in values]
         self._vouchers = [_vouchers(check, trace, by_value) for check in checks]
+        if batch is not None and self.program.keeps_gpu_waiting(batch.size):
+            self.program = self.program.on_cpu()
         self._length, self._device = len(self.program.instructions), self.program.device
+        self._evaluates = self.program.keeps_gpu_waiting()
         if batch is None:
-            self._kernel = self.program.fused(trace.uses_cpu)
+            self._kernel = self.program.fused()
         else:
             flags = [input in batch.inputs for input in self.inputs]
             self._kernel, self._has_batch = batched(self.program, batch.size, flags)
@@ -80,6 +83,8 @@ class Graph:
     def __call__(self, bindings: Bindings) -> list[Tensor]:
         """Return the results for these tensors, once every check has passed."""
         tensors = [bindings[input] for input in self.inputs]
+        if self._evaluates:
+            evaluate(stored_values(tensors))
         outputs = perform(self._step(tensors), tensors)
         for position, bounds in self._bounds:
             read(outputs[position]).bounds = bounds
@@ -117,6 +122,7 @@ class Graph:
         step = Step(Op(GENERAL, self._kernel), (), self._device)
         step.inputs = [spec_of(tensor) for tensor in tensors]
         step.is_differentiable = False  # its derivative is traced
+        step.work = self.program.work * (self.batch.size if self.batch else 1)
         step.expect(outputs, max(self._length, 1))
         if context.trace is None:
             self._untraced_step = step

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import mlx.core as mx
 
 from lucid._core.base.context import context
-from lucid._core.base.devices import device
+from lucid._core.base.devices import CPU, device
 from lucid._core.base.errors import LucidError, user_frame
 from lucid._core.base.situations import MAY_COMPACT, Situation
 from lucid._core.base.specs import Spec, spec_for
@@ -43,6 +43,7 @@ class TracedKernel(NamedTuple):
     results: Sequence[Value]
     device: device
     is_batchwise: bool  # it broadcasts leading dimensions, so it takes a batch as it is
+    work: int
 
 
 class Check(NamedTuple):
@@ -133,7 +134,6 @@ class Trace:
         self.guards: list[tuple[Callable[[], object], object]] = []
         self.inputs: list[Input] = []
         self.differentiated: set[Input] = set()
-        self._cpu_detours = streams.cpu_detours
         self._by_id: dict[int, Input] = {}  # of outside tensors and of their stand-ins
         self._undo: list[Undo] = []
         self._outer: Tracer | None = None
@@ -142,11 +142,6 @@ class Trace:
         """Record this thread's ops. Actions of `on_every_call` are undone at the end."""
         self._outer = context.trace
         return _Activated(self, self._undo)
-
-    @property
-    def uses_cpu(self) -> bool:
-        """Whether a kernel may have sent some of its work to the CPU."""
-        return streams.cpu_detours != self._cpu_detours
 
     def outside(self) -> AbstractContextManager[None]:
         """Step out of this trace, into whatever surrounds it."""
@@ -245,7 +240,8 @@ class Trace:
     def record(self, step: Step, inputs: Sequence[Value], results: Sequence[Value]) -> None:
         """Add a kernel that has run."""
         is_batchwise = step.op.kind is POINTWISE or isinstance(step.kernel, Batchwise)
-        self.steps.append(TracedKernel(step.kernel, inputs, results, step.device, is_batchwise))
+        on = CPU if step.stream == "cpu" else step.device
+        self.steps.append(TracedKernel(step.kernel, inputs, results, on, is_batchwise, step.work))
         if step.op.sources:
             sources = self.selections[results[0]] = inputs[: step.op.sources]
             wants_a_copy = MAY_COMPACT in (step.op.routes or ())

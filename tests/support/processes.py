@@ -6,14 +6,20 @@ import sys
 import textwrap
 from pathlib import Path
 
+import mlx.core as mx
+import pytest
+
 ROOT = Path(__file__).parents[2]
+
+needs_fork = pytest.mark.skipif(mx.metal.is_available(), reason="a forked child cannot use Metal")
 
 
 def run(*arguments, cwd=None, **environment):
     """Run Python and return what it printed. It must exit cleanly, and in good time."""
+    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     finished = subprocess.run(
         [sys.executable, *map(str, arguments)],
-        env={**os.environ, "PYTHONPATH": str(ROOT), **environment},
+        env={**os.environ, "PYTHONPATH": path, **environment},
         cwd=cwd,
         capture_output=True,
         text=True,

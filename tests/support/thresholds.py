@@ -1,4 +1,4 @@
-"""Every size at which an op changes its method, lowered so that the tables' small cases cross it."""
+"""Every size at which an op changes its method, lowered so that small cases cross it."""
 
 import functools
 import sys

@@ -1,4 +1,4 @@
-"""Every case of the op tables gives under `compile`, `export` and `vmap` what it gives on its own."""
+"""Every case of the op tables gives under `compile`, `export` and `vmap` what it gives alone."""
 
 import os
 
@@ -90,7 +90,7 @@ def path(tmp_path_factory):
 @pytest.mark.parametrize("case", [x for x in CASES if looks_at_values(x)], ids=repr)
 def test_only_what_looks_at_values_is_refused(case, path):
     function = as_function(case, lucid.clone)
-    dtype, tensors, _ = next(accepted(case, case.options.dtypes, function))
+    _, tensors, _ = next(accepted(case, case.options.dtypes, function))
     for transformed in (lucid.compile(function), lambda *x: lucid.export(function, x, path)):
         with pytest.raises(lucid.TraceError, match="needs the values"):
             transformed(*tensors)

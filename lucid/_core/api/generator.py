@@ -7,7 +7,6 @@ import os
 import struct
 from functools import partial
 
-import mlx.core as mx
 import numpy as np
 
 from lucid._core.api.arguments import as_int, describe
@@ -20,7 +19,7 @@ from lucid._core.dispatch.constants import from_host
 from lucid._core.dispatch.drafts import every_call
 from lucid._core.dispatch.reading import host
 from lucid._core.dispatch.signatures import plain_types
-from lucid._core.lazy.evaluation import admit
+from lucid._core.lazy.evaluation import admit_copy
 from lucid._core.tensor.base import Tensor, wrap
 from lucid._core.tensor.trace_hooks import Undo, on_every_call
 
@@ -90,8 +89,7 @@ class Generator:
             seed, count = self._state
             self._state = (seed, (count + 1) % 2**64)
         digest = hashlib.blake2b(_STATE.pack(seed, count), digest_size=8).digest()
-        with lock:
-            return wrap(admit(mx.array(_KEY.unpack(digest), mx.uint32), dtypes.uint32, CPU, None))
+        return wrap(admit_copy(_KEY.unpack(digest), dtypes.uint32, CPU, None))
 
 
 @every_call

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 from lucid._core.base.context import context, defaults
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.base.streams import metal_is_emulated, metal_is_usable, streams
+from lucid._core.base.streams import metal_is_emulated, metal_is_usable, use_metal
 
 _NAMES = {"cpu": "cpu", "metal": "metal", "mps": "metal"}
 
@@ -35,7 +35,7 @@ class device:
             raise InvalidArgument(f"unknown device {given!r}; use 'cpu', 'metal' or 'auto'")
         name = _NAMES[name]
         if name != "cpu":
-            streams[name]  # raises where there is no Metal
+            use_metal()
         instance = super().__new__(cls)
         instance.type = name
         shared: Self = cls._instances.setdefault(name, instance)

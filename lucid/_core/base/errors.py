@@ -6,6 +6,7 @@ fault; `op` puts the name of the public operation in front.
 
 import linecache
 import os
+import re
 import sys
 import warnings
 from pathlib import Path
@@ -91,6 +92,36 @@ def float64_on_metal_error() -> InvalidType:
         "Metal has no float64; cast as you move, with .to('metal', lucid.float32), "
         "or keep the tensor on 'cpu'"
     )
+
+
+def forked_error() -> DeviceUnavailable:
+    """Return the error for tensor work in a forked child of a process that has Metal."""
+    return DeviceUnavailable(
+        "Metal does not survive a fork, and on a Mac it holds the tensors of both devices; "
+        "start the process with multiprocessing.get_context('spawn')"
+    )
+
+
+def machine_error(error: Exception) -> LucidError:
+    """Return Lucid's form of what MLX raised when it came to allocate or to compute."""
+    message = str(error)
+    if "Resource limit" in message:
+        return OutOfMemory(
+            f"{message} A Mac allows only so many tensors at a time, on either device; keep many "
+            "small ones as the rows of one tensor, with lucid.stack"
+        )
+    is_about_memory = isinstance(error, MemoryError) or "alloc" in message or "Memory" in message
+    return (OutOfMemory if is_about_memory else LucidError)(message)
+
+
+def kernel_error(error: Exception) -> LucidError:
+    """Return Lucid's form of what MLX raised when a kernel was added to the graph."""
+    message = str(error)
+    if "float64 is not supported on the GPU" in message:
+        return float64_on_metal_error()
+    if "malloc" in message:
+        return machine_error(error)
+    return InvalidArgument(re.sub(r"^\[.*?\] ", "", message))
 
 
 def mixed_devices_error(first: object, second: object) -> InvalidArgument:

@@ -2,6 +2,8 @@
 
 import math
 import os
+import resource
+import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -15,19 +17,59 @@ Shape = tuple[int, ...]
 
 MAX_DIMENSION = 2**31 - 1
 ALWAYS_FITS = 2**28  # bytes; smaller results skip the look at the machine
+_RESERVE = 2**27  # bytes that are left for small results, temporaries and Python
+_PAGE = os.sysconf("SC_PAGE_SIZE")
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 @cache
-def largest_allocation() -> int:
-    """Return the most bytes that one tensor can occupy on this machine."""
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+def _machine_memory() -> int:
+    """Return the bytes of memory that the machine, or the container, has."""
+    limits = [_PAGE * os.sysconf("SC_PHYS_PAGES")]
     for path in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError):
             limits.append(int(Path(path).read_text()))
-    if has_gpu():  # Metal allocates for the CPU too
-        limits.append(int(mx.device_info(mx.gpu)["max_buffer_length"]))
     return min(limits)
+
+
+@cache
+def _largest_buffer() -> int:
+    """Metal allocates for the CPU too."""
+    return int(mx.device_info(mx.gpu)["max_buffer_length"]) if has_gpu() else sys.maxsize
+
+
+def largest_allocation() -> int:
+    """Return the most bytes that one tensor could occupy in this process."""
+    held = mx.get_active_memory() + mx.get_cache_memory()
+    return min(_machine_memory(), _largest_buffer(), free_memory() + held)
+
+
+def free_memory() -> int:
+    """Return how many more bytes MLX can allocate before that fails, or the process is killed.
+
+    macOS neither enforces limits nor kills: it swaps, and Metal raises. So there is no limit there.
+    """
+    try:
+        with open("/proc/self/statm", "rb", buffering=0) as file:
+            mapped, resident, of_files, _, _, data, _ = (
+                _PAGE * int(pages) for pages in file.read().split()
+            )
+    except OSError:
+        return sys.maxsize // 2
+    rooms = [_machine_memory() - (resident - of_files)]
+    for kind, used in ((resource.RLIMIT_AS, mapped), (resource.RLIMIT_DATA, data)):
+        limit = resource.getrlimit(kind)[0]
+        if limit != resource.RLIM_INFINITY:
+            rooms.append(limit - used)
+    return max(0, min(rooms) - _RESERVE)
+
+
+def no_room_error(nbytes: int) -> OutOfMemory:
+    """Return the error for a result that does not fit beside the tensors that exist."""
+    return OutOfMemory(
+        f"a result needs {nbytes / 2**20:,.0f} MiB, and this process can allocate "
+        f"{free_memory() / 2**20:,.0f} MiB more; delete tensors, or work in smaller pieces"
+    )
 
 
 def check_shape(shape: Shape) -> Shape:

@@ -11,7 +11,7 @@ from functools import cache
 
 import mlx.core as mx
 
-from lucid._core.base.errors import DeviceUnavailable
+from lucid._core.base.errors import DeviceUnavailable, forked_error
 
 lock = threading.RLock()
 
@@ -29,13 +29,15 @@ def has_gpu() -> bool:
 
 def metal_is_usable() -> bool:
     """Tell whether this process can use `"metal"`, real or emulated."""
-    return metal_is_emulated() or (not streams.forked and has_gpu())
+    return not streams.refuses_work and (metal_is_emulated() or has_gpu())
 
 
 class _Streams(dict[str, mx.Stream]):
     """Each device's stream, and "cpu-helper" for half of a large job. Opened on first use."""
 
     forked = False
+    refuses_work = False  # in a forked child of a process that has Metal
+    metal_is_used = False
     cpu_detours = 0  # how often a kernel has asked for `on_cpu`
 
     def __missing__(self, name: str) -> mx.Stream:
@@ -44,28 +46,64 @@ class _Streams(dict[str, mx.Stream]):
 
 
 def _hardware(name: str) -> mx.Device:
+    if streams.refuses_work:
+        raise forked_error()
     if name.startswith("cpu") or metal_is_emulated():
         return mx.Device(mx.cpu)
-    if not has_gpu():
+    if has_gpu():
+        return mx.Device(mx.gpu)
+    if mx.metal.is_available():
         raise DeviceUnavailable(
-            "'metal' needs an Apple Silicon GPU, and this machine has none that MLX can use; "
-            "ask for 'cpu', or for 'auto' to get Metal wherever it exists"
+            "this process cannot reach the Mac's GPU, as in some sandboxes and virtual machines, "
+            "and MLX needs it for the memory of every tensor; run it where Metal is available"
         )
-    if streams.forked:
-        raise DeviceUnavailable(
-            "Metal cannot be used in a forked process; compute on 'cpu' there, or start the "
-            "process with multiprocessing.get_context('spawn')"
-        )
-    if "MLX_ENABLE_TF32" not in os.environ:
+    raise DeviceUnavailable(
+        "'metal' needs an Apple Silicon GPU, and this machine has none that MLX can use; "
+        "ask for 'cpu', or for 'auto' to get Metal wherever it exists"
+    )
+
+
+def use_metal() -> None:
+    """Make Metal ready for tensors, or raise."""
+    streams["metal"]
+    if not streams.metal_is_used and has_gpu() and "MLX_ENABLE_TF32" not in os.environ:
         mx.config.update("MLX_ENABLE_TF32", 0)  # else newer GPUs keep 11 bits of a float32 product
-    return mx.Device(mx.gpu)
+    streams.metal_is_used = True
+
+
+def holds_lock() -> bool:
+    """Tell whether this thread holds the lock."""
+    return bool(lock._is_owned())  # type: ignore[attr-defined]
+
+
+def on_stream(name: str) -> AbstractContextManager[object]:
+    """Return a context that makes a stream MLX's default. Enter it only under the lock."""
+    stream = streams[name]
+    return _Borrowed(stream) if stream.device == mx.cpu and has_gpu() else mx.stream(stream)
+
+
+class _Borrowed:
+    """Like `mx.stream`, which would leave a CPU stream as the thread's own if it left the GPU."""
+
+    def __init__(self, stream: mx.Stream) -> None:
+        self._device, self._stream = mx.stream(stream.device), mx.stream(stream)
+
+    def __enter__(self) -> None:
+        self._device.__enter__()
+        self._stream.__enter__()
+
+    def __exit__(self, *exception: object) -> None:
+        try:
+            self._stream.__exit__()
+        finally:
+            self._device.__exit__()
 
 
 class _StreamContexts(dict[str, AbstractContextManager[object]]):
-    """For each stream, a context that makes it MLX's default. Enter it only under the lock."""
+    """For each stream, an `on_stream` to use again. It cannot be entered twice at a time."""
 
     def __missing__(self, name: str) -> AbstractContextManager[object]:
-        return self.setdefault(name, mx.stream(streams[name]))
+        return self.setdefault(name, on_stream(name))
 
 
 streams = _Streams()
@@ -73,9 +111,12 @@ stream_contexts = _StreamContexts()
 
 
 def on_cpu() -> AbstractContextManager[object]:
-    """Inside a kernel, build on the CPU stream what Metal lacks. Gradients follow."""
+    """Inside a kernel, ask for the CPU stream for what Metal lacks. Gradients follow.
+
+    The dispatcher then runs the whole kernel there.
+    """
     streams.cpu_detours += 1
-    return mx.stream(streams["cpu"])
+    return on_stream("cpu")
 
 
 def scatter_stream(dtype: mx.Dtype) -> AbstractContextManager[object]:

@@ -17,12 +17,11 @@ from lucid._core.base.dtypes import Kind, Number
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import Shape, check_allocation
 from lucid._core.base.specs import Spec
-from lucid._core.base.streams import lock
 from lucid._core.dispatch.drafts import as_constant
 from lucid._core.dispatch.ops import selection
 from lucid._core.dispatch.running import perform
 from lucid._core.dispatch.steps import Step
-from lucid._core.lazy.evaluation import admit
+from lucid._core.lazy.evaluation import admit_copy
 from lucid._core.lazy.values import Bounds, Value
 from lucid._core.tensor.base import Tensor, wrap
 
@@ -67,8 +66,7 @@ def _broadcasting(number: Spec, shape: Shape, device_name: str) -> Step:
 def _number_value(number: Number, dtype: dtypes.dtype, sign_of_zero: object) -> Value:
     is_real = type(number) is float or (type(number) is int and abs(number) <= 2**24)
     if is_real and dtype in (dtypes.float32, dtypes.float64):  # nothing to check
-        with lock:
-            return admit(mx.array(float(number.real), dtype._mlx), dtype, CPU, None)
+        return admit_copy(float(number.real), dtype, CPU, None)
     return _host_value(np.asarray(number), dtype, CPU)
 
 
@@ -84,8 +82,7 @@ def _host_value(data: npt.NDArray[Any], dtype: dtypes.dtype, device: device) -> 
                 data = np.require(data, stored, ["C", "A"])
         except OverflowError:
             raise InvalidArgument(f"an integer in the data is too large for {dtype}") from None
-    with lock:
-        return admit(mx.array(data, dtype._mlx), dtype, device, bounds)
+    return admit_copy(data, dtype, device, bounds)
 
 
 def _host_bounds(data: npt.NDArray[Any], dtype: dtypes.dtype) -> Bounds:

@@ -14,6 +14,7 @@ from lucid._core.dispatch.drafts import Action, Draft
 from lucid._core.dispatch.ops import GENERAL, Op
 from lucid._core.dispatch.running import perform
 from lucid._core.dispatch.steps import Step
+from lucid._core.lazy.ledger import LARGE_BYTES
 
 Picker = Callable[[list[Any]], Sequence[Any]]
 
@@ -46,9 +47,11 @@ def _kinship(action: Action) -> object:
     if action.run is not perform or not action.is_constant_work:
         return None
     knows_a_range = step.bounds or step.find_bounds
+    if step.largest >= LARGE_BYTES:  # each has to ask for its memory
+        return None
     if knows_a_range or any(spec.dtype is dtypes.int4 for spec in step.inputs):
         return None
-    return step.device.type, action.grad_enabled
+    return step.device.type, step.stream, action.grad_enabled
 
 
 def _as_one(run: list[Action], needed: Collection[int]) -> list[Action]:
@@ -79,6 +82,7 @@ def _as_one(run: list[Action], needed: Collection[int]) -> list[Action]:
         return pick_results(arrays)
 
     step = Step(Op(GENERAL, kernel), list(inputs.values()), run[0].subject.device)
+    step.stream, step.work = run[0].subject.stream, sum(each.subject.work for each in run)
     outputs = [made[number] for number in gives]
     step.expect(outputs, len(run), sum(each.subject.weight for each in run))
     step.is_differentiable = False  # whatever history the inputs have, these results have none

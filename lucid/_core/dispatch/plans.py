@@ -17,6 +17,7 @@ from lucid._core.dispatch.merging import Picker, merged, picker
 from lucid._core.dispatch.running import perform
 from lucid._core.dispatch.signatures import describe_all
 from lucid._core.dispatch.steps import forget_steps
+from lucid._core.lazy.ledger import ledger
 from lucid._core.tensor.base import Tensor
 
 Arguments = tuple[Any, ...]
@@ -75,6 +76,8 @@ class Plan:
     def carry_out(self, tensors: list[Any], is_locked: bool = False) -> Any:
         """Return what the op's body would. The list is used up."""
         if self._writes and not is_locked:
+            if ledger.overdue is not None:
+                ledger.catch_up()
             with lock:  # or two threads could both start from the same old value
                 return self.carry_out(tensors, True)
         tensors += self.constants

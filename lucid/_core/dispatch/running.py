@@ -5,7 +5,6 @@ Even one Python call shows in the time of a small op, so `perform` makes none th
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from typing import Any
 from weakref import ref
@@ -13,12 +12,13 @@ from weakref import ref
 import mlx.core as mx
 
 from lucid._core.base.context import context
-from lucid._core.base.errors import InvalidArgument, LucidError, escaped_error
+from lucid._core.base.errors import LucidError, escaped_error, kernel_error
 from lucid._core.base.streams import lock, stream_contexts
+from lucid._core.dispatch.precautions import follow_cpu_work, take_precautions
 from lucid._core.dispatch.steps import KernelNode, Step, reading_step
 from lucid._core.kernels import strided
-from lucid._core.lazy.evaluation import MAX_DEPTH, ledger
-from lucid._core.lazy.values import STAND_IN_DEPTH, Storage, Value
+from lucid._core.lazy.ledger import ledger
+from lucid._core.lazy.values import MAX_DEPTH, STAND_IN_DEPTH, Storage, Value
 from lucid._core.tensor import base
 from lucid._core.tensor.base import Tensor, View, wrap
 from lucid._core.tensor.history import catch_up
@@ -53,18 +53,21 @@ def perform(step: Step, tensors: Sequence[Tensor]) -> list[Tensor]:
 
     bounds = step.bounds if step.find_bounds is None else step.find_bounds(values)
     results: list[Tensor] = []
+    if depth >= MAX_DEPTH or ledger.until_sweep < 0 or ledger.overdue is not None:
+        depth = _make_room(values, depth)
     with lock:
-        if depth >= MAX_DEPTH or ledger.until_sweep < 0:
-            depth = _make_room(values, depth)
         try:
-            with stream_contexts[step.device.type]:
-                made = step.kernel(*arrays)
+            if step.outputs:
+                with stream_contexts[step.stream]:
+                    made = step.kernel(*arrays)
+            else:
+                made = step.run_first(arrays)
         except LucidError:
             raise
         except (ValueError, IndexError, OverflowError, RuntimeError) as error:
-            raise InvalidArgument(re.sub(r"^\[.*?\] ", "", str(error))) from error
+            raise kernel_error(error) from error
         is_single = type(made) is _Array
-        for spec in step.outputs or step.learn_outputs((made,) if is_single else made):
+        for spec in step.outputs:
             value = _blank(Value)
             value.array = made if is_single else made[len(results)]
             value.spec = spec
@@ -86,6 +89,8 @@ def perform(step: Step, tensors: Sequence[Tensor]) -> list[Tensor]:
                 storage.scope = value.scope = trace.scope
                 value.depth = STAND_IN_DEPTH
         if trace is None:
+            if step.needs_precautions:
+                take_precautions(step, values, [each._storage.value for each in results])
             ledger.until_sweep -= step.weight
             if step.largest > ledger.largest:
                 ledger.largest = step.largest
@@ -127,11 +132,18 @@ def read_view(tensor: Tensor, view: View) -> Value:
             return result
     if reader.kernel is strided.whole:
         return value
+    if value.depth >= MAX_DEPTH:
+        ledger.make_room((value,))
     with lock:  # the part of `perform` that a read needs; the op that follows makes any room
-        with stream_contexts[reader.device.type]:
-            array = reader.kernel(value.array)
-        (spec,) = reader.outputs or reader.learn_outputs((array,))
+        if reader.outputs:
+            with stream_contexts[reader.stream]:
+                array = reader.kernel(value.array)
+        else:
+            array = reader.run_first((value.array,))
+        (spec,) = reader.outputs
         result = Value(array, spec, value.depth + 1, value.bounds)
+        if reader.meets_cpu:
+            follow_cpu_work(reader, (value,), (result,))
         ledger.recent.append(ref(result))
         ledger.until_sweep -= reader.weight
     value.read_in = ledger.round
@@ -165,7 +177,7 @@ def _make_room(values: Sequence[Value], depth: int) -> int:
     for value in values:
         if value.scope and value.scope != context.scope:
             raise escaped_error()
-    return depth if context.scope else ledger.make_room(values, depth)
+    return depth if context.scope else ledger.make_room(values)
 
 
 def _put_on_tape(

@@ -6,6 +6,7 @@ route. Its first run learns the specs of the results. `running.py` has what is l
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -23,9 +24,11 @@ from lucid._core.base.errors import (
 from lucid._core.base.layout import Layout
 from lucid._core.base.situations import MAY_COMPACT, ON_CPU, ON_GPU, UNTRACED, Situation
 from lucid._core.base.specs import Spec
-from lucid._core.dispatch.ops import GENERAL, Op, selection
+from lucid._core.base.streams import stream_contexts, streams
+from lucid._core.dispatch.ops import GENERAL, LANEWISE, PRODUCT, SELECTION, Op, selection
 from lucid._core.kernels import strided
-from lucid._core.lazy.evaluation import NODE_BYTES, allowed_spec
+from lucid._core.lazy.evaluation import allowed_spec
+from lucid._core.lazy.ledger import LARGE_BYTES, NODE_BYTES
 from lucid._core.lazy.values import Bounds, Value
 from lucid._core.tensor.base import Part, Tensor
 from lucid._core.tensor.tape import Edge, Node
@@ -38,7 +41,8 @@ class Step:
 
     __slots__ = (
         "_derivatives", "bounds", "device", "find_bounds", "inputs",
-        "is_differentiable", "kernel", "largest", "length", "op", "outputs", "trace", "weight",
+        "is_differentiable", "kernel", "largest", "length", "meets_cpu", "needs_precautions", "op",
+        "outputs", "stream", "trace", "weight", "work",
     )  # fmt: skip
 
     def __init__(self, op: Op, inputs: Sequence[Spec], device: device | None = None) -> None:
@@ -49,7 +53,7 @@ class Step:
                 if spec.device is not device:
                     device = _common_device(inputs)
                     break
-        self.device = device
+        self.device, self.stream = device, device.type
         for spec in inputs:
             if spec.dtype is dtypes.int4 and not op.sources and op.dtype is None:
                 raise storage_only_error()
@@ -71,6 +75,8 @@ class Step:
         self.length = 1  # how many ops in a row it stands for
         self.weight = 0  # the bytes that a run adds to the pending graph
         self.largest = 0  # of its results, in bytes
+        self.meets_cpu = self.needs_precautions = False
+        self.work = 0  # about how many operations it takes on the CPU stream beside a GPU
         self._derivatives: dict[object, Step] = {}
 
     def derivative(self, build: Callable[..., Step], *settings: object) -> Step:
@@ -88,9 +94,31 @@ class Step:
             if spec.nbytes > self.largest:
                 self.largest = spec.nbytes
         self.length, self.weight, self.outputs = length, weight, outputs
+        if "metal" in streams:
+            if self.stream == "cpu" and not self.work:
+                self.work = self._estimated_work()
+            self.meets_cpu = self.work > 0 or CPU.type in [x.device.type for x in self.inputs]
+        self.needs_precautions = self.meets_cpu or self.largest >= LARGE_BYTES
 
-    def learn_outputs(self, made: Sequence[mx.array]) -> Sequence[Spec]:
-        """Take the specs of the results from those of the first run."""
+    def run_first(self, arrays: Sequence[mx.array]) -> Any:
+        """Call the kernel, and learn its stream and its results. Hold the lock."""
+        detours = streams.cpu_detours
+        with stream_contexts[self.stream]:
+            made = self.kernel(*arrays)
+        if streams.cpu_detours != detours and self.stream != "cpu":
+            self.stream = "cpu"  # all of it, so that no GPU work waits inside the step
+            with stream_contexts["cpu"]:
+                made = self.kernel(*arrays)
+        self._learn_outputs((made,) if type(made) is mx.array else made)
+        return made
+
+    def _estimated_work(self) -> int:
+        kind = self.op.kind
+        specs = self.outputs if kind is SELECTION else (*self.inputs, *self.outputs)
+        elements = sum([math.prod(spec.shape) for spec in specs])
+        return int(elements**1.5) if kind in (PRODUCT, LANEWISE, GENERAL) else elements
+
+    def _learn_outputs(self, made: Sequence[mx.array]) -> None:
         dtype = self.op.dtype or (self.inputs[0].dtype if self.op.sources else None)
         outputs = []
         for array in made:
@@ -98,7 +126,6 @@ class Step:
                 allowed_spec(array.shape, dtype or dtypes.FROM_MLX[array.dtype], self.device)
             )
         self.expect(outputs)
-        return outputs
 
 
 class KernelNode(Node):

@@ -21,7 +21,8 @@ from lucid._core.dispatch.steps import recurring_step
 from lucid._core.dispatch.views import make_part_view
 from lucid._core.kernels import strided
 from lucid._core.kernels.conversion import make_complex
-from lucid._core.lazy.evaluation import evaluate, ledger
+from lucid._core.lazy.evaluation import evaluate
+from lucid._core.lazy.ledger import LARGE_BYTES, ledger
 from lucid._core.tensor.base import Tensor, View, base_of
 from lucid._core.tensor.history import edge_of, hand_over_grad
 from lucid._core.tensor.tape import Leaf
@@ -76,6 +77,8 @@ def _write(_: None, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
     if source._storage is target._storage and _is_same_view(target, source):
         return ()  # the last step of `x[i] += v`
     base = target if view is None else base_of(target, view)
+    if ledger.overdue is not None:
+        ledger.catch_up()
     with lock:  # two threads that write different rows must not lose each other's update
         recorded = context.grad_enabled and _must_be_recorded(target, base, source)
         if view is not None:
@@ -85,6 +88,8 @@ def _write(_: None, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
             (result,) = apply_recurring(_overwriting, (base.shape, recorded), *operands)
         else:
             result = source
+        if base._spec.nbytes >= LARGE_BYTES:
+            ledger.note_overwritten(base._storage.value)
         base._storage.value = result._storage.value if result._view is None else read(result)
         if recorded:
             old, base._edge = base._edge, result._edge
@@ -173,7 +178,7 @@ def _settled_source(target: Tensor, source: Tensor) -> Tensor:
         source = apply(COMPACT, source)
     if storage.value.read_in == ledger.round:
         evaluate([source._storage.value])
-        ledger.settle(nbytes / 4)
+        ledger.settle(nbytes / 4, wait=True)
     elif storage.value.read_in >= 0:  # before the last evaluation, as a decoder reads its cache
         ledger.settle_earlier_rounds(nbytes / 4)
     return source

@@ -2,27 +2,46 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import mlx.core as mx
 
 from lucid._core.base.context import context
+from lucid._core.base.errors import LucidError
 from lucid._core.base.specs import Spec
 
 Bounds = tuple[int, int]
 
-STAND_IN_DEPTH = 2**30  # past every limit, so the test for a long chain catches stand-ins too
+MAX_DEPTH = 1000  # a graph node costs over a kilobyte, and MLX walks graphs recursively
+# These depths are past that limit, so the one test for a long chain catches them too.
+SET_ASIDE = 2**20  # evaluating the value may fail, so it waits until something uses it
+STAND_IN_DEPTH = 2**30
+
+
+@dataclass(slots=True, eq=False)
+class CpuWork:
+    """About how many operations a pending step takes on the CPU stream, and the steps before it."""
+
+    amount: int
+    earlier: Sequence[CpuWork]
 
 
 class Value:
     """An immutable, possibly pending, array. Nothing may assign into `array`."""
 
     __slots__ = (
-        "__weakref__", "array", "bounds", "depth", "derived", "is_borrowed",
-        "read_in", "scope", "spec",
+        "__weakref__", "array", "bounds", "cpu_work", "depth", "derived", "failure",
+        "is_borrowed", "is_scheduled", "must_reuse_memory", "read_in", "scope", "spec",
     )  # fmt: skip
 
-    is_borrowed: bool  # set only on what may well share the memory of another value
+    # These are set only where they apply, which spares every other value the time.
+    is_borrowed: bool  # it may well share the memory of another value
+    is_scheduled: bool  # its work is queued, and may not be done
+    must_reuse_memory: bool  # it fits only if MLX computes it in the place of an input
+    failure: LucidError  # its work was queued and then failed
+    cpu_work: CpuWork
 
     def __init__(self, array: mx.array, spec: Spec, depth: int, bounds: Bounds | None) -> None:
         self.array = array

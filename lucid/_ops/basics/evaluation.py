@@ -9,10 +9,9 @@ import mlx.core as mx
 from lucid._core.api.decorators import op
 from lucid._core.api.trees import tensors_in
 from lucid._core.base.devices import DeviceLike, as_device
-from lucid._core.base.errors import escaped_error
 from lucid._core.base.streams import lock, streams
 from lucid._core.dispatch.reading import stored_values
-from lucid._core.lazy.evaluation import evaluate
+from lucid._core.lazy.evaluation import evaluate, start_evaluating
 
 
 @op(planned=False)
@@ -27,13 +26,7 @@ def eval(*tensors: Any) -> None:
 @op(planned=False)
 def async_eval(*tensors: Any) -> None:
     """Like `eval`, but return once the work is scheduled. A later read waits for it."""
-    values = [value for value in stored_values(tensors_in(*tensors)) if value.depth]
-    if any(value.scope for value in values):
-        raise escaped_error()
-    with lock, mx.stream(streams["cpu"]):
-        mx.async_eval([value.array for value in values])  # type: ignore[no-untyped-call]
-        for value in values:
-            value.depth = 1  # no graph is left, but `eval` still has to wait
+    start_evaluating(stored_values(tensors_in(*tensors)))
 
 
 @op(planned=False)

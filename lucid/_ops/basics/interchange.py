@@ -17,7 +17,7 @@ from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU, DeviceLike, as_device
 from lucid._core.base.dtypes import as_dtype
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.base.streams import lock, on_cpu
+from lucid._core.base.streams import lock, streams
 from lucid._core.dispatch.calls import apply
 from lucid._core.dispatch.casting import move, snapshot
 from lucid._core.dispatch.constants import from_host
@@ -115,8 +115,11 @@ def dlpack_capsule(
         raise CannotShare("__dlpack__: only DLPack 1.0 and later can share read-only memory")
     if input.dtype is not dtypes.bfloat16:
         return array.__dlpack__(max_version=max_version)
-    with lock, on_cpu():
-        halves = to_mlx(input) if copy is False else mx.array(array).view(mx.bfloat16)
+    with lock:
+        if copy is False:
+            halves = to_mlx(input)
+        else:
+            halves = mx.array(array).view(mx.bfloat16, stream=streams["cpu"])
         mx.eval(halves)
         return halves.__dlpack__(max_version=max_version, dl_device=HOST_MEMORY)
 

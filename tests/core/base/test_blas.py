@@ -12,7 +12,7 @@ import pytest
 
 import lucid
 from lucid._core.base import blas
-from tests.support.processes import run
+from tests.support.processes import needs_fork, run
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux needs another BLAS")
 
@@ -210,6 +210,7 @@ def test_exit_with_products_started_by_a_later_handler():
 
 
 @pytest.mark.parametrize("library", ["lucid", "mx"])
+@needs_fork
 def test_fork_with_products_running(library):
     program = f"""
         for _ in range(3):

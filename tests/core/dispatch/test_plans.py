@@ -22,7 +22,7 @@ from lucid._core.dispatch import plans
 from lucid._core.dispatch.drafts import UNIT_BYTES
 from lucid.nn import functional as F
 from tests.support.planning import contents, outcome, python_calls, without_plans
-from tests.support.processes import run_python
+from tests.support.processes import needs_fork, run_python
 
 pytestmark = pytest.mark.usefixtures("prompt_plans")
 
@@ -255,6 +255,7 @@ def test_ctrl_c_at_any_python_call_leaves_no_half_made_plan(earlier_calls):
             break
 
 
+@needs_fork
 def test_a_forked_child_uses_what_its_parent_planned_and_remembered():
     program = """
         import os
@@ -272,7 +273,8 @@ def test_a_forked_child_uses_what_its_parent_planned_and_remembered():
 STATEMENTS = [
     "c = a[1]", "c = a[-1]", "c = a[:2]", "c = a[1:]", "c = a[::-1]", "c = a.t()", "c = a[None][0]",
     "c = a.reshape(-1)[:3]", "c = a.expand(3, 3)", "c = a.diagonal()", "c = a.unbind()[1]",
-    "c = a.detach()", "c = a.contiguous()", "c = a.clone()", "c = a[a.argmax() % 2]", "c = a[index]",
+    "c = a.detach()", "c = a.contiguous()", "c = a.clone()", "c = a[a.argmax() % 2]",
+    "c = a[index]",
     "c = a * b", "c = a - 0.5", "c = a.half().tanh().float()", "c = a.sum(0)", "c = a * leaf",
     "c = F.linear(a, b)", "c = F.rms_norm(a, (3,), b.half())", "c = lucid.where(a > 0, a, b)",
     "c = (a * 1j + b).imag", "c = a * lucid.rand(3)", "a.mul_(b)", "a.add_(1)", "a.copy_(b)",

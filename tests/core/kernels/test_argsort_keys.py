@@ -7,7 +7,7 @@ import lucid
 from lucid._core.dispatch.calls import apply
 from lucid._core.dispatch.ops import LANEWISE, Op
 from lucid._core.kernels.argsort_keys import MANY, argsort_keys
-from tests.support.processes import run_python
+from tests.support.processes import needs_fork, run_python
 
 
 @pytest.mark.parametrize("count", [MANY, MANY + 1])
@@ -32,6 +32,7 @@ def test_a_seed_gives_one_long_permutation_however_it_is_sorted(device, unfused)
         np.testing.assert_array_equal(drawn(draw), expected)
 
 
+@needs_fork
 def test_the_second_thread_needs_no_metal_and_survives_a_fork():
     program = f"""
         import os

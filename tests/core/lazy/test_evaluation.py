@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import lucid
-from lucid._core.lazy.evaluation import MAX_DEPTH
+from lucid._core.lazy.ledger import ledger
+from lucid._core.lazy.values import MAX_DEPTH
 
 MB = 2**20
 BATCH = np.ones(MB, np.float32)
@@ -58,9 +59,9 @@ def test_a_long_chain_keeps_a_short_graph():
     assert x.item() == 3 * MAX_DEPTH + 500
 
 
-@pytest.mark.parametrize("batch", [lambda: lucid.from_numpy(BATCH), lambda: lucid.ones(MB)])
+@pytest.mark.parametrize("batch", [lambda: lucid.tensor(BATCH), lambda: lucid.ones(MB)])
 @pytest.mark.parametrize("summary", [lucid.mean, lambda batch: batch])
-def test_a_running_total_lets_go_of_its_batches(peak_growth, batch, summary):
+def test_a_running_total_lets_go_of_its_batches(device, peak_growth, batch, summary):
     total = lucid.zeros(())
     for _ in range(150):
         total = total + summary(batch())
@@ -68,14 +69,29 @@ def test_a_running_total_lets_go_of_its_batches(peak_growth, batch, summary):
     assert peak_growth() < 200 * MB
 
 
-def test_unread_results_in_a_list_let_go_of_their_batches(peak_growth):
-    means = [lucid.from_numpy(BATCH).mean() for _ in range(150)]
+def test_unread_results_in_a_list_let_go_of_their_batches(device, peak_growth):
+    means = [lucid.tensor(BATCH).mean() for _ in range(150)]
     assert peak_growth() < 200 * MB
     assert lucid.stack(means).sum().item() == 150
 
 
+BRANCHES = {
+    "stacked": lambda x: lucid.stack([(x * n).max() for n in range(60)]).sum(),
+    "added up": lambda x: sum((x * n).max() for n in range(60)),
+    "added up whole": lambda x: sum(x * n for n in range(60))[0],
+    "between reads": lambda x: sum([(x * n).max() * (x[0] + 0).item() for n in range(60)]),
+}
+
+
+@pytest.mark.parametrize("name", BRANCHES)
+def test_the_temporaries_of_many_branches_are_not_held_at_once(peak_growth, name):
+    ledger.finish_all()
+    assert BRANCHES[name](lucid.ones(4 * MB)).item() == 1770
+    assert peak_growth() < 16 * 16 * MB
+
+
 @pytest.mark.parametrize("wrap", [lambda step, state: step, lucid.compile])
-def test_a_training_loop_that_never_reads_its_loss_stays_flat(peak_growth, unfused, wrap):
+def test_a_training_loop_that_never_reads_its_loss_stays_flat(device, peak_growth, unfused, wrap):
     weights, losses = lucid.zeros(1024, requires_grad=True), []
 
     def step(batch):
@@ -87,16 +103,17 @@ def test_a_training_loop_that_never_reads_its_loss_stays_flat(peak_growth, unfus
         return loss
 
     step = wrap(step, state=[weights])
-    losses = [step(lucid.from_numpy(BATCH).view(1024, 1024)) for _ in range(150)]
+    losses = [step(lucid.tensor(BATCH).view(1024, 1024)) for _ in range(150)]
     assert losses[-1].item() < 1e-6
     assert peak_growth() < 200 * MB
 
 
 @pytest.mark.parametrize("make", [lambda: lucid.ones(50 * MB), lambda: lucid.ones(50 * MB).eval()])
 def test_a_few_ops_on_a_large_tensor_stay_lazy(monkeypatch, make):
-    lucid._core.lazy.evaluation.ledger.settle(np.inf)
+    ledger.finish_all()
     x, calls = make(), []
     monkeypatch.setattr(mx, "eval", calls.append)
+    monkeypatch.setattr(mx, "async_eval", calls.append)
     x = x * 2 + 1
     x[:10] = 0
     total = (x[::2].sqrt() - x[1::2]).sum() * 2
@@ -118,7 +135,7 @@ ROW_LOOPS = {
 
 
 @pytest.mark.parametrize("name", ROW_LOOPS)
-def test_row_by_row_writes_reuse_the_buffer(peak_growth, name):
+def test_row_by_row_writes_reuse_the_buffer(device, peak_growth, name):
     statement, expected = ROW_LOOPS[name]
     x = lucid.ones(200, 2**13)
     scope, addresses = {"x": x, "row": lucid.full((2**13,), 2.0), "seen": []}, []
@@ -132,7 +149,7 @@ def test_row_by_row_writes_reuse_the_buffer(peak_growth, name):
 
 
 @pytest.mark.parametrize("statement", ["x[i] = row", "x[i][1] = 5", "x[[i]] = row"])
-def test_writes_that_nobody_reads_never_copy_a_large_base(peak_growth, statement):
+def test_writes_that_nobody_reads_never_copy_a_large_base(device, peak_growth, statement):
     x = lucid.zeros(1200, 2**13).eval()  # so large that every write sets off a sweep
     scope = {"x": x, "row": lucid.ones(2**13)}
     for scope["i"] in range(1200):

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import lucid
-from tests.support.processes import run_python
+from tests.support.processes import needs_fork, run_python
 
 
 def test_threads_share_lazy_graphs_and_backward(device):
@@ -52,6 +52,7 @@ def test_a_compiled_function_serves_several_threads(device, unfused):
     assert lucid.cat(results).tolist() == list(range(1, 41, 2))
 
 
+@needs_fork
 def test_a_forked_child_computes_and_exits():
     program = """
         import os, sys
@@ -67,22 +68,28 @@ def test_a_forked_child_computes_and_exits():
     assert run_python(program) == "[2, 6, 10, 14]\n0 16"
 
 
-def test_a_forked_child_is_refused_real_metal():
+def test_a_forked_child_of_a_process_with_metal_is_refused_all_tensor_work():
     program = """
         import os
-        lucid._core.base.streams.has_gpu = lambda: True
+        done, pending = lucid.ones(1).eval(), lucid.ones(1, device="metal") + 1
+        done + done, done + done, done + done
         if (child := os.fork()) == 0:
-            try:
-                lucid.ones(1, device="metal")
-            except lucid.DeviceUnavailable as error:
-                print(lucid.device("auto"), "spawn" in str(error), flush=True)
+            for work in (
+                lambda: lucid.ones(1, device="metal"), lambda: lucid.ones(1, device="cpu"),
+                lambda: lucid.tensor([1]), lambda: done + done, done.tolist, pending.item,
+            ):
+                try:
+                    work()
+                except lucid.DeviceUnavailable as error:
+                    print("spawn" in str(error) and "'cpu'" not in str(error), flush=True)
             os._exit(0)
         os.waitpid(child, 0)
+        print(pending.item())
     """
-    assert run_python(program, LUCID_EMULATE_METAL="") == "cpu True"
+    assert run_python(program).split() == ["True"] * 6 + ["2.0"]
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", [pytest.param("fork", marks=needs_fork), "spawn"])
 def test_tensors_pass_through_queues(method):
     program = f"""
         import multiprocessing, operator
