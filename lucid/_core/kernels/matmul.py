@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import reduce
 
 import mlx.core as mx
 
@@ -73,7 +74,7 @@ def _integer_product(left: mx.array, right: mx.array) -> mx.array:
         for i, first in enumerate(lefts)
         for j, second in enumerate(rights[: len(rights) - i])
     ]
-    return sum(terms[1:], terms[0])
+    return reduce(mx.add, terms)
 
 
 def _limbs(array: mx.array) -> list[mx.array]:

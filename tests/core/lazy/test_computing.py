@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import lucid
-from lucid._core.base.streams import streams
+from lucid._core.base.streams import lock, streams
 from lucid._core.lazy.computing import handovers
+from lucid._core.lazy.ledger import ledger
 from tests.support.graphs import pending_ops, watch_evaluations
 from tests.support.metal_rules import HAS_GPU
 
@@ -21,6 +22,8 @@ MATRIX = np.random.default_rng(0).normal(size=(SIDE, SIDE)).astype(np.float32)
 def graphs(monkeypatch, device):
     """A list that gains the primitives of each evaluation."""
     seen = []
+    with lock:
+        ledger.finish_all()  # or earlier tests could bring on a sweep
     monkeypatch.setattr(handovers, "queued_work", 0)
     watch_evaluations(monkeypatch, lambda _, arrays: seen.append(pending_ops(arrays)))
     return seen
