@@ -17,14 +17,14 @@ import mlx.core as mx
 
 from lucid._core import Tensor, cast, refuse_under_trace, snapshot
 from lucid._core.api import decorators
-from lucid._core.api.arguments import as_int, describe
+from lucid._core.api.arguments import as_int, as_real, describe
 from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU
-from lucid._core.base.errors import InvalidArgument, InvalidType, warn
+from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._ops.basics import evaluation, from_data
 from lucid._ops.pointwise import arithmetic, clamping, logic
 from lucid._ops.shapes import join
-from lucid.distributed._ring import Ring, the_ring
+from lucid.distributed._ring import DEFAULT_TIMEOUT, Ring, the_ring
 
 __all__ = [
     "ReduceOp",
@@ -43,6 +43,7 @@ __all__ = [
 ]
 
 _BUCKET_BYTES = 32 * 2**20  # small tensors travel together, up to this much at a time
+_LONGEST_TIMEOUT = 1e9  # seconds; the system's clocks overflow not far beyond
 
 _Parameters = Tensor | Iterable[Tensor] | Mapping[str, Tensor]
 
@@ -99,14 +100,21 @@ def is_initialized() -> bool:
 def init_process_group(
     backend: str | None = None,
     init_method: str | None = None,
-    timeout: timedelta | None = None,
+    timeout: timedelta | float | None = None,
     world_size: int = -1,
     rank: int = -1,
 ) -> None:
     """Connect to the other processes. Any other function here does so too, if it comes first.
 
-    The launcher decides `world_size` and `rank`; given here, they are only checked. `"gloo"` is
-    taken to mean `"ring"`.
+    For example, `init_process_group(timeout=timedelta(minutes=2))`.
+
+    Args:
+        backend: `"ring"`. `"gloo"` is taken to mean that.
+        init_method: None or `"env://"`, since the launcher supplies the addresses.
+        timeout: How long this rank waits for the others, to connect and in each transfer, before
+            it raises. A `timedelta` or seconds; 30 minutes by default.
+        world_size: Only checked, since the launcher decides it.
+        rank: Likewise.
     """
     global _initialized
     if _initialized:
@@ -115,15 +123,23 @@ def init_process_group(
         raise InvalidArgument(f"the only back end is 'ring', got {backend!r}")
     if init_method not in (None, "env://"):
         raise InvalidArgument(f"mlx.launch supplies the addresses; leave out {init_method=}")
-    if timeout is not None:
-        warn("MLX's ring has no timeout: a collective waits for as long as its peers are alive")
-    ring = the_ring()
+    seconds = _seconds(timeout)
+    ring = the_ring(seconds)
     if world_size not in (-1, ring.size) or rank not in (-1, ring.rank):
         raise InvalidArgument(
             f"got {rank=} and {world_size=}, but this is rank {ring.rank} of {ring.size}; "
             "those are decided by mlx.launch"
         )
-    _initialized = True
+    ring.timeout, _initialized = seconds, True
+
+
+def _seconds(timeout: timedelta | float | None) -> float:
+    if timeout is None:
+        return DEFAULT_TIMEOUT
+    given = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+    if not (seconds := as_real(given, "timeout")) > 0:
+        raise InvalidArgument(f"timeout must be positive, got {timeout}")
+    return min(seconds, _LONGEST_TIMEOUT)
 
 
 @decorators.op(planned=False)
@@ -151,8 +167,9 @@ def get_world_size(group: None = None) -> int:
 @decorators.op(planned=False)
 def barrier(group: None = None, async_op: bool = False) -> _Work | None:
     """Wait until every rank has called `barrier`."""
-    with _collective("barrier", group):
+    with _collective("barrier", group) as (ring, _):
         pass
+    ring.finish()
     return _Work() if async_op else None
 
 
@@ -168,7 +185,9 @@ def all_reduce(
         _COMBINE[op](mine, mine)  # raises for a dtype that the op does not take
         if op is ReduceOp.AVG and not mine.dtype._differentiable:
             raise InvalidType(f"an average does not fit {mine.dtype}; cast it, or use SUM")
-    tensor.detach().copy_(_reduced(ring, mine, op))
+    result = _reduced(ring, mine, op)
+    ring.finish()
+    tensor.detach().copy_(result)
     return _Work() if async_op else None
 
 
@@ -190,7 +209,9 @@ def all_gather(
                 )
         if len(set(map(id, tensor_list))) < ring.size:
             raise InvalidArgument("tensor_list holds one tensor twice; make one for each rank")
-    for target, theirs in zip(tensor_list, ring.gather(mine), strict=True):
+    everyones = ring.gather(mine)
+    ring.finish()
+    for target, theirs in zip(tensor_list, everyones, strict=True):
         target.detach().copy_(theirs)
     return _Work() if async_op else None
 
@@ -226,6 +247,7 @@ def average_gradients(parameters: _Parameters) -> None:
     used = [each for each, count in zip(listed, holders.tolist(), strict=True) if count]
     grads = [p.new_zeros(p.shape) if p.grad is None else snapshot(p.grad) for p in used]
     means = _in_buckets(lambda bucket: _reduced(ring, bucket, ReduceOp.AVG), grads)
+    ring.finish()
     for parameter, mean in zip(used, means, strict=True):
         if parameter.grad is None:
             parameter.grad = mean.to(parameter.device, copy=True)
@@ -300,6 +322,7 @@ def _broadcast(name: str, parameters: _Parameters, src: int, group: None) -> Non
             raise InvalidArgument(f"src must be a rank from 0 to {ring.size - 1}, got {source}")
         mine = _prepare(targets, plan, f"from rank {source}")
     received = _in_buckets(lambda bucket: ring.broadcast(bucket, source), mine)
+    ring.finish()
     for target, value in zip(targets, received, strict=True):
         target.detach().copy_(value)
 

@@ -48,6 +48,14 @@ def test_a_world_of_one(device, scenario):
     scenario(0, 1, device)
 
 
+def test_extra_state_is_left_out_of_a_broadcast():
+    weight = lucid.ones(2)
+    dist.broadcast_parameters({"weight": weight, "0._extra_state": {"steps": 3}})
+    assert weight.tolist() == [1, 1]
+    with pytest.raises(lucid.InvalidType, match="expected tensors"):
+        dist.broadcast_parameters({"weight": weight, "steps": 3})
+
+
 def test_a_launcher_may_start_one_process():
     program = "from lucid import distributed as d; d.barrier(); print('size', d.get_world_size())"
     assert "size 1" in launch("-c", program, ranks=1)
@@ -65,8 +73,7 @@ def test_the_example_learns_the_same_alone_and_launched():
 
 def test_initialising_and_destroying():
     assert dist.is_available() and not dist.is_initialized()
-    with pytest.warns(lucid.LucidWarning, match="no timeout"):
-        dist.init_process_group("gloo", timeout=timedelta(seconds=1), world_size=1, rank=0)
+    dist.init_process_group("gloo", timeout=timedelta(seconds=1), world_size=1, rank=0)
     assert dist.is_initialized()
     with pytest.raises(ValueError, match="already"):
         dist.init_process_group()
@@ -88,6 +95,9 @@ def test_another_launcher_is_not_mistaken_for_a_world_of_one(monkeypatch, variab
         (lambda x: dist.init_process_group("nccl"), "only back end"),
         (lambda x: dist.init_process_group(init_method="file:///shared"), "mlx.launch"),
         (lambda x: dist.init_process_group(world_size=2), "rank 0 of 1"),
+        (lambda x: dist.init_process_group(timeout=timedelta(0)), "positive"),
+        (lambda x: dist.init_process_group(timeout=float("nan")), "positive"),
+        (lambda x: dist.init_process_group(timeout="1"), "timeout"),
         (lambda x: dist.get_rank(group=1), "subgroups"),
         (lambda x: dist.all_reduce([1.0]), "must be a Tensor"),
         (lambda x: dist.all_reduce(x, "sum"), "ReduceOp"),
