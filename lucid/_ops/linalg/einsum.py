@@ -77,7 +77,8 @@ def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Sequence[int]] | Tensor
                 "are contracted, so their sizes must be equal"
             )
     output = [label for label in left.labels + right.labels if label not in ours]
-    return _contract(left, right, output).grouped(*[[label] for label in output])
+    product = _contract(left, right, output, widens=False)
+    return product.grouped(*[[label] for label in output])
 
 
 @op
@@ -90,12 +91,13 @@ def inner(input: Tensor, other: Tensor) -> Tensor:
     return tensordot(input, other, ([-1], [-1]))
 
 
-def _contract(left: _Term, right: _Term, needed: Collection[Label]) -> _Term:
+def _contract(left: _Term, right: _Term, needed: Collection[Label], widens: bool = True) -> _Term:
     """Multiply two terms, and sum over the labels that are not needed afterwards."""
     ours, theirs = left.sizes(), right.sizes()
     summed = [x for x in ours if x not in needed and ours[x] == theirs.get(x)]
     # As in PyTorch, small integers widen in a plain sum, but not on the way into a matrix product.
-    left, right = (_summed_to(term, {*needed, *summed}, bool(summed)) for term in (left, right))
+    keep_dtype = bool(summed) or not widens
+    left, right = (_summed_to(term, {*needed, *summed}, keep_dtype) for term in (left, right))
     sizes = _label_sizes([left, right])
     batch = [x for x in left.labels if x in right.labels and x not in summed]
     rows = [x for x in left.labels if x not in right.labels]

@@ -25,7 +25,8 @@ from lucid._core.api.promotion import widened
 from lucid._core.base.dtypes import Kind, Number
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import Shape
-from lucid._core.kernels.matmul import product_for
+from lucid._core.base.situations import ON_GPU
+from lucid._core.kernels.matmul import is_plain_on_gpu, product_for
 
 
 def check_same_dtype(first: Tensor, *others: Tensor) -> None:
@@ -60,7 +61,10 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
         )
     if len(left) > 2 and len(right) > 2 and left[:-2] != right[:-2]:
         broadcast_shapes(left[:-2], right[:-2])
-    return apply(product_op(product_for(left, right, dtype._mlx), left, right), input, other)
+    product = product_op(product_for(left, right, dtype._mlx), left, right)
+    if is_plain_on_gpu(left, right, dtype._mlx):
+        product.routes = {ON_GPU: mx.matmul}
+    return apply(product, input, other)
 
 
 def product_op(kernel: Kernel, left: Shape, right: Shape, vjp: Rule | None = None) -> Op:
