@@ -3,7 +3,8 @@
 They may also import from the folders `base`, `kernels` and `api`, which hold no machinery.
 """
 
-from lucid._core.autograd.derivatives import attach
+from lucid._core.autograd.derivatives import RoutedRule, attach
+from lucid._core.dispatch.borrowing import borrowed, sources_of
 from lucid._core.dispatch.calls import (
     apply,
     apply_many,
@@ -14,6 +15,7 @@ from lucid._core.dispatch.calls import (
 from lucid._core.dispatch.casting import cast, cast_and_move, cast_weight, move, snapshot
 from lucid._core.dispatch.constants import constant, constant_beside, constant_table, from_host
 from lucid._core.dispatch.drafts import every_call
+from lucid._core.dispatch.gaps import apart_from, joined, learn_gaps
 from lucid._core.dispatch.ops import (
     CREATION,
     GENERAL,
@@ -86,6 +88,7 @@ __all__ = [  # noqa: RUF022
     "BoundsRule",
     "Kernel",
     "Routes",
+    "RoutedRule",
     "Rule",
     # Applying one.
     "apply",
@@ -106,6 +109,8 @@ __all__ = [  # noqa: RUF022
     "move",
     "snapshot",
     # Views and writes.
+    "borrowed",
+    "sources_of",
     "make_leaf",
     "make_part_view",
     "make_view",
@@ -115,6 +120,9 @@ __all__ = [  # noqa: RUF022
     "settled_source",
     "write",
     # Checks of values.
+    "apart_from",
+    "joined",
+    "learn_gaps",
     "as_index",
     "checked_index",
     "index_error",

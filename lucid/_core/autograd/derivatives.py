@@ -5,7 +5,8 @@ Each step goes through the dispatcher, so it can be recorded and differentiated 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import compress, repeat
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ import mlx.core as mx
 from lucid._core.base.context import context
 from lucid._core.base.errors import AutogradError
 from lucid._core.base.layout import Layout
-from lucid._core.base.situations import EAGER
+from lucid._core.base.situations import EAGER, Situation
 from lucid._core.base.specs import Spec
 from lucid._core.dispatch.calls import apply, apply_recurring
 from lucid._core.dispatch.casting import cast_and_move, move
@@ -25,6 +26,7 @@ from lucid._core.dispatch.running import perform, read
 from lucid._core.dispatch.steps import KernelNode, Step, situation_on
 from lucid._core.kernels import strided
 from lucid._core.kernels.conversion import convert
+from lucid._core.kernels.fusing import widen
 from lucid._core.kernels.summation import sum_to_shape
 from lucid._core.lazy.values import Value
 from lucid._core.tensor.base import Tensor, spec_of, wrap
@@ -39,6 +41,24 @@ class Patch(NamedTuple):
     layout: Layout
     shift: Tensor | None
     grad: Tensor
+
+
+@dataclass(frozen=True, slots=True)
+class RoutedRule:
+    """A `vjp` with faster routes, as an op has. Only the portable rule is differentiated again."""
+
+    portable: Rule
+    routes: Mapping[Situation, Rule]
+
+    def __call__(self, *arrays: Any) -> Any:
+        """Apply the portable rule."""
+        return self.portable(*arrays)
+
+
+class _Derivative(Op):
+    """The op of a derivative. Its routes need not be differentiable."""
+
+    __slots__ = ()
 
 
 def pull_back(
@@ -176,31 +196,37 @@ def _derivative(step: Step, needed: Sequence[bool], varies: Sequence[bool]) -> S
     is_saved = [not (op.linear and spec.dtype._differentiable) for spec in specs]
     first_result, first_input = len(seeds), len(seeds) + len(results)
     wanted = [(index, spec) for index, spec in enumerate(specs) if needed[index]]
-    kernel = op.route(situation_on(step.device) - EAGER)
+    situation = situation_on(step.device) - EAGER
+    kernel = op.kernel if isinstance(op, _Derivative) else op.route(situation)
     is_selection = any(is_saved) and not all(is_saved)
 
     def by_mlx(*arrays: mx.array) -> Sequence[mx.array]:
         stored, grads = iter(arrays[first_input:]), arrays[:first_result]
         primals = [next(stored) if is_saved[i] else _zeros(spec) for i, spec in enumerate(specs)]
         if is_selection:  # repeated indices add up, which half precision stops doing at 256
-            primals, grads = [_widened(a) for a in primals], tuple(map(_widened, grads))
+            primals, grads = [widen(a) for a in primals], tuple(map(widen, grads))
         return _mlx_vjp(kernel, primals, grads, varies)
 
-    def by_groups(*arrays: mx.array) -> Any:
-        assert op.vjp is not None
+    def by_groups(rule: Rule, *arrays: mx.array) -> Any:
         groups = filter(None, (arrays[:first_result], arrays[first_result:first_input]))
-        return op.vjp(*groups, *arrays[first_input:])
+        return rule(*groups, *arrays[first_input:])
 
-    rule: Rule = by_mlx if op.vjp is None else by_groups if several else op.vjp
+    def following(rule: Rule) -> Kernel:
+        rule = partial(by_groups, rule) if several and op.vjp else rule
 
-    def derivative(*arrays: mx.array) -> list[mx.array]:
-        given = rule(*arrays)
-        parts = (given,) if isinstance(given, mx.array) else given
-        return [_fitted(parts[index], spec) for index, spec in wanted]
+        def derivative(*arrays: mx.array) -> list[mx.array]:
+            given = rule(*arrays)
+            parts = (given,) if isinstance(given, mx.array) else given
+            return [_fitted(parts[index], spec) for index, spec in wanted]
 
+        return derivative
+
+    faster = op.vjp.routes if isinstance(op.vjp, RoutedRule) else {}
+    portable = op.vjp.portable if isinstance(op.vjp, RoutedRule) else op.vjp or by_mlx
+    routes = {conditions: following(rule) for conditions, rule in faster.items()}
     inputs = [*seeds, *results, *compress(specs, is_saved)]
     # A cast from float64 runs on the CPU, before any move, so this device can hold every part.
-    return Step(Op(GENERAL, derivative), inputs, step.device)
+    return Step(_Derivative(GENERAL, following(portable), routes=routes), inputs, step.device)
 
 
 def _mlx_vjp(
@@ -272,10 +298,6 @@ def _patching(layout: Layout) -> Op:
 def _without_broadcast(layout: Layout) -> Layout:
     pairs = zip(layout.shape, layout.strides, strict=True)
     return layout._replace(shape=tuple([n if stride else min(n, 1) for n, stride in pairs]))
-
-
-def _widened(array: mx.array) -> mx.array:
-    return array.astype(mx.float32) if array.dtype in (mx.float16, mx.bfloat16) else array
 
 
 def _zeros(spec: Spec) -> mx.array:

@@ -8,7 +8,7 @@ that overlap, offsets that are themselves pending) become a gather or a scatter.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from operator import itemgetter, methodcaller
 from typing import NamedTuple
@@ -117,6 +117,23 @@ def covers(layout: Layout, base_shape: Shape) -> bool:
     return plan is not None and plan.key is None
 
 
+def is_slice(base_shape: Shape, layout: Layout) -> bool:
+    """Tell whether a layout that is not empty is read as a slice, and repeats no element."""
+    plan = _plan(base_shape, layout)
+    return plan is not None and plan.compact == layout.shape
+
+
+def elements_at(
+    layout: Layout, coordinates: Sequence[mx.array], base: mx.array, shift: mx.array | None = None
+) -> mx.array:
+    """Return some elements of a layout, given by int64 coordinates that broadcast together."""
+    positions = _first_position(layout, shift)
+    for coordinate, stride in zip(coordinates, layout.strides, strict=True):
+        positions = positions + coordinate * mx.array(stride, mx.int64)
+    framed, index = _indexed(base, positions)
+    return framed[index]
+
+
 def restore(layout: Layout, base_shape: Shape, part: mx.array) -> mx.array:
     """Undo the read of a layout that `covers` its base and does not broadcast."""
     plan = _plan(base_shape, layout)
@@ -204,11 +221,18 @@ def _located(
     base: mx.array, layout: Layout, shift: mx.array | None
 ) -> tuple[mx.array, tuple[mx.array, ...]]:
     """Return the base, flattened if MLX can, and the index of the layout's elements in it."""
-    positions = mx.array(layout.offset, mx.int64)
-    if shift is not None:
-        positions = positions + shift
+    positions = _first_position(layout, shift)
     for size, stride in zip(layout.shape, layout.strides, strict=True):
         positions = positions[..., None] + mx.arange(size, dtype=mx.int64) * stride
+    return _indexed(base, positions)
+
+
+def _first_position(layout: Layout, shift: mx.array | None) -> mx.array:
+    offset = mx.array(layout.offset, mx.int64)
+    return offset if shift is None else offset + shift
+
+
+def _indexed(base: mx.array, positions: mx.array) -> tuple[mx.array, tuple[mx.array, ...]]:
     positions = mx.stop_gradient(positions)
     if base.size <= MAX_DIMENSION:
         return base.reshape(-1), (positions,)
