@@ -29,10 +29,12 @@ from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU
 from lucid._core.base.errors import GatherWarning, InvalidArgument, InvalidIndex, warn
+from lucid._core.base.layout import contiguous
 from lucid._core.base.limits import Shape
 from lucid._core.base.situations import EAGER, ON_CPU, Situation
 from lucid._core.kernels.take import BULK, take_in_bulk, taker_on_cpu
 from lucid._ops.basics.from_data import tensor
+from lucid._ops.selection.sparse_picks import along, is_sparse, pick_sparse, slices_at
 from lucid._ops.shapes.views import reshape
 
 Mode = Literal["raise", "clip", "wrap"]
@@ -61,7 +63,7 @@ def gather(input: Tensor, dim: int, index: Tensor, *, mode: Mode = "raise") -> T
         valid = _brought_into_range(index, size, dim, input, mode)
     else:
         raise InvalidArgument(f"mode must be 'raise', 'clip' or 'wrap', got {mode!r}")
-    if index.ndim == input.ndim > 1 and _others(index, dim) == _others(input, dim):
+    if _looks_per_element(input, dim, index):
         warn(
             f"lucid.gather picks whole slices, as numpy.take does, so an index of shape "
             f"{index.shape} adds dimensions; for PyTorch's gather use lucid.take_along_dim",
@@ -85,7 +87,22 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
 @op
 def take(input: Tensor, index: Tensor) -> Tensor:
     """Pick elements of the flattened tensor. The result has the shape of `index`."""
-    return gather(reshape(input, -1), 0, index)
+    index, sizes = index_tensor(index), input.shape
+    if not is_sparse(input, index.shape):
+        return gather(reshape(input, -1), 0, index)
+
+    def coordinates(flat: mx.array) -> list[mx.array]:
+        flat = flat.astype(mx.int64) % mx.array(math.prod(sizes), mx.int64)
+        return [flat // mx.array(step, mx.int64) for step in contiguous(sizes).strides]
+
+    def kernel(array: mx.array, flat: mx.array) -> mx.array:
+        pairs = zip(coordinates(flat), sizes, strict=True)
+        return array[tuple([each % size for each, size in pairs])]
+
+    valid = checked_index(index, math.prod(sizes), 0, input.device)
+    return pick_sparse(
+        input, valid, op=selection(kernel), coordinates=coordinates, shape=valid.shape
+    )
 
 
 @op
@@ -108,9 +125,15 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Te
         index = as_index(indices, input.device)
         return rearrange(lambda array, _: mx.zeros(shape, array.dtype), input, by=[index])
     valid = checked_index(indices, input.shape[axis], axis, input.device)
-    return rearrange(
-        lambda array, index: mx.take_along_axis(array, index, axis), input, by=[valid], axes=(axis,)
-    )
+    taking = selection(lambda array, index: mx.take_along_axis(array, index, axis), axes=(axis,))
+    if not is_sparse(input, shape):
+        return apply(taking, input, valid)
+    sizes = list(enumerate(input.shape))
+
+    def coordinates(index: mx.array) -> list[mx.array]:
+        return [index if dim == axis else along(size, dim, len(sizes)) for dim, size in sizes]
+
+    return pick_sparse(input, valid, op=taking, coordinates=coordinates, shape=shape)
 
 
 def index_tensor(index: Any) -> Tensor:
@@ -125,7 +148,11 @@ def index_tensor(index: Any) -> Tensor:
 def take_slices(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """Do `gather` with an index that `checked_index` has passed. Its routes are all here."""
     shape = input.shape
-    if math.prod((*shape[:dim], *index.shape, *shape[dim + 1 :])) >= BULK:
+    result = (*shape[:dim], *index.shape, *shape[dim + 1 :])
+    if is_sparse(input, result):
+        taking, coordinates = _taking(shape, index.shape, dim), slices_at(shape, [dim], dim)
+        return pick_sparse(input, index, op=taking, coordinates=coordinates, shape=result)
+    if math.prod(result) >= BULK:
         return _take_many(input, index, dim)
     return apply_recurring(_taking, (shape, index.shape, dim), input, index)[0]
 
@@ -146,6 +173,18 @@ def _taking(shape: Shape, index_shape: Shape, dim: int, wraps: bool | None = Non
         routes[ON_CPU | EAGER] = partial(take_in_bulk, dim=dim, wraps=wraps)
     routes[ON_CPU] = taker_on_cpu(shape, index_shape, dim)
     return selection(lambda array, at: mx.take(array, at, dim), axes=(dim,), routes=routes)
+
+
+def _looks_per_element(input: Tensor, dim: int, index: Tensor) -> bool:
+    """Tell whether PyTorch's `gather` would take this index, and more likely than `numpy.take`."""
+    if not index.ndim == input.ndim > 1:
+        return False
+    pairs = list(zip(_others(index, dim), _others(input, dim), strict=True))
+    if all(ours == theirs for ours, theirs in pairs):
+        return True
+    # A small matrix of row numbers is an ordinary lookup in a table.
+    is_unusual = index.ndim > 2 or (dim == 1 and index.shape[1] == 1)
+    return is_unusual and all(ours <= theirs for ours, theirs in pairs)
 
 
 def _others(input: Tensor, dim: int) -> tuple[int, ...]:

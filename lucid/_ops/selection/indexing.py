@@ -7,7 +7,7 @@ lists, arrays and masks then gather from that view, or scatter into it.
 from __future__ import annotations
 
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -27,8 +27,10 @@ from lucid._core import (
     constant,
     from_host,
     host,
+    joined,
     move,
     rearrange,
+    selection,
     settled_source,
     write,
 )
@@ -44,6 +46,7 @@ from lucid._core.kernels import strided
 from lucid._ops.basics.from_data import tensor
 from lucid._ops.selection.gather import take_slices
 from lucid._ops.selection.keys import Selection, parse_key
+from lucid._ops.selection.sparse_picks import is_sparse, pick_sparse, slices_at
 from lucid._ops.shapes.views import reshape
 
 _METAL_MAX_INDICES = 20
@@ -54,6 +57,7 @@ _CHOICE = Op(
     linear=True,
     sources=2,
 )
+_INTEGER_CHOICE = replace(_CHOICE, bounds=joined)  # this is how labels are marked as ignored
 
 
 @dataclass
@@ -90,14 +94,19 @@ class _Picks:
 @op(name="indexing")
 def getitem(input: Tensor, key: Any) -> Tensor:
     """Return `input[key]`: a view, unless the key holds a list, an array or a mask."""
-    selection = parse_key(input, key)
-    if not selection.indices:
-        return selection.view
-    picks, indices = _resolve(selection)
+    parsed = parse_key(input, key)
+    view = parsed.view
+    if not parsed.indices:
+        return view
+    picks, indices = _resolve(parsed)
     if len(picks.dims) == 1:
-        return take_slices(selection.view, picks.dims[0], indices[0])
+        return take_slices(view, picks.dims[0], indices[0])
     axes = tuple(picks.dims) if picks.are_adjacent() else None
-    return rearrange(partial(_gather, picks), selection.view, by=indices, axes=axes)
+    taking = selection(partial(_gather, picks), axes=axes)
+    if not is_sparse(view, picks.shape):
+        return apply(taking, view, *indices)
+    coordinates = slices_at(view.shape, picks.dims, picks.position)
+    return pick_sparse(view, *indices, op=taking, coordinates=coordinates, shape=picks.shape)
 
 
 @op(name="index assignment")
@@ -139,7 +148,7 @@ def choose(mask: Tensor, chosen: Tensor, rest: Tensor) -> Tensor:
     """Do `where` for one dtype. MLX's own rule would leak a NaN into the unchosen gradient."""
     if mask.dtype is not dtypes.bool_:
         raise InvalidType(f"expected a bool mask, got {mask.dtype}; compare, or cast with .bool()")
-    return apply(_CHOICE, chosen, rest, mask)
+    return apply(_INTEGER_CHOICE if chosen.dtype is dtypes.int64 else _CHOICE, chosen, rest, mask)
 
 
 def mask_positions(mask: Tensor) -> list[Tensor]:

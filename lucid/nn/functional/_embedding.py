@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import mlx.core as mx
 
-from lucid._core import GENERAL, Op, Tensor, apply, as_index, rearrange, require_range
+from lucid._core import GENERAL, Op, Tensor, apply, as_index, needs_grad, rearrange, require_range
 from lucid._core.api.arguments import as_int
 from lucid._core.api.decorators import op
 from lucid._core.api.promotion import widened
@@ -13,6 +13,8 @@ from lucid._core.base.errors import InvalidArgument, InvalidIndex
 from lucid._core.base.limits import check_shape
 from lucid._ops.linalg.norms import vector_norm
 from lucid._ops.selection.fill_where import where
+from lucid._ops.selection.gather import take_slices
+from lucid._ops.selection.sparse_picks import is_sparse
 
 
 @op
@@ -61,6 +63,8 @@ def embedding(
             grad = mx.where((ids == padding)[..., None], 0, grad)
         return (mx.zeros(table, working).at[ids].add(grad),)
 
+    if is_sparse(weight, (*ids.shape, table[1])) and not needs_grad(weight):
+        return take_slices(weight, 0, ids)
     return rearrange(kernel, weight, by=[ids], vjp=vjp, axes=(0,))
 
 

@@ -104,6 +104,24 @@ def test_ported_pytorch_code_is_caught(device):
         x.gather(1, index)
 
 
+@pytest.mark.parametrize(
+    ("shape", "dim", "index_shape", "warns"),
+    [
+        ((2, 5, 9), -1, (2, 4, 1), True),
+        ((2, 5, 9), 2, (1, 4, 3), True),
+        ((2, 5, 9), 1, (2, 1, 8), True),
+        ((5, 9), -1, (4, 1), True),
+        ((2, 5, 9), -1, (2, 6, 1), False),
+        ((3, 3), 0, (2, 2), False),
+        ((9, 4), 0, (1, 1), False),
+        ((3,), 0, (4, 1), False),
+    ],
+)
+def test_a_smaller_index_warns_unless_it_is_a_lookup(shape, dim, index_shape, warns, recwarn):
+    lucid.gather(lucid.zeros(shape), dim, lucid.zeros(index_shape, dtype=lucid.int64))
+    assert [each.category for each in recwarn] == [lucid.GatherWarning] * warns
+
+
 @pytest.mark.parametrize("mode", ["clip", "wrap"])
 def test_clip_and_wrap_never_evaluate(evaluations, mode):
     unknown = (lucid.rand(4) * 100).long()
