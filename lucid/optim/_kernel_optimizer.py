@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from typing import Any, ClassVar, NamedTuple
 
@@ -30,6 +30,7 @@ from lucid._core.base import dtypes
 from lucid._core.base.context import GradMode
 from lucid._core.base.devices import device
 from lucid._core.base.errors import InvalidArgument, LucidError
+from lucid._core.base.situations import EAGER, ON_GPU
 from lucid._core.kernels.conversion import make_complex
 from lucid._ops.basics.from_data import tensor
 from lucid.optim._optimizer import Group, Optimizer
@@ -233,10 +234,12 @@ def _update(rule: Rule, entries: list[_Entry], numbers: dict[str, Tensor]) -> No
 
 
 def _updating(*settings: Any) -> Op:
-    return Op(GENERAL, partial(_kernel, *settings))
+    fused = partial(_kernel, _fused_update, *settings)
+    return Op(GENERAL, partial(_kernel, _updated, *settings), routes={ON_GPU | EAGER: fused})
 
 
 def _kernel(
+    update: Callable[..., list[mx.array]],
     rule: Rule,
     number_names: Sequence[str],
     known_counts: int,
@@ -248,7 +251,7 @@ def _kernel(
     A layout says which count a parameter has, where one past the last is a new one, and names the
     rest of its state. The results are the new counts, then each new parameter and its state.
     """
-    inputs, names = iter(arrays), [name for name in rule.state_names() if name != "step"]
+    inputs = iter(arrays)
     numbers = dict(zip(number_names, inputs, strict=False))
     results, by_count = [], [numbers]
     if "step" in rule.state_names():
@@ -256,14 +259,31 @@ def _kernel(
         by_count = [rule.at_step(step, numbers) for step in results]
     for count, *kept in layouts:
         param, grad = next(inputs), next(inputs)
-        state = dict(zip(kept, map(_as_wide_real, inputs), strict=False))
-        updated = rule.update(_as_wide_real(param), _as_wide_real(grad), state, by_count[count])
-        own = [updated, *[state[name] for name in names]]
-        if param.dtype == mx.complex64:
-            results += [make_complex(each[0], each[1]) for each in own]
-        else:
-            results += [updated.astype(param.dtype), *own[1:]]
+        results += update(rule, param, grad, dict(zip(kept, inputs, strict=False)), by_count[count])
     return results
+
+
+def _updated(
+    rule: Rule, param: mx.array, grad: mx.array, kept: Arrays, numbers: Arrays
+) -> list[mx.array]:
+    """Return the new parameter and its new state, apart from the step count."""
+    state = {name: _as_wide_real(array) for name, array in kept.items()}
+    updated = rule.update(_as_wide_real(param), _as_wide_real(grad), state, numbers)
+    own = [state[name] for name in rule.state_names() if name != "step"]
+    if param.dtype == mx.complex64:
+        return [make_complex(each[0], each[1]) for each in (updated, *own)]
+    return [updated.astype(param.dtype), *own]
+
+
+def _fused_update(rule: Rule, param: mx.array, *rest: Any) -> list[mx.array]:
+    """Do `_updated` in one pass over memory, where each of its ops would make one."""
+    fuses = param.size and param.dtype != mx.complex64
+    return _compiled(rule)(param, *rest) if fuses else _updated(rule, param, *rest)
+
+
+@cache
+def _compiled(rule: Rule) -> Callable[..., list[mx.array]]:
+    return mx.compile(partial(_updated, rule))
 
 
 def _as_wide_real(array: mx.array) -> mx.array:

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import math
+from functools import partial
+from typing import NamedTuple
 
 import mlx.core as mx
 
-from lucid._core import POINTWISE, ArrayKernel, Op, Tensor, apply, apply_many, cast
+from lucid._core import POINTWISE, ArrayKernel, Op, RoutedRule, Tensor, apply, apply_many, cast
 from lucid._core.api.arguments import as_real
 from lucid._core.api.decorators import op, store
 from lucid._core.base.errors import InvalidArgument
+from lucid._core.base.situations import EAGER, ON_GPU
+from lucid._core.kernels.fusing import fused_in_float32, in_float32
+from lucid._core.kernels.metal_math import unfused
 from lucid._ops.pointwise import clamping
 from lucid._ops.pointwise.elementwise import REAL, elementwise
-from lucid.nn.functional._arguments import check_choice, wide
+from lucid.nn.functional._arguments import check_choice, on_gpu, wide, working_dtype
 
 _SQRT_HALF = math.sqrt(0.5)
 _NORMAL_PEAK = 1 / math.sqrt(math.tau)
@@ -42,32 +47,13 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """Scale negative elements by `negative_slope`."""
     slope = as_real(negative_slope, "negative_slope")
-    result = apply(
-        Op(
-            POINTWISE,
-            lambda x: mx.where(x > 0, x, x * slope),
-            vjp=lambda grad, _, x: mx.where(x > 0, grad, grad * slope),
-        ),
-        wide(input),
-    )
-    return _delivered(input, result, inplace)
+    return _delivered(input, _activation(_leaky_relu, _leaky_relu_vjp, input, slope), inplace)
 
 
 @op
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """Replace negative elements by `alpha * (exp(x) - 1)`."""
-    scale = as_real(alpha, "alpha")
-    result = apply(
-        Op(
-            POINTWISE,
-            lambda x: mx.where(x > 0, x, scale * mx.expm1(x)),
-            vjp=lambda grad, _, x: mx.where(
-                x > 0, grad, grad * scale * mx.exp(mx.where(x > 0, 0, x))
-            ),
-        ),
-        wide(input),
-    )
-    return _delivered(input, result, inplace)
+    return _delivered(input, _activation(_elu, _elu_vjp, input, as_real(alpha, "alpha")), inplace)
 
 
 @op
@@ -102,17 +88,14 @@ def logsigmoid(input: Tensor) -> Tensor:
 @op
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     """Multiply by the normal distribution function, or by its `"tanh"` approximation."""
-    if approximate == "none":
-        return _gated(input, _normal_cdf, lambda x, _: _NORMAL_PEAK * mx.exp(-0.5 * x * x))
     check_choice("approximate", approximate, ("none", "tanh"))
-    return _gated(input, _tanh_cdf, _tanh_density)
+    return (_GELU if approximate == "none" else _TANH_GELU).of(input)
 
 
 @op
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """Return `x * sigmoid(x)`."""
-    result = _gated(input, mx.sigmoid, lambda _, gate: gate * (1 - gate))
-    return _delivered(input, result, inplace)
+    return _delivered(input, _SILU.of(input), inplace)
 
 
 @op
@@ -122,6 +105,50 @@ def mish(input: Tensor, inplace: bool = False) -> Tensor:
         input, lambda x: mx.tanh(_softplus(x)), lambda x, gate: (1 - gate * gate) * mx.sigmoid(x)
     )
     return _delivered(input, result, inplace)
+
+
+class _Gate(NamedTuple):
+    """The activation `x * gate_of(x)`, with the gate's derivative `slope_of(x, gate)`."""
+
+    gate_of: ArrayKernel
+    slope_of: ArrayKernel
+
+    def of(self, input: Tensor) -> Tensor:
+        """Apply it. A GPU computes the gate again for less than it would pay to store it."""
+        if on_gpu(input):
+            return _activation(self._value, self._vjp, input)
+        return _gated(input, *self)
+
+    def _value(self, x: mx.array) -> mx.array:
+        return x * self.gate_of(x)
+
+    def _vjp(self, grad: mx.array, x: mx.array) -> mx.array:
+        gate = self.gate_of(x)
+        return grad * (gate + x * self.slope_of(x, gate))
+
+
+def _activation(function: ArrayKernel, vjp: ArrayKernel, input: Tensor, *numbers: float) -> Tensor:
+    """Return `function(x, *numbers)`, whose derivative is `vjp(grad, x, *numbers)`.
+
+    A GPU runs each as one kernel, so they must suit `fused_in_float32`.
+    """
+
+    def portable(each: ArrayKernel) -> ArrayKernel:
+        def kernel(*arrays: mx.array) -> mx.array:
+            return each(*arrays, *numbers)
+
+        return kernel if working_dtype(input) is input.dtype else partial(in_float32, kernel)
+
+    def fused(each: ArrayKernel, *arrays: mx.array) -> mx.array:
+        return fused_in_float32(each, *arrays, *[mx.array(float(n)) for n in numbers])
+
+    backward = portable(vjp)
+    rule = RoutedRule(
+        lambda grad, _, x: backward(grad, x),
+        {ON_GPU | EAGER: lambda grad, _, x: fused(vjp, grad, x)},
+    )
+    routes = {ON_GPU | EAGER: partial(fused, function)}
+    return apply(Op(POINTWISE, portable(function), rule, routes=routes), input)
 
 
 def _gated(input: Tensor, gate_of: ArrayKernel, slope_of: ArrayKernel) -> Tensor:
@@ -142,6 +169,23 @@ def _delivered(input: Tensor, result: Tensor, inplace: bool) -> Tensor:
     return store(input, result) if inplace else cast(result, input.dtype)
 
 
+def _leaky_relu(x: mx.array, slope: float) -> mx.array:
+    return mx.where(x > 0, x, x * slope)
+
+
+def _leaky_relu_vjp(grad: mx.array, x: mx.array, slope: float) -> mx.array:
+    return mx.where(x > 0, grad, grad * slope)
+
+
+def _elu(x: mx.array, alpha: float) -> mx.array:
+    return mx.where(x > 0, x, alpha * mx.expm1(x))
+
+
+def _elu_vjp(grad: mx.array, x: mx.array, alpha: float) -> mx.array:
+    return mx.where(x > 0, grad, grad * alpha * mx.exp(mx.where(x > 0, 0, x)))
+
+
+@unfused  # fused, Metal would approximate its logarithm
 def _softplus(x: mx.array) -> mx.array:
     return mx.logaddexp(x, 0)
 
@@ -156,3 +200,8 @@ def _tanh_cdf(x: mx.array) -> mx.array:
 
 def _tanh_density(x: mx.array, gate: mx.array) -> mx.array:
     return gate * (1 - gate) * (_TANH_SCALE + 3 * _TANH_SCALE * _TANH_CUBIC * x * x)
+
+
+_GELU = _Gate(_normal_cdf, lambda x, _: _NORMAL_PEAK * mx.exp(-0.5 * x * x))
+_TANH_GELU = _Gate(_tanh_cdf, _tanh_density)
+_SILU = _Gate(mx.sigmoid, lambda _, gate: gate * (1 - gate))

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cache, partial
 
 import mlx.core as mx
 
 from lucid._core import (
     GENERAL,
     REDUCTION,
+    ArrayKernel,
     Op,
+    RoutedRule,
     Tensor,
+    apart_from,
     apply,
+    apply_recurring,
     as_index,
     cast,
     every_call,
     known_bounds,
+    learn_gaps,
     needs_grad,
     require_range,
     within,
@@ -24,9 +29,21 @@ from lucid._core.api.arguments import as_int
 from lucid._core.api.decorators import op
 from lucid._core.base.dtypes import bool_, holds
 from lucid._core.base.errors import AutogradError, InvalidArgument, InvalidIndex, InvalidType
+from lucid._core.base.situations import EAGER, MAY_COMPACT, ON_GPU
+from lucid._core.kernels import softmax
+from lucid._core.kernels.fusing import fused_in_float32, pending_primitives, widen
+from lucid._core.kernels.softmax import fused_softmax, fuses_on_gpu
 from lucid._core.kernels.summation import accurate_sum
 from lucid._ops.reductions.softmax import log_softmax
-from lucid.nn.functional._arguments import as_fraction, check_choice, check_shape_of, wide
+from lucid.nn.functional._arguments import (
+    as_fraction,
+    check_choice,
+    check_shape_of,
+    on_gpu,
+    present,
+    wide,
+    working_dtype,
+)
 from lucid.nn.functional._losses import REDUCTIONS, reduce
 
 _NO_LABEL = -100
@@ -69,8 +86,15 @@ def cross_entropy(
         label_smoothing: The share of each target to spread evenly over all classes.
     """
     axis, smoothing = _class_axis(input, weight), as_fraction(label_smoothing, "label_smoothing")
+    has_labels = not (target.dtype.is_floating_point and target.shape == input.shape)
+    if has_labels and not smoothing and on_gpu(input) and fuses_on_gpu(input.shape, (axis,)):
+        dtype = working_dtype(input)
+        labels, ignored = _as_labels(input, axis, target, weight, ignore_index, reduction)
+        weights = [cast(wide(each), dtype) for each in present(weight)]
+        losses = _loss_of_scores(input, labels, *weights, ignored=ignored, reduction=reduction)
+        return cast(losses, input.dtype)
     logs = log_softmax(wide(input), axis)
-    if not (target.dtype.is_floating_point and target.shape == input.shape):
+    if has_labels:
         losses = _label_loss(logs, axis, target, weight, ignore_index, reduction, smoothing)
         return cast(losses, input.dtype)
     if as_int(ignore_index, "ignore_index") >= 0:
@@ -98,17 +122,17 @@ def _upright(shape: tuple[int, ...], axis: int) -> tuple[int, ...]:
     return (shape[axis],) + (1,) * (len(shape) - axis - 1)
 
 
-def _label_loss(
-    logs: Tensor,
+def _as_labels(
+    scores: Tensor,
     axis: int,
     target: Tensor,
     weight: Tensor | None,
     ignore_index: int,
     reduction: str,
-    smoothing: float,
-) -> Tensor:
+) -> tuple[Tensor, int]:
+    """Check all but the labels' values, and return them as an index, with the ignored label."""
     check_choice("reduction", reduction, REDUCTIONS)
-    ignored, shape = as_int(ignore_index, "ignore_index"), logs.shape
+    ignored, shape = as_int(ignore_index, "ignore_index"), scores.shape
     if not axis and target.shape == (1,):
         target = target.reshape(())
     if target.shape != shape[:axis] + shape[axis + 1 :]:
@@ -122,10 +146,23 @@ def _label_loss(
         raise InvalidArgument(f"scores of shape {shape} have no classes")
     if target.dtype._differentiable or target.dtype is bool_:
         raise InvalidType(f"class labels must be integers, got {target.dtype}; use target.long()")
-    labels = as_index(target, logs.device)
+    labels = as_index(target, scores.device)
     if not holds(labels.dtype, ignored, ignored):
         raise InvalidArgument(f"ignore_index {ignored} does not fit labels of dtype {labels.dtype}")
-    operands = [logs, labels, _valid_labels(labels, shape[axis], ignored)]
+    return labels, ignored
+
+
+def _label_loss(
+    logs: Tensor,
+    axis: int,
+    target: Tensor,
+    weight: Tensor | None,
+    ignore_index: int,
+    reduction: str,
+    smoothing: float,
+) -> Tensor:
+    labels, ignored = _as_labels(logs, axis, target, weight, ignore_index, reduction)
+    operands = [logs, labels, _valid_labels(labels, logs.shape[axis], ignored)]
     if weight is not None:
         operands.append(cast(wide(weight), logs.dtype))
     settings = (axis, ignored, reduction, smoothing)
@@ -140,10 +177,14 @@ def _label_loss(
 @every_call
 def _valid_labels(labels: Tensor, classes: int, ignored: int) -> Tensor:
     """Return labels that are safe to index with: class 0 stands in for the ignored ones."""
-    if not within(known_bounds(labels), 0, classes - 1):
-        labels = labels.masked_fill(labels == ignored, 0)
+    if within(known_bounds(labels), 0, classes - 1):
+        return labels
+    learn_gaps(labels)
+    valid = labels.masked_fill(labels == ignored, 0)
+    if within(apart_from(known_bounds(labels), ignored), 0, classes - 1):
+        return valid
     return require_range(
-        labels,
+        valid,
         0,
         classes - 1,
         lambda found: InvalidIndex(
@@ -151,6 +192,83 @@ def _valid_labels(labels: Tensor, classes: int, ignored: int) -> Tensor:
             f"expected 0 to {classes - 1}, or ignore_index ({ignored})"
         ),
     )
+
+
+@every_call
+def _loss_of_scores(
+    scores: Tensor, labels: Tensor, *weight: Tensor, ignored: int, reduction: str
+) -> Tensor:
+    """Do `log_softmax` and `_label_loss` as one op, for classes along the last axis."""
+    classes = scores.shape[-1]
+    valid, known = _valid_labels(labels, classes, ignored), known_bounds(labels)
+    keeps_all = known is not None and not known[0] <= ignored <= known[1]
+    settings = (None if keeps_all else ignored, reduction)
+    return apply_recurring(_scoring, settings, scores, labels, valid, *weight)[0]
+
+
+def _scoring(ignored: int | None, reduction: str) -> Op:
+    """Return the op of `_loss_of_scores`. Without `ignored`, every label counts."""
+
+    def kernel(
+        loss_of: ArrayKernel, scores: mx.array, labels: mx.array, valid: mx.array, *weight: mx.array
+    ) -> mx.array:
+        losses = loss_of(scores, valid)
+        losses = losses * weight[0][valid] if weight else losses
+        losses = losses if ignored is None else mx.where(labels != ignored, losses, 0)
+        if reduction == "none":
+            return losses
+        total = _total(losses)
+        return total if reduction == "sum" else total / count(labels, valid, weight)
+
+    def count(labels: mx.array, valid: mx.array, weight: tuple[mx.array, ...]) -> mx.array | int:
+        if ignored is None:
+            return _total(weight[0][valid]) if weight else labels.size
+        return _total_weight(labels != ignored, valid, weight)
+
+    # MLX's own derivative measures scores from the label's, which may be -inf in an ignored row.
+    def vjp(
+        pull: ArrayKernel,
+        grad: mx.array,
+        result: mx.array,
+        scores: mx.array,
+        labels: mx.array,
+        valid: mx.array,
+        *weight: mx.array,
+    ) -> tuple[mx.array | None, ...]:
+        grad = grad / count(labels, valid, weight) if reduction == "mean" else grad
+        grad = grad * weight[0][valid] if weight else grad
+        grad = grad if ignored is None else mx.where(labels != ignored, grad, 0)
+        shares, classes = fused_softmax(widen(scores)), mx.arange(scores.shape[-1])
+        return pull(shares, classes, valid[..., None], grad[..., None]), None, None, None
+
+    fused_vjp = partial(vjp, partial(fused_in_float32, _pull))
+    return Op(
+        GENERAL,
+        partial(kernel, _label_losses),
+        RoutedRule(partial(vjp, _pull), {ON_GPU | EAGER: fused_vjp}),
+        routes={ON_GPU | MAY_COMPACT: partial(kernel, _fused_label_losses)},
+    )
+
+
+def _label_losses(scores: mx.array, labels: mx.array) -> mx.array:
+    logs = softmax.log_softmax((scores.ndim - 1,), widen(scores), fuses=True)
+    return -mx.take_along_axis(logs, labels[..., None], -1).squeeze(-1)
+
+
+def _fused_label_losses(scores: mx.array, labels: mx.array) -> mx.array:
+    fused = _has_fused_loss(mx.default_device().type)
+    return (mx.fast.cross_entropy if fused else _label_losses)(scores, labels)
+
+
+@cache
+def _has_fused_loss(device_type: mx.DeviceType) -> bool:
+    """Tell whether MLX has the kernel there. Its fallback loses the digits of large scores."""
+    sample = mx.fast.cross_entropy(mx.zeros((1, 2)), mx.zeros(1, mx.int32))
+    return "CrossEntropy" in pending_primitives(sample)
+
+
+def _pull(shares: mx.array, classes: mx.array, labels: mx.array, grad: mx.array) -> mx.array:
+    return mx.where(classes == labels, shares - 1, shares) * grad
 
 
 def _total(array: mx.array) -> mx.array:

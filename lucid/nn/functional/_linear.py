@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from functools import partial
 
 import mlx.core as mx
 
 from lucid._core import (
     PRODUCT,
+    ArrayKernel,
     Op,
+    RoutedRule,
     Tensor,
     apply,
     apply_remembered,
@@ -19,7 +23,8 @@ from lucid._core import (
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.limits import Shape
-from lucid._core.kernels.matmul import LONG, product_for
+from lucid._core.base.situations import ON_GPU, UNBATCHED
+from lucid._core.kernels.matmul import LONG, is_plain_on_gpu, product_for
 from lucid._ops.linalg.matmul import check_same_dtype, matmul
 
 
@@ -54,10 +59,13 @@ def _inference(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         return apply(Op(PRODUCT, product, axes=(len(shape) - 1,)), input, columns)
 
     def kernel(x: mx.array, columns: mx.array, bias: mx.array) -> mx.array:
-        return mx.addmm(bias, x, columns) if fuses else product(x, columns) + bias
+        return product(x, columns) + bias
 
-    fuses = _fuses(shape, bias)
-    return apply(Op(PRODUCT, kernel, axes=_axes(shape, bias)), input, columns, bias)
+    def fused(x: mx.array, columns: mx.array, bias: mx.array) -> mx.array:
+        return mx.addmm(bias, x, columns)
+
+    routes = {UNBATCHED: fused} if _fuses(shape, bias) else None
+    return apply(Op(PRODUCT, kernel, axes=_axes(shape, bias), routes=routes), input, columns, bias)
 
 
 def _axes(shape: Shape, bias: Tensor | None) -> Shape | None:
@@ -70,7 +78,7 @@ def _transposing(batch: Shape) -> Op:
 
 
 def _fuses(shape: Shape, bias: Tensor | None) -> bool:
-    """Tell whether `mx.addmm` takes these, and is accurate."""
+    """Tell whether `mx.addmm` takes these, and is accurate. `mx.vmap` fails on it."""
     return (
         bias is not None
         and bias.ndim == 1
@@ -88,8 +96,12 @@ def _as_matrix(array: mx.array) -> mx.array:
 def _linear_op(shape: Shape, features: Shape, dtype: mx.Dtype, bias: Tensor | None) -> Op:
     (outputs, inputs), rows = features, math.prod(shape[:-1])
     forward = product_for(shape, (inputs, outputs), dtype)
-    to_input = product_for((rows, outputs), features, dtype)
-    to_weight = product_for((outputs, rows), (rows, inputs), dtype)
+    backward = [((rows, outputs), features), ((outputs, rows), (rows, inputs))]
+    portable = [product_for(*shapes, dtype) for shapes in backward]
+    on_gpu = [
+        mx.matmul if is_plain_on_gpu(*shapes, dtype) else product
+        for shapes, product in zip(backward, portable, strict=True)
+    ]
 
     def kernel(x: mx.array, weight: mx.array, bias: mx.array | None = None) -> mx.array:
         product = forward(x, weight.T)
@@ -98,10 +110,18 @@ def _linear_op(shape: Shape, features: Shape, dtype: mx.Dtype, bias: Tensor | No
     def fused(x: mx.array, weight: mx.array, bias: mx.array) -> mx.array:
         return mx.addmm(bias, x, weight.T)
 
-    def vjp(
-        grad: mx.array, result: mx.array, x: mx.array, weight: mx.array, *bias: mx.array
-    ) -> tuple[mx.array, ...]:
-        grads = _as_matrix(grad)
-        return to_input(grads, weight).reshape(shape), to_weight(grads.T, _as_matrix(x)), grad
+    vjp = RoutedRule(partial(_linear_vjp, portable), {ON_GPU: partial(_linear_vjp, on_gpu)})
+    routes = {UNBATCHED: fused} if _fuses(shape, bias) else None
+    return Op(PRODUCT, kernel, vjp, axes=_axes(shape, bias), routes=routes)
 
-    return Op(PRODUCT, fused if _fuses(shape, bias) else kernel, vjp, axes=_axes(shape, bias))
+
+def _linear_vjp(
+    products: Sequence[ArrayKernel],
+    grad: mx.array,
+    result: mx.array,
+    x: mx.array,
+    weight: mx.array,
+    *bias: mx.array,
+) -> tuple[mx.array, ...]:
+    (to_input, to_weight), grads = products, _as_matrix(grad)
+    return to_input(grads, weight).reshape(x.shape), to_weight(grads.T, _as_matrix(x)), grad

@@ -9,6 +9,7 @@ from lucid._core.api.arguments import as_real, broadcast_shapes
 from lucid._core.api.decorators import op
 from lucid._core.api.promotion import common_dtype, widened
 from lucid._core.base.errors import InvalidArgument, warn
+from lucid._core.kernels.metal_math import log1p
 from lucid._ops.reductions.axes import fractional
 from lucid._ops.selection.fill_where import where
 from lucid.nn.functional._activations import logsigmoid
@@ -163,7 +164,7 @@ def _improbable_error(found: float) -> InvalidArgument:
 
 
 def _logs(p: mx.array) -> tuple[mx.array, mx.array]:
-    return mx.maximum(mx.log(p), _LOWEST_LOG), mx.maximum(mx.log1p(-p), _LOWEST_LOG)
+    return mx.maximum(mx.log(p), _LOWEST_LOG), mx.maximum(log1p(-p), _LOWEST_LOG)
 
 
 def _binary_entropy(p: mx.array, yes: mx.array) -> mx.array:
