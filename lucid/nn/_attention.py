@@ -113,8 +113,9 @@ class MultiheadAttention(Layer):
         """
         self._check_shapes(query, key, value)
         q, k, v = self._project(query, key, value)
-        if is_causal and attn_mask is None:
-            attn_mask = causal_mask(q, k)
+        is_causal = is_causal and attn_mask is None
+        if is_causal and (self.bias_k is not None or self.add_zero_attn):  # all see the added keys
+            attn_mask, is_causal = causal_mask(q, k), False
         mask = self._merged_mask(q, k, attn_mask, key_padding_mask, batched=query.ndim == 3)
         k, v = self._extended(k, self.bias_k), self._extended(v, self.bias_v)
         if mask is not None and mask.shape[-1] < k.shape[2]:
@@ -122,7 +123,7 @@ class MultiheadAttention(Layer):
         dropout = self.dropout if self.training else 0.0
         order = (0, 2, 1, 3) if self.batch_first else (2, 0, 1, 3)
         merged, *weights = _attend_and_merge(
-            q, k, v, mask, dropout, need_weights, order, query.shape
+            q, k, v, mask, dropout, need_weights, is_causal, order, query.shape
         )
         if not weights:
             return self.out_proj(merged), None
@@ -205,10 +206,11 @@ def _attend_and_merge(
     mask: Tensor | None,
     dropout: float,
     need_weights: bool,
+    is_causal: bool,
     order: Shape,
     shape: Shape,
 ) -> list[Tensor]:
     """Return the heads' results side by side, and then their weights if those are needed."""
-    heads, weights = attend(q, k, v, mask, dropout, None, need_weights)
+    heads, weights = attend(q, k, v, mask, dropout, None, need_weights, is_causal)
     merging = Op(GENERAL, lambda array: array.transpose(order).reshape(shape), linear=True)
     return present(apply(merging, heads), weights)

@@ -9,8 +9,9 @@ LOWERED = {
     "lucid._core.dispatch.running": {"SMALL_BYTES": 0},
     "lucid._core.dispatch.writes": {"LOOP_BASE_BYTES": 0, "LOOP_WRITES": 0},
     "lucid._core.kernels.argsort_keys": {"MANY": 2},
+    "lucid._core.kernels.attention": {"_LARGE_CACHE": 0, "_CACHE_BLOCK": 1},
     "lucid._core.kernels.factorisations": {"_LONG_SIDE": 0},
-    "lucid._core.kernels.matmul": {"LONG": 1, "_EXACT_TERMS": 2},
+    "lucid._core.kernels.matmul": {"LONG": 1, "_EXACT_TERMS": 2, "_SHARING": 0},
     "lucid._core.kernels.strided": {"_LARGE_BYTES": 0, "_SMALL_SHARE": 1},
     "lucid._core.kernels.summation": {"SHORT": 1, "BLOCK": 2},
     "lucid._core.kernels.take": {
@@ -23,7 +24,8 @@ LOWERED = {
     "lucid._ops.reductions.sorting": {"_WORTH_PARTITIONING": 1},
     "lucid._ops.selection.indexing": {"_METAL_MAX_INDICES": 0},
     "lucid._ops.selection.scatter_rules": {"_ELEMENTS_PER_UPDATE": 0},
-    "lucid.nn.functional._attention": {"_FUSED_KEYS": 0},
+    "lucid._ops.selection.sparse_picks": {"_LARGE_VIEW": 0, "_SMALL_SHARE": 1},
+    "lucid.nn.functional._attention": {"_FUSED_KEYS": 0, "_SMALL_CACHE": 0},
     "lucid.nn.functional._normalisation": {"_FUSED_LENGTH": 0, "_FUSED_ROWS": 0},
 }  # fmt: skip
 

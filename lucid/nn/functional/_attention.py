@@ -6,13 +6,27 @@ import math
 
 import mlx.core as mx
 
-from lucid._core import LANEWISE, Op, Tensor, apply, cast, check_broadcast, constant, needs_grad
+from lucid._core import (
+    LANEWISE,
+    Kernel,
+    Op,
+    RoutedRule,
+    Tensor,
+    apply,
+    borrowed,
+    cast,
+    check_broadcast,
+    constant,
+    needs_grad,
+)
 from lucid._core.api.arguments import as_real, broadcast_shapes
 from lucid._core.api.decorators import op
 from lucid._core.api.promotion import widened
 from lucid._core.base import dtypes
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.base.limits import check_allocation
+from lucid._core.base.limits import Shape, check_allocation
+from lucid._core.base.situations import EAGER, MAY_COMPACT, ON_GPU, Situation
+from lucid._core.kernels.attention import Attention, grouped_product
 from lucid._core.kernels.matmul import matrix_product
 from lucid._ops.basics.creation import full
 from lucid._ops.linalg.matmul import check_same_dtype, product_op
@@ -22,6 +36,9 @@ from lucid.nn.functional._arguments import on_gpu, present, wide
 from lucid.nn.functional._dropout import dropout
 
 _FUSED_KEYS = 2**10  # on the CPU, MLX's own attention keeps one running sum over the keys
+_SMALL_CACHE = 2**12  # elements; copying so few out of a larger cache costs less than avoiding it
+_LARGEST_GROUP = 16  # a fused backward pass may hold the gradient of a key head for each query head
+_FUSING = ON_GPU | MAY_COMPACT  # MLX cannot batch or export the fused kernels and their derivative
 
 
 @op
@@ -50,27 +67,23 @@ def scaled_dot_product_attention(
     """
     fractional(query.dtype, or_complex=False)
     if enable_gqa:
-        key, value = _shared_heads(key, query), _shared_heads(value, query)
+        _check_heads(key, query)
+        _check_heads(value, query)
     mask = None if attn_mask is None else additive_mask(attn_mask, query, hides=False)
-    if is_causal:
-        _scores_shape(query, key, value)
-        mask = causal_mask(query, key) if mask is None else mask + causal_mask(query, key)
-    # A causal mask alone leaves every query the first key.
-    may_hide_all = attn_mask is not None
-    return attend(query, key, value, mask, dropout_p, scale, False, may_hide_all)[0]
+    return attend(query, key, value, mask, dropout_p, scale, False, is_causal, enable_gqa)[0]
 
 
 def causal_mask(query: Tensor, key: Tensor) -> Tensor:
     """Return the additive mask that hides from query `i` the keys after key `i`."""
     shape = (query.shape[-2], key.shape[-2])
-    return full(shape, -math.inf, dtype=widened(query.dtype), device=query.device).triu(1)
+    return full(shape, -math.inf, dtype=query.dtype, device=query.device).triu(1)
 
 
 def additive_mask(mask: Tensor, query: Tensor, hides: bool) -> Tensor:
     """Return a mask as numbers to add to the scores. `hides` is what True means in a bool one."""
-    dtype = widened(query.dtype)
+    dtype = query.dtype
     if mask.dtype.is_floating_point:
-        return cast(mask, dtype)
+        return mask if mask.dtype is dtype else cast(mask, widened(dtype))
     if mask.dtype is not dtypes.bool_:
         raise InvalidType(f"a mask must be bool or floating, got {mask.dtype}; cast with .bool()")
     hidden, shown = constant(-math.inf, dtype), constant(0.0, dtype)
@@ -78,74 +91,103 @@ def additive_mask(mask: Tensor, query: Tensor, hides: bool) -> Tensor:
 
 
 def attend(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
     mask: Tensor | None,
     dropout_p: float,
     scale: float | None,
     need_weights: bool,
-    may_hide_all: bool = True,
+    is_causal: bool = False,
+    grouped: bool = False,
 ) -> tuple[Tensor, Tensor | None]:
     """Return the result of attention under an additive mask, and the weights if they are needed."""
-    check_same_dtype(query, key, value)
-    q, k, v = wide(query), wide(key), wide(value)
-    shape = _scores_shape(q, k, v)
+    check_same_dtype(q, k, v)
+    shape = _scores_shape(q, k, v, grouped)
     factor = 1 / math.sqrt(q.shape[-1] or 1) if scale is None else as_real(scale, "scale")
+    is_one_op = not (need_weights or dropout_p) and _is_one_op(q, k, v, mask)
+    if not is_one_op:
+        check_allocation(shape, widened(q.dtype).itemsize)
     attends = None
     if mask is not None:
         check_broadcast(mask.shape, shape)
-    if mask is not None and may_hide_all:
+        mask = mask + causal_mask(q, k) if is_causal else mask
         attends = (mask != -math.inf).any(-1, keepdim=True)
         mask = where(attends, mask, 0.0)
-    if not (need_weights or dropout_p) and _fuses(q, k, v, mask):
+    elif is_causal and not (is_one_op and shape[-2] <= shape[-1]):
+        mask = causal_mask(q, k)  # which leaves every query the first key
+    elif is_causal and shape[-2] < shape[-1]:  # MLX would align the last query with the last key
+        k, v = k.narrow(-2, 0, shape[-2]), v.narrow(-2, 0, shape[-2])
+    if is_one_op:
+        result = _as_one_op(Attention(factor, is_causal and mask is None), q, k, v, mask)
+        return result if attends is None else result * attends, None
 
-        def kernel(q: mx.array, k: mx.array, v: mx.array, mask: mx.array | None = None) -> mx.array:
-            return mx.fast.scaled_dot_product_attention(q, k, v, scale=factor, mask=mask)
-
-        # A mask of three dimensions ties each head to its position.
-        axes = (1, 2, 3) if mask is not None and mask.ndim == 3 else (2, 3)
-        result = apply(Op(LANEWISE, kernel, axes=axes), q, k, v, *present(mask))
-        return cast(result if attends is None else result * attends, query.dtype), None
+    product = grouped_product if grouped else matrix_product
 
     def scoring(q: mx.array, k: mx.array) -> mx.array:
-        return matrix_product(q * factor, k.swapaxes(-1, -2))
+        return product(q * factor, k.swapaxes(-1, -2))
 
-    scores = apply(product_op(scoring, q.shape, k.shape), q, k)
+    scores = apply(product_op(scoring, q.shape, k.shape), wide(q), wide(k))
     weights = (scores if mask is None else scores + mask).softmax(-1)
     weights = dropout(weights if attends is None else weights * attends, dropout_p)
-    return cast(weights @ v, query.dtype), cast(weights, query.dtype) if need_weights else None
+    if grouped:
+        result = apply(product_op(product, weights.shape, v.shape), weights, wide(v))
+    else:
+        result = weights @ wide(v)
+    return cast(result, q.dtype), cast(weights, q.dtype) if need_weights else None
 
 
-def _scores_shape(q: Tensor, k: Tensor, v: Tensor) -> tuple[int, ...]:
+def _scores_shape(q: Tensor, k: Tensor, v: Tensor, grouped: bool) -> Shape:
     if min(q.ndim, k.ndim, v.ndim) < 2 or q.shape[-1] != k.shape[-1] or k.shape[-2] != v.shape[-2]:
         raise InvalidArgument(
             "expected shapes (..., queries, features), (..., keys, features) and "
             f"(..., keys, value_features), got {q.shape}, {k.shape} and {v.shape}"
         )
-    batch = q.shape[:-2]
-    if batch != k.shape[:-2]:
-        batch = broadcast_shapes(batch, k.shape[:-2])
-    shape = (*batch, q.shape[-2], k.shape[-2])
-    if not on_gpu(q):  # a GPU's fused kernel never holds all the scores
-        check_allocation(shape, q.dtype.itemsize)
-    return shape
+    batch, keys, values = q.shape[:-2], k.shape[:-2], v.shape[:-2]
+    if grouped:
+        keys, values = (*keys[:-1], 1), (*values[:-1], 1)
+    if not batch == keys == values:
+        batch = broadcast_shapes(batch, keys)
+        broadcast_shapes(batch, values)
+    return (*batch, q.shape[-2], k.shape[-2])
 
 
-def _fuses(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> bool:
-    """Tell whether `mx.fast` fits. Its backward would compute the weights a second time."""
-    if needs_grad(*present(q, k, v, mask)):
+def _is_one_op(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> bool:
+    """Tell whether `Attention` fits. It keeps no weights, which the CPU's backward pass wants."""
+    trains = needs_grad(*present(q, k, v, mask))
+    if trains and (not on_gpu(q) or needs_grad(*present(mask))):
         return False
-    if q.dtype is not dtypes.float32 or 0 in (*q.shape, *v.shape):
+    if 0 in (*q.shape, *v.shape) or not q.ndim == k.ndim == v.ndim <= 4:
         return False
-    alike = q.ndim == k.ndim == v.ndim == 4 and q.shape[:2] == k.shape[:2] == v.shape[:2]
-    return alike and (k.shape[-2] <= _FUSED_KEYS or on_gpu(q))
+    if q.shape[:-3] != k.shape[:-3] or k.shape[:-2] != v.shape[:-2]:
+        return False
+    group = q.shape[-3] // k.shape[-3] if q.ndim > 2 else 1
+    return group >= 1 and (group <= _LARGEST_GROUP or not trains)
 
 
-def _shared_heads(heads: Tensor, query: Tensor) -> Tensor:
+def _as_one_op(
+    attention: Attention, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None
+) -> Tensor:
+    routes: dict[Situation, Kernel] = {_FUSING | EAGER: attention.fused, _FUSING: attention.fused}
+    kernel: Kernel = attention.portable
+    if needs_grad(q, k, v):
+        routes[_FUSING] = attention.before_fused_vjp
+    elif math.prod(k.shape) > _SMALL_CACHE:
+        k, v = borrowed(k), borrowed(v)
+    is_plain = q.dtype is dtypes.float32 and q.ndim == 4 and q.shape[1] == k.shape[1]
+    if is_plain and k.shape[2] <= _FUSED_KEYS and not on_gpu(q):
+        check_allocation((*q.shape[:3], k.shape[2]), q.dtype.itemsize)
+        kernel = attention.composed_by_mlx
+    vjp = RoutedRule(attention.portable_vjp, {_FUSING: attention.fused_vjp})
+    # Grouping, or a mask whose first dimension is the heads', ties each head to its position.
+    tied = q.shape[:-2] != k.shape[:-2] or (mask is not None and 2 < mask.ndim < q.ndim)
+    axes = tuple(range(q.ndim - 2 - tied, q.ndim))
+    return apply(Op(LANEWISE, kernel, vjp, axes=axes, routes=routes), q, k, v, *present(mask))
+
+
+def _check_heads(heads: Tensor, query: Tensor) -> None:
     if min(heads.ndim, query.ndim) < 3 or not heads.shape[-3] or query.shape[-3] % heads.shape[-3]:
         raise InvalidArgument(
             f"the heads (dimension -3) of shape {heads.shape} must divide the query's, "
             f"of shape {query.shape}"
         )
-    return heads.repeat_interleave(query.shape[-3] // heads.shape[-3], -3)
