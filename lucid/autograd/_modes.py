@@ -43,8 +43,8 @@ class set_grad_enabled(GradMode):
         self._previous, context.grad_enabled = context.grad_enabled, self.mode
 
     def __enter__(self) -> None:
-        context.grad_enabled = self._previous
-        super().__enter__()
+        context.outer_grad_modes += [self._previous]
+        context.grad_enabled = self.mode
 
     def __call__(self, function: Function) -> Function:
         context.grad_enabled = self._previous

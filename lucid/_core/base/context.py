@@ -8,8 +8,9 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
+from lucid._core.base.interrupts import exit_doing, restoring
+
 if TYPE_CHECKING:
-    from lucid._core.base.devices import device
     from lucid._core.dispatch.drafts import Draft
     from lucid._core.tensor.trace_hooks import Tracer
 
@@ -20,8 +21,10 @@ class _Context(threading.local):
     def __init__(self) -> None:
         self.grad_enabled = True
         self.outer_grad_modes: list[bool] = []
-        self.devices: list[device] = []
-        self.device_name: str | None = None  # of the last of those
+        self.restore_grad_mode = restoring(self, "grad_enabled", self.outer_grad_modes)
+        self.device_name: str | None = None  # of the innermost `with device`
+        self.outer_device_names: list[str | None] = []
+        self.restore_device = restoring(self, "device_name", self.outer_device_names)
         self.draft: Draft | None = None  # of the plan of the op that is running
         self.trace: Tracer | None = None
         self.scope = 0  # the number of that trace, with which it marks what it makes
@@ -52,11 +55,10 @@ class GradMode:
         self.mode = bool(mode)
 
     def __enter__(self) -> None:
-        context.outer_grad_modes.append(context.grad_enabled)
+        context.outer_grad_modes += [context.grad_enabled]  # Ctrl-C can strike after a call
         context.grad_enabled = self.mode
 
-    def __exit__(self, *exception: object) -> None:
-        context.grad_enabled = context.outer_grad_modes.pop()
+    __exit__ = exit_doing(context, "restore_grad_mode")
 
     def __call__(self, function: Function) -> Function:
         mode = GradMode(self.mode)

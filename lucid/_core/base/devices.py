@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 from lucid._core.base.context import context, defaults
 from lucid._core.base.errors import InvalidArgument, InvalidType
+from lucid._core.base.interrupts import exit_doing
 from lucid._core.base.streams import metal_is_emulated, metal_is_usable, use_metal
 
 _NAMES = {"cpu": "cpu", "metal": "metal", "mps": "metal"}
@@ -20,7 +21,7 @@ class device:
     """
 
     __slots__ = ("type",)
-    _instances: ClassVar[dict[str, Any]] = {}
+    _instances: ClassVar[dict[str, device]] = {}
     type: str
     index = None
 
@@ -38,17 +39,14 @@ class device:
             use_metal()
         instance = super().__new__(cls)
         instance.type = name
-        shared: Self = cls._instances.setdefault(name, instance)
-        return shared
+        return cast(Self, cls._instances.setdefault(name, instance))
 
     def __enter__(self) -> Self:
-        context.devices.append(self)
+        context.outer_device_names += [context.device_name]  # Ctrl-C can strike after a call
         context.device_name = self.type
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        context.devices.pop()
-        context.device_name = context.devices[-1].type if context.devices else None
+    __exit__ = exit_doing(context, "restore_device")
 
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, str) and _NAMES.get(other) == self.type)
@@ -74,8 +72,8 @@ _default: device | None = None
 
 def get_default_device() -> device:
     """Return the device that new tensors go to."""
-    if context.devices:
-        return context.devices[-1]
+    if context.device_name is not None:
+        return device._instances[context.device_name]
     if _default is None:
         set_default_device(os.environ.get("LUCID_DEVICE") or CPU)
     return _default or CPU

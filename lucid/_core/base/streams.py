@@ -8,10 +8,13 @@ import os
 import threading
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
+from operator import attrgetter
+from typing import Any
 
 import mlx.core as mx
 
 from lucid._core.base.errors import DeviceUnavailable, forked_error
+from lucid._core.base.interrupts import in_one_go
 
 lock = threading.RLock()
 
@@ -85,18 +88,13 @@ def on_stream(name: str) -> AbstractContextManager[object]:
 class _Borrowed:
     """Like `mx.stream`, which would leave a CPU stream as the thread's own if it left the GPU."""
 
+    __enter__: Any = property(attrgetter("_enter"))
+    __exit__: Any = property(attrgetter("_exit"))
+
     def __init__(self, stream: mx.Stream) -> None:
-        self._device, self._stream = mx.stream(stream.device), mx.stream(stream)
-
-    def __enter__(self) -> None:
-        self._device.__enter__()
-        self._stream.__enter__()
-
-    def __exit__(self, *exception: object) -> None:
-        try:
-            self._stream.__exit__()
-        finally:
-            self._device.__exit__()
+        outer, inner = mx.stream(stream.device), mx.stream(stream)
+        self._enter = in_one_go(outer.__enter__, inner.__enter__)
+        self._exit = in_one_go(inner.__exit__, outer.__exit__)
 
 
 class _StreamContexts(dict[str, AbstractContextManager[object]]):

@@ -82,7 +82,8 @@ def _host_value(data: npt.NDArray[Any], dtype: dtypes.dtype, device: device) -> 
                 data = np.require(data, stored, ["C", "A"])
         except OverflowError:
             raise InvalidArgument(f"an integer in the data is too large for {dtype}") from None
-    return admit_copy(data, dtype, device, bounds)
+    # Given the array, MLX would compare its dtype with a name, which swallows a Ctrl-C.
+    return admit_copy(data.data, dtype, device, bounds)
 
 
 def _host_bounds(data: npt.NDArray[Any], dtype: dtypes.dtype) -> Bounds:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import reduce
 
 import mlx.core as mx
 
@@ -122,7 +121,8 @@ def _integer_product(left: mx.array, right: mx.array) -> mx.array:
         for i, first in enumerate(lefts)
         for j, second in enumerate(rights[: len(rights) - i])
     ]
-    return reduce(mx.add, terms)
+    total: mx.array = sum(terms[1:], terms[0])
+    return total
 
 
 def _limbs(array: mx.array) -> list[mx.array]:

@@ -96,7 +96,7 @@ def admit(array: mx.array, dtype: dtypes.dtype, device: device, bounds: Bounds |
 
 
 def admit_copy(data: Any, dtype: dtypes.dtype, device: device, bounds: Bounds | None) -> Value:
-    """Make a value of a copy of host data: numbers, or a NumPy array that MLX can read."""
+    """Make a value of a copy of host data: numbers, or a memoryview."""
     with lock:
         if streams.refuses_work:
             raise forked_error()

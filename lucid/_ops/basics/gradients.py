@@ -96,11 +96,7 @@ def backward(
         create_graph: Record this pass, so that the gradients can be differentiated in turn.
         inputs: Fill in `.grad` for these tensors only.
     """
-    grad_enabled = context.grad_enabled
-    try:
-        accumulate_gradients(input, gradient, retain_graph, create_graph, inputs)
-    finally:  # Ctrl-C can strike inside the exit of a context manager
-        context.grad_enabled = grad_enabled
+    accumulate_gradients(input, gradient, retain_graph, create_graph, inputs)
 
 
 def accumulate_gradients(

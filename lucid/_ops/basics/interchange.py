@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from copy import copy as shallow_copy
-from typing import Any
+from typing import Any, cast
 
 import mlx.core as mx
 import numpy as np
@@ -119,7 +119,7 @@ def dlpack_capsule(
         if copy is False:
             halves = to_mlx(input)
         else:
-            halves = mx.array(array).view(mx.bfloat16, stream=streams["cpu"])
+            halves = mx.array(cast(Any, array.data)).view(mx.bfloat16, stream=streams["cpu"])
         mx.eval(halves)
         return halves.__dlpack__(max_version=max_version, dl_device=HOST_MEMORY)
 
