@@ -28,7 +28,7 @@ CASES = [
             case(NAME, Q, K, V, T(2, 1, 1, 6)),
             case(NAME, Q, K, V, Data(ADDED.data[:2, None, None])),
             case(NAME, Q, K, V, is_causal=True),
-            case(NAME, K, Q, Q, is_causal=True),
+            case(NAME, K, Q, Q, is_causal=True).using(peer_gap="flash_attention" if grad else None),
             case(NAME, Q, T(2, 2, 6, 5), T(2, 2, 6, 2), enable_gqa=True),
             case(NAME, Q, T(2, 2, 6, 5), T(2, 1, 6, 2), T(4, 3, 6), enable_gqa=True),
             case(NAME, Q, T(2, 2, 3, 5), T(2, 2, 3, 2), is_causal=True, enable_gqa=True),

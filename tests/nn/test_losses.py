@@ -79,7 +79,7 @@ CASES = [
     ),
     case("binary_cross_entropy_with_logits", Data([-1e4, 0, 1e4]), Data([1.0, 1, 0])),
     labelled("cross_entropy", T(4), Index(2)),
-    labelled("cross_entropy", T(4), Index([2]), reduction="none"),
+    labelled("cross_entropy", T(4), Index([2]), reduction="none").using(peer_gap="size mismatch"),
     labelled("cross_entropy", T(2, 300), Index([299, 7])),
     labelled("cross_entropy", T(2, 4), Data([1, 3], "uint8")),
     labelled("cross_entropy", T(2, 4), Index([255, 3]), ignore_index=255),

@@ -24,7 +24,7 @@ def batch_norm(x, *args, **kwargs):
 CASES = [
     case("layer_norm", T(2, 3, 5), (5,), T(5), T(5)),
     case("layer_norm", T(2, 3, 5), (5,), T(5), eps=0.1),
-    case("layer_norm", T(2, 3, 5), (5,), None, T(5)),
+    case("layer_norm", T(2, 3, 5), (5,), None, T(5)).using(peer_gap="Expected a proper Tensor"),
     case("layer_norm", T(5), (5,)),
     case("layer_norm", T(0, 5), (5,), T(5), T(5)).using(variants=()),
     case("layer_norm", T(2, 3, 5), (3, 5), T(3, 5), T(3, 5)),

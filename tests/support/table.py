@@ -2,7 +2,8 @@
 
 A `Case` names an op and its arguments, with `T(...)` or `Data(...)` wherever a tensor goes. It runs
 for each of its dtypes, as a function, a method and in place, and again on non-contiguous, empty
-and 0-d input. Wherever PyTorch raises, Lucid must raise too.
+and 0-d input. Wherever PyTorch raises, Lucid must raise too. Where PyTorch cannot give a
+gradient to compare with, the case must say so with `peer_gap`.
 """
 
 import copy
@@ -33,6 +34,7 @@ TOLERANCE = {
     "float64": 1e-10,
 }
 VARIANTS = ("strided", "empty first", "empty last", "0-d")
+REFUSED, WITH_GAP, COMPARED = "refused", "compared up to a gap", "compared"  # how a run ends
 
 
 class T:
@@ -94,6 +96,7 @@ class Options:
     variants: tuple = VARIANTS
     lenient: bool = False  # Lucid may answer where PyTorch raises
     call: object = None  # call(xp, *args, **kwargs), for a result that needs preparing
+    peer_gap: str | None = None  # part of the error with which PyTorch fails to differentiate
 
 
 class Case:
@@ -115,17 +118,22 @@ class Case:
     def check(self, device):
         torch = peer("torch")
         names = [name for name in self.options.dtypes if name != "float64" or device == "cpu"]
+        if not names:
+            with pytest.raises(lucid.InvalidType, match="float64"):
+                self._run(lucid, "float64", "plain", "function")
+            return
         runs = [(name, "plain", "function") for name in names]
-        runs += [(names[0], variant, "function") for variant in self.options.variants if names]
-        runs += [(name, "strided", form) for form in self._other_forms(torch) for name in names[:1]]
-        answered = 0
+        runs += [(names[0], variant, "function") for variant in self.options.variants]
+        runs += [(names[0], "strided", form) for form in self._other_forms(torch)]
+        outcomes = set()
         for run in runs:
             try:
-                answered += self._compare(torch, *run)
+                outcomes.add(self._compare(torch, *run))
             except Exception as error:
                 error.add_note(f"in {self!r} with {run}")
                 raise
-        assert answered or not names, "PyTorch rejects every form of this case; use Fails"
+        assert outcomes != {REFUSED}, "PyTorch rejects every form of this case; use Fails"
+        assert WITH_GAP in outcomes or not self.options.peer_gap, "PyTorch has no such gap"
 
     def _other_forms(self, torch):
         if self.options.call or not self.args or not isinstance(self.args[0], T | Data):
@@ -147,26 +155,30 @@ class Case:
                 got, _ = self._run(lucid, dtype, variant, form)
                 lucid.eval([each for each in flat(got) if isinstance(each, lucid.Tensor)])
             except lucid.LucidError:
-                return False
+                return REFUSED
             assert unimplemented or self.options.lenient, f"PyTorch raises {error!r}"
-            return False
+            return REFUSED
         if "complex128" in str([getattr(each, "dtype", None) for each in flat(want)]):
             with pytest.raises(lucid.LucidError, match="complex"):
                 self._run(lucid, dtype, variant, form)
-            return False
+            return REFUSED
         got, leaves = self._run(lucid, dtype, variant, form)
         assert getattr(got, "_fields", ()) == getattr(want, "__match_args__", ()), "named fields"
         tolerance = TOLERANCE.get(dtype, 0) * self.options.tolerance
         assert_matches(got, want, tolerance, self.options.tolerance)
+        if form == "in place" and self.op in NO_DERIVATIVE_IN_PLACE:
+            want, torch_leaves = self._run(torch, dtype, variant, "method")
         for order in range(self.options.grad if dtype not in HALVES else min(self.options.grad, 1)):
             chosen = [i for i, y in enumerate(flat(want)) if getattr(y, "requires_grad", False)]
             try:
                 want = _gradients(torch, [flat(want)[i] for i in chosen], torch_leaves)
-            except (NotImplementedError, RuntimeError):  # PyTorch has no such derivative
-                break
+            except RuntimeError as error:
+                if not self.options.peer_gap or self.options.peer_gap not in str(error):
+                    raise
+                return WITH_GAP
             got = _gradients(lucid, [flat(got)[i] for i in chosen], leaves)
             assert_matches(got, want, tolerance * 4 ** (order + 1), what=f"gradient {order + 1}")
-        return True
+        return COMPARED
 
     def tensors(self, xp, dtype, seed):
         """Return plain tensors for the case's `T` and `Data` arguments, in order."""
@@ -216,6 +228,8 @@ class Case:
 
 
 CHANGES_SHAPE = {"t", "squeeze", "unsqueeze", "transpose", "swapaxes", "swapdims", "detach"}
+# In PyTorch, so the gradient to compare with is that of the plain method.
+NO_DERIVATIVE_IN_PLACE = {"acosh", "arccosh", "asinh", "arcsinh", "atanh", "arctanh"}
 
 
 class Fails(Case):

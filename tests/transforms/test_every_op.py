@@ -123,23 +123,14 @@ def test_vmap_on_the_routes_of_large_tensors(case, lowered, loops):
     assert not loops or may_loop(case)
 
 
-def exportable(case):
-    if case.op == "logspace" and case.args[:2] == (0, 18):
-        reason = "a range check that is deferred clips float64 at 2**53"
-        return pytest.param(
-            case, marks=pytest.mark.xfail(reason=reason, strict=True), id=repr(case)
-        )
-    return pytest.param(case, id=repr(case))
-
-
-@pytest.mark.parametrize("case", map(exportable, TRACEABLE))
+@pytest.mark.parametrize("case", TRACEABLE, ids=repr)
 def test_export(case, path):
     function = as_function(case, lucid.clone)
     for _, tensors, expected in accepted(case, first_of_each_kind(case), function):
         check_exported(function, tensors, expected, path)
 
 
-@pytest.mark.parametrize("case", map(exportable, TRACEABLE))
+@pytest.mark.parametrize("case", TRACEABLE, ids=repr)
 @pytest.mark.parametrize("on", ["cpu", "metal"])
 def test_export_on_the_routes_of_large_tensors(case, on, lowered, path):
     function = as_function(case, inside_a_larger_base)

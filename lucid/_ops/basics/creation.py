@@ -254,7 +254,8 @@ def logspace(
         Op(POINTWISE, mx.power), constant(as_real(base, "base"), dtypes.float64), exponents
     )
     if dtype._limits is not None:
-        powers = require_range(
+        # Only the check is wanted: a deferred one returns floats clipped to 2**53.
+        require_range(
             powers, *dtype._limits, lambda found: InvalidArgument(f"{found} does not fit {dtype}")
         )
     result = cast_and_move(powers, dtype, as_device(options.get("device")))

@@ -7,6 +7,7 @@ import lucid
 from tests.support.table import WIDE_FLOATS, Case, Data, Fails, T, table_test
 
 POINTS = Data([[0, 0], [3, 4], [3, 4], [3, 1]])
+GAP = "_cdist_backward"  # which has no derivative
 MODES = ["use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist"]
 
 
@@ -15,10 +16,10 @@ def cdist(*args, **kwargs):
 
 
 CASES = [
-    *[cdist(T(2, 1, 3, 4), T(2, 5, 4), p) for p in (0, 0.5, 1, 2, 3, math.inf)],
+    *[cdist(T(2, 1, 3, 4), T(2, 5, 4), p).using(peer_gap=GAP) for p in (0, 0.5, 1, 2, 3, math.inf)],
     *[cdist(POINTS, POINTS, p).using(grad=1) for p in (1, 2, 3)],
-    cdist(T(30, 4), T(2, 3, 4)),
-    cdist(T(3, 4), T(2, 4), compute_mode=MODES[0]),
+    cdist(T(30, 4), T(2, 3, 4)).using(peer_gap=GAP),
+    cdist(T(3, 4), T(2, 4), compute_mode=MODES[0]).using(peer_gap=GAP),
     Fails("cdist", T(2, 3), T(2, 4)),
     Fails("cdist", T(2, 3), T(2, 3), -1),
     Fails("cdist", T(2, 3), T(2, 3), compute_mode="fast"),

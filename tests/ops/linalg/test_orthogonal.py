@@ -17,7 +17,7 @@ def svd_invariants(xp, A, **options):
 CASES = [
     *[case("linalg.qr", Regular(*shape)) for shape in SHAPES],
     case("linalg.qr", Regular(2, 4, 2), "complete").using(grad=0),
-    case("linalg.qr", Regular(2, 4), "complete"),
+    case("linalg.qr", Regular(2, 4), "complete").using(peer_gap="nrows > ncols"),
     case("linalg.qr", Regular(4, 2), "r").using(grad=0),
     case("linalg.qr", Data([[0, 1], [0, 2], [0, 2]])).using(grad=0),
     *[

@@ -11,8 +11,8 @@ from lucid._ops.pointwise import division
 from tests.support.table import Case, Data, T, table_test
 
 CASES = [
-    Case(name, T(2, 3, low=-20, high=20), by).using(dtypes=dtypes)
-    for name in ("floor_divide", "remainder", "fmod")
+    Case(name, T(2, 3, low=-20, high=20), by).using(dtypes=dtypes, peer_gap=gap)
+    for name, gap in [("floor_divide", "aten::floor_divide"), ("remainder", None), ("fmod", None)]
     for by, dtypes in [
         (T(3, low=1), ("float32", "float64", "int64", "uint8", "bool", "complex64")),
         (T(2, 1, low=-5, high=-1), ("float32", "int64", "int8")),

@@ -8,7 +8,9 @@ CASES = [
     ],
     Case("copysign", T(2, 3), T(3)),
     Case("copysign", T(3), -0.0),
-    Case("heaviside", Data([-1, 0, 2]), T(2, 1)).using(dtypes=("float32", "int64", "bool")),
+    Case("heaviside", Data([-1, 0, 2]), T(2, 1)).using(
+        dtypes=("float32", "int64", "bool"), peer_gap="aten::heaviside"
+    ),
     Case("nextafter", T(2, 3), T(3)).using(dtypes=FLOATS),
 ]
 

@@ -36,7 +36,9 @@ CASES = [
     ],
     Case("bincount", T(20, low=0, high=6)).using(dtypes=INTEGERS),
     Case("bincount", BINS, minlength=7),
-    Case("bincount", BINS, T(4)).using(dtypes=("float32",), variants=("strided",)),
+    Case("bincount", BINS, T(4)).using(
+        dtypes=("float32",), variants=("strided",), peer_gap="aten::bincount"
+    ),
     Case("histc", T(4, 10), 5).using(dtypes=WIDE_FLOATS, grad=0),
     Case("histc", T(40), 4, -1, 2).using(dtypes=WIDE_FLOATS, grad=0),
     Case("histc", Data([0, 1, 2, 4, nan, inf]), 4, 0, 4).using(dtypes=FLOATS, grad=0),

@@ -17,10 +17,14 @@ CASES = [
     Case("scatter", T(3, 4), -1, DISTINCT, T(3, 5)).using(grad=0),
     Case("scatter", T(4, 3), 0, REPEATED, 2),
     Case("scatter", T(4, 3), 0, Data([[1, 0]], "int32"), value=1),
-    Case("scatter", T(4, 3), 0, REPEATED, 2, reduce="add"),
-    Case("scatter", T(4, 3), 0, REPEATED, T(2, 3), reduce="multiply"),
+    Case("scatter", T(4, 3), 0, REPEATED, 2, reduce="add").using(peer_gap="aten::scatter"),
+    Case("scatter", T(4, 3), 0, REPEATED, T(2, 3), reduce="multiply").using(
+        peer_gap="aten::scatter"
+    ),
     Case("scatter", T(), 0, Index(0), T()),
-    Case("scatter", T(2, 3), 0, Index(np.zeros((0, 3))), T(0, 3)),
+    Case("scatter", T(2, 3), 0, Index(np.zeros((0, 3))), T(0, 3)).using(
+        peer_gap="invalid gradient"
+    ),
     Case("scatter_add", T(4, 3), 0, REPEATED, T(2, 3)),
     Case("scatter_add", T(2, 3, 2), 1, Index([[[2], [2]], [[0], [1]]]), T(2, 2, 1)),
     Case("scatter_add", T(40), 0, Index([7, 7]), T(2)),
