@@ -7,6 +7,7 @@ CPU work that is queued ahead of one of its inputs. Call everything here under t
 from __future__ import annotations
 
 import io
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
@@ -64,6 +65,16 @@ def has_graph(value: Value) -> bool:
     drawing = io.StringIO()
     mx.export_to_dot(drawing, value.array)
     return "->" in drawing.getvalue()
+
+
+def note_queued(values: Sequence[Value]) -> None:
+    """Mark those of the values that MLX took on the way to others. This walks their graph once."""
+    drawing = io.StringIO()
+    mx.export_to_dot(drawing, **{f"v{id(value.array)}": value.array for value in values})
+    queued = set(re.findall(r'rank=source; "v(\d+)"', drawing.getvalue()))
+    for value in values:
+        if str(id(value.array)) in queued:
+            value.depth, value.is_scheduled = 1, True
 
 
 def _arrays_of(values: Sequence[Value]) -> list[mx.array]:

@@ -18,7 +18,7 @@ from lucid._core.base.devices import CPU
 from lucid._core.base.errors import LucidError, machine_error
 from lucid._core.base.limits import free_memory, no_room_error
 from lucid._core.base.streams import holds_lock, lock
-from lucid._core.lazy.computing import compute, handovers, has_graph, marker, schedule
+from lucid._core.lazy.computing import compute, handovers, has_graph, marker, note_queued, schedule
 from lucid._core.lazy.values import MAX_DEPTH, SET_ASIDE, Value
 
 NODE_BYTES = 4096  # what an op counts for besides its result, so that tiny ops cause sweeps too
@@ -170,11 +170,19 @@ class Ledger:
         if wait or all(value.spec.device is CPU for value in values):
             compute(values)
         else:
+            if self._last_queued is None:
+                self._note_finished()
             earlier = () if self._last_queued is None else filter(call, self._in_flight)
-            large = [value for value in values if value.spec.nbytes >= LARGE_BYTES]
+            large = [x for x in values if x.spec.nbytes >= LARGE_BYTES and _is_unstarted(x)]
             self._in_flight = {*earlier, *map(weakref.ref, large)}
             self._last_queued = marker("metal")
             schedule(values, self._last_queued)
+
+    def _note_finished(self) -> None:
+        """Keep a cache that the last wait computed on its way from passing for work in flight."""
+        large = [x for x in filter(None, map(call, self._earlier)) if x.spec.nbytes >= LARGE_BYTES]
+        if unsure := [x for x in large if x.spec.device is not CPU and _may_start(x)]:
+            note_queued(unsure)
 
     def _start_unasked(self, values: Sequence[Value], wait: bool = False) -> bool:
         """Start what nobody has asked for yet. A value that fails raises when it is used."""
@@ -246,7 +254,7 @@ class Ledger:
         return max(0, mx.get_active_memory() - in_tensors)
 
     def _unstarted(self) -> list[Value]:
-        return [value for value in self.live() if _is_unstarted(value) and value.depth < SET_ASIDE]
+        return [value for value in self.live() if _may_start(value)]
 
     def _count_made(self) -> None:
         self._made += self._counted_to - self.until_sweep
@@ -255,6 +263,10 @@ class Ledger:
 
 def _is_unstarted(value: Value) -> bool:
     return value.depth > 0 and not hasattr(value, "is_scheduled")
+
+
+def _may_start(value: Value) -> bool:
+    return _is_unstarted(value) and value.depth < SET_ASIDE
 
 
 def _size_of(values: Iterable[Value]) -> int:

@@ -35,6 +35,19 @@ def test_a_decoder_writes_its_cache_without_a_wait(evaluations):
 
 
 @on_metal
+def test_large_caches_that_the_last_token_computed_cause_no_wait(evaluations):
+    caches, token = [lucid.zeros(2**13, 256) for _ in range(16)], lucid.ones(())
+    lucid.eval(caches)
+    evaluations.clear()
+    for position in range(12):
+        for cache in caches:
+            cache[position] = token
+            token = cache[: position + 1].max() * 2 / 2 + 1
+        assert token.item() == 16 * position + 17
+    assert evaluations.count("eval") == 12
+
+
+@on_metal
 @pytest.mark.parametrize("statement", ["total = total + batch.mean()", "total += batch[0]"])
 def test_a_gpu_that_falls_behind_is_waited_for_without_the_lock(device, monkeypatch, statement):
     held, locked = [0], []
