@@ -35,6 +35,10 @@ def writes_to_its_weight(case):
     )
 
 
+def needs_float64(case):
+    return str(case.kwargs.get("dtype")) == "float64" or case.options.dtypes == ("float64",)
+
+
 def seeded(function, *tensors):
     lucid.manual_seed(0)
     return function(*tensors)
@@ -135,5 +139,9 @@ def test_export(case, path):
 def test_export_on_the_routes_of_large_tensors(case, on, lowered, path):
     function = as_function(case, inside_a_larger_base)
     with lucid.device(on):
+        if on == "metal" and needs_float64(case):
+            with pytest.raises(lucid.InvalidType, match="float64"):
+                lucid.export(function, case.tensors(lucid, "float64", 0), path)
+            return
         _, tensors, expected = next(accepted(case, case.options.dtypes, function))
         check_exported(function, tensors, expected, path)

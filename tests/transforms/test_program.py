@@ -14,10 +14,8 @@ ROWS = np.random.default_rng(0).normal(size=(30, 4)).astype(np.float32)
 
 
 def weighted_terms(xp, *rows):
-    terms = [(n + 0.5) * rows[n] + (n + 0.25) * rows[n + 12] for n in range(12)]
-    while len(terms) > 1:
-        terms = [sum(terms[n + 1 : n + 2], terms[n]) for n in range(0, len(terms), 2)]
-    return terms
+    """Left to itself, MLX makes a kernel of 29 buffers of this."""
+    return [sum((n + 0.5) * rows[n] + (n + 0.25) * rows[n + 12] for n in range(12))]
 
 
 def pieces(xp, x, *_):

@@ -26,7 +26,7 @@ SWEEP_BYTES = 32 * 2**20
 LONG_CHAIN = 24  # in a sweep, this depth marks a loop, and less marks a pipeline
 HELD_BYTES = 64 * 2**20
 LARGE_BYTES = 4 * 2**20  # from this size on, it is worth asking whether a result fits
-WIDE_GRAPH = 6  # more large temporaries than this mark a loop too
+WIDE_GRAPH = 4  # more large temporaries than this mark a loop too
 
 waiting = threading.Lock()  # held in place of the main lock by a thread that waits for the GPU
 

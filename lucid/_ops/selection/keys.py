@@ -72,7 +72,7 @@ def parse_key(input: Tensor, key: Any) -> Selection:
             _check_device(part, input)
             if part.dtype is dtypes.bool_:
                 _check_mask(part, input, original)
-                selection.indices[dim - len(pending)] = (reshape(part, part.shape or 1), original)
+                selection.indices[dim - len(pending)] = (_at_least_1d(part), original)
             elif part.shape:
                 selection.indices[dim - len(pending)] = (part, original)
             else:
@@ -113,6 +113,13 @@ def _classify(part: Any) -> Any:
             f"got {describe(part)}"
         )
     return as_int(part, "an index")
+
+
+def _at_least_1d(mask: Tensor) -> Tensor:
+    if mask.shape:
+        return mask
+    # A view of a known flag would hide its value from a trace.
+    return index_tensor([bool(mask)]) if is_evaluated(mask) else reshape(mask, 1)
 
 
 def _dims_used(part: Any) -> int:

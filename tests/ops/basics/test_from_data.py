@@ -112,7 +112,8 @@ def test_buffers_keep_their_dtype():
 
 @pytest.mark.parametrize("name", ["bool_", "uint64", "bfloat16", "float64", "complex64"])
 def test_an_mlx_array_is_copied_in(name):
-    array = mx.arange(6, stream=mx.cpu).astype(getattr(mx, name), stream=mx.cpu)[::-2]
+    with mx.stream(mx.cpu):
+        array = mx.arange(6).astype(getattr(mx, name))[::-2]
     want = array.tolist()
     result, nested = lucid.tensor(array), lucid.tensor([array, array])
     np.asarray(array.view(mx.uint8) if name == "bfloat16" else array)[...] = 0
