@@ -15,7 +15,7 @@ from lucid._core.dispatch.calls import (
 from lucid._core.dispatch.casting import cast, cast_and_move, cast_weight, move, snapshot
 from lucid._core.dispatch.constants import constant, constant_beside, constant_table, from_host
 from lucid._core.dispatch.drafts import every_call
-from lucid._core.dispatch.gaps import apart_from, joined, learn_gaps
+from lucid._core.dispatch.gaps import apart_from, joined, learn_gaps, may_hold_ignored
 from lucid._core.dispatch.ops import (
     CREATION,
     GENERAL,
@@ -123,6 +123,7 @@ __all__ = [  # noqa: RUF022
     "apart_from",
     "joined",
     "learn_gaps",
+    "may_hold_ignored",
     "as_index",
     "checked_index",
     "index_error",

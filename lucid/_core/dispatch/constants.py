@@ -18,6 +18,7 @@ from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import Shape, check_allocation
 from lucid._core.base.specs import Spec
 from lucid._core.dispatch.drafts import as_constant
+from lucid._core.dispatch.gaps import DEFAULT_IGNORED, with_gaps
 from lucid._core.dispatch.ops import selection
 from lucid._core.dispatch.running import perform
 from lucid._core.dispatch.steps import Step
@@ -95,4 +96,6 @@ def _host_bounds(data: npt.NDArray[Any], dtype: dtypes.dtype) -> Bounds:
     for extreme in (low, high):
         if not smallest - 1 < extreme < largest + 1:  # a fraction is cut off; NaN fails
             raise InvalidArgument(f"{extreme} does not fit {dtype} ({smallest} to {largest})")
+    if low == DEFAULT_IGNORED and data.dtype.kind == "i":  # once they are joined, it is too late
+        return with_gaps(data, low, high)
     return int(low), int(high)

@@ -6,14 +6,18 @@ the very range that its source has, so what is learnt here reaches views, batche
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
+import numpy.typing as npt
 
 from lucid._core.base.streams import lock
-from lucid._core.kernels.fusing import pending_primitives
+from lucid._core.lazy.computing import has_graph
 from lucid._core.lazy.values import Bounds
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.trace_hooks import local
 
+DEFAULT_IGNORED = -100
 _MOVES = 2  # a value that was only moved between devices is no deeper than this
 
 
@@ -42,19 +46,29 @@ def joined(first: Bounds | None, second: Bounds | None, *_: Bounds | None) -> Bo
     return both
 
 
+def may_hold_ignored(known: Bounds | None) -> bool:
+    """Tell whether a range reaches below 0 or up to 255, the customary values of `ignore_index`."""
+    return known is not None and (known[0] < 0 or known[1] == 255)
+
+
+def with_gaps(data: npt.NDArray[Any], low: int, high: int) -> Bounds:
+    """Return the range of host integers, whose extremes are given, with its gaps."""
+    known = _Gapped((low, high))
+    known.without_low = (int(data.min(where=data != low, initial=high)), high)
+    known.without_high = (low, int(data.max(where=data != high, initial=low)))
+    return known
+
+
 def learn_gaps(tensor: Tensor) -> None:
     """Look at the integers behind a tensor, once, if that needs no evaluation."""
     value = local(tensor)._storage.value
     if isinstance(value.bounds, _Gapped) or value.depth > _MOVES or 0 in value.spec.shape:
         return
     with lock:
-        if value.depth and pending_primitives(value.array):
+        if value.depth and (hasattr(value, "is_scheduled") or has_graph(value)):
             return
         data = np.asarray(value.array)
-    low, high = data.min().item(), data.max().item()
-    value.bounds = learnt = _Gapped((low, high))
-    learnt.without_low = (data.min(where=data != low, initial=high).item(), high)
-    learnt.without_high = (low, data.max(where=data != high, initial=low).item())
+    value.bounds = with_gaps(data, data.min().item(), data.max().item())
 
 
 def _others(first: Bounds, second: Bounds, number: int) -> Bounds:

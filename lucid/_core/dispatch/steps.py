@@ -25,6 +25,7 @@ from lucid._core.base.layout import Layout
 from lucid._core.base.situations import MAY_COMPACT, ON_CPU, ON_GPU, UNTRACED, Situation
 from lucid._core.base.specs import Spec
 from lucid._core.base.streams import stream_contexts, streams
+from lucid._core.dispatch.gaps import joined, may_hold_ignored
 from lucid._core.dispatch.ops import GENERAL, LANEWISE, PRODUCT, SELECTION, Op, selection
 from lucid._core.kernels import strided
 from lucid._core.lazy.evaluation import allowed_spec
@@ -233,12 +234,16 @@ def _of_sources(sources: Sequence[Spec]) -> Callable[[Sequence[Value]], Bounds |
         return _of_first
 
     def union(values: Sequence[Value]) -> Bounds | None:
-        joined = None
+        both = None
         for position in filled:
             known = values[position].bounds
             if known is None:
                 return None
-            joined = (min(joined[0], known[0]), max(joined[1], known[1])) if joined else known
-        return joined
+            if both is None:
+                both = known
+            else:
+                plain = min(both[0], known[0]), max(both[1], known[1])
+                both = joined(both, known) if may_hold_ignored(plain) else plain
+        return both
 
     return union

@@ -5,7 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from lucid._core import Tensor, checked_index, known_bounds, learn_gaps, make_view, move, snapshot
+from lucid._core import (
+    Tensor,
+    checked_index,
+    known_bounds,
+    learn_gaps,
+    make_view,
+    may_hold_ignored,
+    move,
+    snapshot,
+)
 from lucid._core.base.dtypes import int32, int64
 from lucid._core.base.errors import InvalidArgument
 from lucid._ops.selection.gather import take_slices
@@ -20,8 +29,9 @@ class Table:
         self._is_bare = isinstance(source, Tensor)
         self._columns = columns = [source] if isinstance(source, Tensor) else list(source)
         self._device, self._size = columns[0].device, min(map(len, columns))
-        for column in filter(_may_hold_ignored_labels, columns):
-            learn_gaps(column)  # so that a loss need not evaluate each batch to check it
+        for column in columns:
+            if column.dtype in (int32, int64) and may_hold_ignored(known_bounds(column)):
+                learn_gaps(column)  # so that a loss need not evaluate each batch to check it
         self._subsets = [as_positions(indices) for indices in subsets]
 
     @classmethod
@@ -52,12 +62,6 @@ class Table:
                 raise InvalidArgument("a tensor of the data set became shorter during the epoch")
             batch.append(take_slices(column, 0, move(rows, column.device)))
         return batch[0] if self._is_bare else batch
-
-
-def _may_hold_ignored_labels(column: Tensor) -> bool:
-    """Tell whether integers reach below 0 or up to 255, the customary values of `ignore_index`."""
-    known = known_bounds(column) if column.dtype in (int32, int64) else None
-    return known is not None and (known[0] < 0 or known[1] == 255)
 
 
 def _take(source: Tensor, rows: Tensor) -> Tensor:

@@ -1,11 +1,14 @@
 """Labels that hold `ignore_index` are checked without evaluating, and wrong ones still raise."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 import lucid
 from lucid.nn import functional as F
-from lucid.utils.data import DataLoader, TensorDataset
+from lucid.nn.utils.rnn import pad_sequence
+from lucid.utils.data import DataLoader, TensorDataset, default_collate
 
 
 def marked(labels, ignored, device):
@@ -30,11 +33,39 @@ def batched(labels, ignored, device):
     return next(iter(DataLoader(TensorDataset(marked(labels, ignored, device)), 4, True)))[0]
 
 
-WAYS = [marked, moved, filled, filled_twice, batched]
+def prompt_hidden(labels, ignored, device):
+    result = lucid.tensor([0, *labels]).clone()
+    result[:1] = ignored
+    return result
 
 
-@pytest.mark.parametrize("ignored", [-100, 255])
-@pytest.mark.parametrize("make", WAYS)
+def padded(labels, ignored, device):
+    return F.pad(lucid.tensor(labels), (0, 1), value=ignored)
+
+
+def made_equal(labels, ignored, device):
+    rows = [lucid.tensor(labels[:2]), lucid.tensor(labels[2:])]
+    return pad_sequence(rows, True, ignored).flatten()
+
+
+def collated(labels, ignored, device):
+    return default_collate([lucid.tensor(labels[:2]), lucid.tensor([labels[2], ignored])]).flatten()
+
+
+FOR_ANY = [
+    marked,
+    moved,
+    filled,
+    filled_twice,
+    batched,
+    prompt_hidden,
+    padded,
+    made_equal,
+]
+WAYS = [*itertools.product(FOR_ANY, [-100, 255]), (collated, -100)]
+
+
+@pytest.mark.parametrize(("make", "ignored"), WAYS)
 def test_ignored_labels_evaluate_nothing(make, ignored, device, evaluations):
     labels = make([0, 4, 2], ignored, device)
     evaluations.clear()
@@ -44,8 +75,7 @@ def test_ignored_labels_evaluate_nothing(make, ignored, device, evaluations):
 
 
 @pytest.mark.parametrize("wrong", [-101, -99, -1, 5, 254, 256])
-@pytest.mark.parametrize("ignored", [-100, 255])
-@pytest.mark.parametrize("make", WAYS)
+@pytest.mark.parametrize(("make", "ignored"), WAYS)
 def test_a_wrong_label_beside_them_raises(make, ignored, wrong, device):
     with pytest.raises(IndexError, match=f"label {wrong} "):
         F.cross_entropy(
