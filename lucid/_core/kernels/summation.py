@@ -13,16 +13,18 @@ from operator import methodcaller
 import mlx.core as mx
 
 from lucid._core.base.limits import MAX_DIMENSION, Shape
+from lucid._core.kernels.metal_math import builds_on_gpu
+from lucid._core.kernels.pieces import in_pieces
 
 SHORT = 256  # sums up to this length are a single MLX op
 BLOCK = 64
 _GPU_THREADS = 32  # the fewest that share a long sum, whatever the strides of its array
+_HALVES = (mx.float16, mx.bfloat16)
 
 
 def sum_for(shape: Shape, dtype: mx.Dtype, axes: Shape, keepdims: bool) -> Callable[..., mx.array]:
     """Return `accurate_sum` for arrays of this shape and dtype, with its choice already made."""
-    is_half = dtype.size == 2 and mx.issubdtype(dtype, mx.floating)
-    if axes and not is_half and math.prod([shape[axis] for axis in axes]) <= SHORT:
+    if axes and dtype not in _HALVES and math.prod([shape[axis] for axis in axes]) <= SHORT:
         return methodcaller("sum", axes, keepdims)
     return partial(accurate_sum, axes=axes, keepdims=keepdims)
 
@@ -32,29 +34,69 @@ def accurate_sum(array: mx.array, axes: Sequence[int], keepdims: bool = False) -
     shape, dtype = array.shape, array.dtype
     if not axes:
         return array
-    if dtype.size == 2 and mx.issubdtype(dtype, mx.floating):
-        return accurate_sum(array.astype(mx.float32), axes, keepdims).astype(dtype)
-    length = math.prod([shape[axis] for axis in axes])
-    if _is_short(length) or not array.size or not mx.issubdtype(dtype, mx.inexact):
+    if dtype in _HALVES:
+        total = sum_of(widen, axes, array).astype(dtype)
+        return total if keepdims else total.squeeze(tuple(axes))
+    if _is_short(shape, axes) or not array.size or not mx.issubdtype(dtype, mx.inexact):
         return mx.sum(array, tuple(axes), keepdims)
-    remaining = sorted(axes)
-    while remaining:
-        first = last = remaining.pop()
-        while remaining[-1:] == [first - 1] and _size(shape, first - 1, last) <= MAX_DIMENSION:
-            first = remaining.pop()
-        array = _sum_in_blocks(array.flatten(first, last), first)
+    by_stages = builds_on_gpu() and all(shape[axis] <= SHORT for axis in axes)
+    array = (_sum_in_stages if by_stages else _sum_by_runs)(array, sorted(axes))
     kept = [1 if axis in axes else size for axis, size in enumerate(shape)]
     return array.reshape(kept) if keepdims else array
 
 
-def _is_short(length: int) -> bool:
+def sum_of(
+    term: Callable[..., mx.array], axes: Sequence[int], array: mx.array, *operands: mx.array
+) -> mx.array:
+    """Sum `term(array, *operands)` without holding all of it. The axes are kept, with size 1."""
+    total = partial(accurate_sum, axes=axes, keepdims=True)
+    return in_pieces(lambda *piece: total(term(*piece)), total, axes, array, *operands)
+
+
+def integer_sum(array: mx.array, axes: Sequence[int]) -> mx.array:
+    """Sum bools or integers as int64, keeping the axes."""
+
+    def total(piece: mx.array) -> mx.array:
+        is_exact = sums_in_int32(piece.dtype, math.prod([piece.shape[axis] for axis in axes]))
+        return mx.sum(piece if is_exact else piece.astype(mx.int64), axes, True).astype(mx.int64)
+
+    return in_pieces(total, total, axes, array)
+
+
+def sums_in_int32(dtype: mx.Dtype, length: int) -> bool:
+    """Tell whether MLX's 32-bit sum of narrow integers, which needs no wide copy, cannot wrap."""
+    return length << (0 if dtype == mx.bool_ else 8 * dtype.size) < 2**31
+
+
+def widen(array: mx.array) -> mx.array:
+    """Return half precision as float32, and anything else as it is."""
+    return array.astype(mx.float32) if array.dtype in _HALVES else array
+
+
+def _is_short(shape: Shape, axes: Sequence[int]) -> bool:
     """Tell whether a plain sum is accurate. On a GPU no thread may add more than a block."""
-    return length <= SHORT or (length <= BLOCK * _GPU_THREADS and _builds_for_gpu())
+    length = math.prod([shape[axis] for axis in axes])
+    return length <= SHORT or (length <= BLOCK * _GPU_THREADS and builds_on_gpu())
 
 
-def _builds_for_gpu() -> bool:
-    """Ask the stream and not the step, so that derivatives and `on_cpu` detours are right too."""
-    return mx.default_device().type == mx.gpu
+def _sum_in_stages(array: mx.array, axes: list[int]) -> mx.array:
+    """Sum short axes, which are blocks already, as many at a time as stays accurate."""
+    while axes:
+        stage = [axes.pop()]
+        while axes and _is_short(array.shape, [axes[-1], *stage]):
+            stage.append(axes.pop())
+        array = array.sum(stage)
+    return array
+
+
+def _sum_by_runs(array: mx.array, axes: list[int]) -> mx.array:
+    """Sum each run of neighbouring axes in blocks."""
+    while axes:
+        first = last = axes.pop()
+        while axes[-1:] == [first - 1] and _size(array.shape, first - 1, last) <= MAX_DIMENSION:
+            first = axes.pop()
+        array = _sum_in_blocks(array.flatten(first, last), first)
+    return array
 
 
 def _size(shape: Shape, first: int, last: int) -> int:
@@ -68,6 +110,12 @@ def _sum_in_blocks(array: mx.array, axis: int) -> mx.array:
     head, *tail = mx.split(array, [blocks * BLOCK], axis) if rest else [array]
     total = _sum_in_blocks(mx.unflatten(head, axis, (blocks, BLOCK)).sum(axis + 1), axis)
     return total + tail[0].sum(axis) if rest else total
+
+
+def sum_in_pairs(arrays: Sequence[mx.array]) -> mx.array:
+    """Add up one or more arrays accurately, without holding them all at once as a stack would."""
+    half = len(arrays) // 2
+    return sum_in_pairs(arrays[:half]) + sum_in_pairs(arrays[half:]) if half else arrays[0]
 
 
 def sum_to_shape(array: mx.array, shape: Shape) -> mx.array:

@@ -10,10 +10,11 @@ import mlx.core as mx
 from lucid._core import REDUCTION, Op, Tensor, apply, cast
 from lucid._core.api.arguments import Dims, as_ints, as_real, resolve_dims
 from lucid._core.api.decorators import op
-from lucid._core.api.promotion import promote_types, widened
+from lucid._core.api.promotion import promote_types
 from lucid._core.base.dtypes import DTypeLike, as_dtype
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.kernels.summation import accurate_sum
+from lucid._core.kernels.pieces import in_pieces
+from lucid._core.kernels.summation import accurate_sum, sum_of, widen
 from lucid._ops.linalg.checks import check_matrices
 from lucid._ops.linalg.orthogonal import svdvals
 from lucid._ops.reductions.axes import plan_reduction
@@ -50,14 +51,12 @@ def vector_norm(
     kept = tuple([1 if axis in axes else size for axis, size in enumerate(x.shape)])
 
     def vjp(grad: mx.array, result: mx.array, array: mx.array) -> mx.array:
-        return grad.reshape(kept) * norm_slope(order, axes, array, result.reshape(kept))
+        return grad.reshape(kept) * norm_slope(order, axes, widen(array), result.reshape(kept))
 
     def kernel(array: mx.array) -> mx.array:
         return norm_kernel(order, axes, array).reshape(shape)
 
-    return cast(
-        apply(Op(REDUCTION, kernel, vjp=vjp, axes=axes), cast(x, widened(x.dtype))), result_dtype
-    )
+    return cast(apply(Op(REDUCTION, kernel, vjp=vjp, axes=axes), x), result_dtype)
 
 
 @op
@@ -123,23 +122,27 @@ def norm(
 
 
 def norm_kernel(order: float, axes: tuple[int, ...], array: mx.array) -> mx.array:
-    """Return the norm of a real array, keeping the reduced axes."""
-    total = partial(accurate_sum, axes=axes, keepdims=True)
+    """Return the norm of a real array, keeping the reduced axes. Half precision is widened."""
+
+    def magnitudes(piece: mx.array) -> mx.array:
+        return mx.abs(widen(piece))
+
     if order == 0:
-        return total((array != 0).astype(array.dtype))
-    magnitudes = mx.abs(array)
+        return sum_of(lambda piece: widen((piece != 0).astype(piece.dtype)), axes, array)
     if order == 1 or not array.size or not axes:
-        return total(magnitudes)
-    peak = (mx.max if order > 0 else mx.min)(magnitudes, axes, keepdims=True)
+        return sum_of(magnitudes, axes, array)
+    extreme = partial(mx.max if order > 0 else mx.min, axis=axes, keepdims=True)
+    peak = in_pieces(lambda piece: extreme(magnitudes(piece)), extreme, axes, array)
     if math.isinf(order):
         return peak
     rescale = mx.isfinite(peak) & (peak > 0)
     if order == 2:  # ordinary values are left alone, so that the norm of (5, 12) is exactly 13
         rescale = rescale & ((peak > _SAFE_TO_SQUARE) | (peak < 1 / _SAFE_TO_SQUARE))
         scale = mx.where(rescale, peak, 1)
-        return mx.sqrt(total(mx.square(array / scale))) * scale
+        return mx.sqrt(sum_of(lambda piece, by: mx.square(piece / by), axes, array, scale)) * scale
     scale = mx.where(rescale, peak, 1) if abs(order) > 1 else mx.ones_like(peak)
-    return _power(total(_power(magnitudes / scale, order)), 1 / order) * scale
+    powers = sum_of(lambda piece, by: _power(magnitudes(piece) / by, order), axes, array, scale)
+    return _power(powers, 1 / order) * scale
 
 
 def norm_slope(order: float, axes: tuple[int, ...], array: mx.array, result: mx.array) -> mx.array:

@@ -7,14 +7,14 @@ from functools import partial
 
 import mlx.core as mx
 
-from lucid._core import LANEWISE, REDUCTION, ArrayKernel, Op, Tensor, apply, cast, require
+from lucid._core import LANEWISE, REDUCTION, Op, Tensor, apply, cast, require
 from lucid._core.api.arguments import Dims, as_int, as_real, describe
 from lucid._core.api.decorators import op
 from lucid._core.api.promotion import floating, widened
 from lucid._core.base import dtypes
 from lucid._core.base.dtypes import Kind
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.kernels.summation import SHORT, accurate_sum, divided
+from lucid._core.kernels.summation import SHORT, divided, sum_of, widen
 from lucid._ops.reductions.axes import Reduction, fractional, plan_reduction
 from lucid._ops.reductions.sums import mean
 from lucid._ops.shapes.views import reshape
@@ -22,7 +22,6 @@ from lucid._ops.shapes.views import reshape
 # If the magnitudes sum to outside this range, deviations are rescaled, exactly, before squaring.
 _TINY, _HUGE, _RESCALE = 2.0**-10, 2.0**62, 2.0**70
 _MEAN_ERROR = 2.0**-16  # more than the relative error of an accurate mean of equal elements
-_PIECE, _MAX_PIECES = 2**19, 64  # elements in a piece of a large array, and how many pieces
 
 
 @op
@@ -172,11 +171,11 @@ def _spread(
 
     def kernel(array: mx.array) -> mx.array:
         if not array.size:
-            return mx.full(plan.shape, math.nan, array.real.dtype)
+            return mx.full(plan.shape, math.nan, widen(array).real.dtype)
         pivot, offset = _centre(plan, array)
-        size = _sum_of(mx.abs, plan, array)
+        size = sum_of(lambda piece: mx.abs(widen(piece)), plan.axes, array)
         scale = mx.where(size > _HUGE, 1 / _RESCALE, mx.where(size < _TINY, _RESCALE, 1.0))
-        scaled = divided(_sum_of(_scaled_square, plan, array, pivot, offset, scale), freedom)
+        scaled = divided(sum_of(_scaled_square, plan.axes, array, pivot, offset, scale), freedom)
         return (mx.sqrt(scaled) / scale if root else scaled / scale / scale).reshape(plan.shape)
 
     def vjp(grad: mx.array, result: mx.array, array: mx.array) -> mx.array:
@@ -187,10 +186,7 @@ def _spread(
         flat = mx.equal(result, 0)
         return deviations / mx.where(flat, 1, result) * divided(mx.where(flat, 0, grad), freedom)
 
-    return cast(
-        apply(Op(REDUCTION, kernel, vjp=vjp, axes=plan.axes), cast(input, widened(dtype))),
-        _real_dtype(dtype),
-    )
+    return cast(apply(Op(REDUCTION, kernel, vjp=vjp, axes=plan.axes), input), _real_dtype(dtype))
 
 
 def _scaled_square(array: mx.array, pivot: mx.array, offset: mx.array, scale: mx.array) -> mx.array:
@@ -211,29 +207,10 @@ def _centre(plan: Reduction, array: mx.array) -> tuple[mx.array, mx.array]:
     With the first element as the pivot, equal elements deviate by exactly 0. In a long run it may
     be an outlier that swamps the others, so there it only stands in for a mean that is close to it.
     """
-    pivot = array[tuple([slice(size) for size in plan.kept])]
+    pivot = widen(array[tuple([slice(size) for size in plan.kept])])
     if plan.length > SHORT:
-        rough = divided(accurate_sum(array, plan.axes, keepdims=True), plan.length)
+        rough = divided(sum_of(widen, plan.axes, array), plan.length)
         gap = mx.abs(rough - pivot)
         pivot = mx.where(mx.isfinite(gap) & (gap > _MEAN_ERROR * mx.abs(pivot)), rough, pivot)
     pivot = mx.stop_gradient(pivot)
-    return pivot, divided(_sum_of(mx.subtract, plan, array, pivot), plan.length)
-
-
-def _sum_of(term: ArrayKernel, plan: Reduction, array: mx.array, *operands: mx.array) -> mx.array:
-    """Sum `term(array, *operands)` to the shape `plan.kept`, which the operands have.
-
-    A large array goes piece by piece: MLX reuses small temporaries, while fresh memory for a
-    large one takes several times as long as the arithmetic.
-    """
-    count = min(array.size // _PIECE, _MAX_PIECES)
-    axis = next((axis for axis, size in enumerate(array.shape) if size >= count), None)
-    if count < 2 or axis is None:
-        return accurate_sum(term(array, *operands), plan.axes, keepdims=True)
-    cuts = [array.shape[axis] * index // count for index in range(1, count)]
-    reduced = axis in plan.axes
-    shares = [[each] * count if reduced else mx.split(each, cuts, axis) for each in operands]
-    pieces = zip(mx.split(array, cuts, axis), *shares, strict=True)
-    sums = [accurate_sum(term(*piece), plan.axes, keepdims=True) for piece in pieces]
-    joined = mx.concatenate(sums, axis)
-    return joined.sum(axis, keepdims=True) if reduced else joined
+    return pivot, divided(sum_of(mx.subtract, plan.axes, array, pivot), plan.length)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import mlx.core as mx
 
 from lucid._core import POINTWISE, REDUCTION, ArrayKernel, Op, Tensor, apply, cast
@@ -10,10 +12,18 @@ from lucid._core.api.decorators import op
 from lucid._core.api.promotion import widened
 from lucid._core.base import dtypes
 from lucid._core.base.dtypes import DTypeLike, as_dtype
-from lucid._core.base.limits import MAX_DIMENSION
+from lucid._core.base.errors import storage_only_error
 from lucid._core.kernels.conversion import convert
-from lucid._core.kernels.summation import divided, sum_for
-from lucid._ops.reductions.axes import fractional, plan_reduction, total_dtype
+from lucid._core.kernels.pieces import in_pieces
+from lucid._core.kernels.summation import (
+    divided,
+    integer_sum,
+    sum_for,
+    sum_of,
+    sums_in_int32,
+    widen,
+)
+from lucid._ops.reductions.axes import Reduction, fractional, plan_reduction, total_dtype
 
 
 @op
@@ -22,25 +32,15 @@ def sum(
 ) -> Tensor:
     """Add up elements. Bool and integer input is summed as int64."""
     plan, result_dtype = plan_reduction(input, dim, keepdim), total_dtype(input, dtype)
-    if input.dtype is dtypes.bool_ and dtype is None and plan.length <= MAX_DIMENSION:
-        # MLX counts in int32, which spares a mask the copy at eight times its size.
-        return apply(
-            Op(
-                REDUCTION,
-                lambda mask: mx.sum(mask, plan.axes, plan.keepdim).astype(mx.int64),
-                axes=plan.axes,
-            ),
-            input,
-        )
     total = apply(
         Op(
             REDUCTION,
-            sum_for(plan.source, result_dtype._mlx, plan.axes, plan.keepdim),
+            _summing(plan, input.dtype, result_dtype),
             vjp=lambda grad: mx.broadcast_to(plan.restored(grad), plan.source),
             linear=True,
             axes=plan.axes,
         ),
-        cast(input, result_dtype),
+        input,
     )
     return cast(total, result_dtype)
 
@@ -64,7 +64,8 @@ def mean(
     """Return the average of floating elements."""
     plan = plan_reduction(input, dim, keepdim)
     result_dtype = fractional(as_dtype(dtype, input.dtype))
-    total = sum_for(plan.source, widened(result_dtype)._mlx, plan.axes, plan.keepdim)
+    input = cast(input, dtypes.int8) if input.dtype is dtypes.int4 else input
+    total = _summing(plan, input.dtype, widened(result_dtype))
     average = apply(
         Op(
             REDUCTION,
@@ -75,7 +76,7 @@ def mean(
             linear=True,
             axes=plan.axes,
         ),
-        cast(input, widened(result_dtype)),
+        input,
     )
     return cast(average, result_dtype)
 
@@ -105,16 +106,17 @@ def prod(
     def vjp(grad: mx.array, result: mx.array, array: mx.array) -> mx.array:
         return mx.vjp(in_pairs, [array], [grad])[1][0] if array.size else array
 
-    product = apply(
-        Op(
-            REDUCTION,
-            lambda array: mx.prod(array, plan.axes, plan.keepdim),
-            vjp=vjp,
-            axes=plan.axes,
-        ),
-        cast(cast(input, result_dtype), widened(result_dtype)),
-    )
-    return cast(product, result_dtype)
+    def multiply(piece: mx.array) -> mx.array:
+        return mx.prod(convert(piece, widened(result_dtype)._mlx), plan.axes, keepdims=True)
+
+    def kernel(array: mx.array) -> mx.array:
+        if array.dtype == widened(result_dtype)._mlx:
+            return mx.prod(array, plan.axes, plan.keepdim)
+        return in_pieces(multiply, multiply, plan.axes, array).reshape(plan.shape)
+
+    if result_dtype is not dtypes.int64:  # which may be eight times as large, so goes in pieces
+        input = cast(cast(input, result_dtype), widened(result_dtype))
+    return cast(apply(Op(REDUCTION, kernel, vjp=vjp, axes=plan.axes), input), result_dtype)
 
 
 @op
@@ -132,7 +134,33 @@ def any(input: Tensor, dim: Dims | None = None, keepdim: bool = False) -> Tensor
 @op
 def count_nonzero(input: Tensor, dim: Dims | None = None) -> Tensor:
     """Count the elements that are not zero."""
-    return sum(cast(input, dtypes.bool_), dim)
+    if input.dtype is dtypes.bool_ or input.dtype is dtypes.int4:
+        return sum(cast(input, dtypes.bool_), dim)
+    plan = plan_reduction(input, dim)
+    total = partial(integer_sum, axes=plan.axes)
+
+    def kernel(array: mx.array) -> mx.array:
+        counts = in_pieces(lambda piece: total(convert(piece, mx.bool_)), total, plan.axes, array)
+        return counts.reshape(plan.shape)
+
+    return apply(Op(REDUCTION, kernel, axes=plan.axes), input)
+
+
+def _summing(plan: Reduction, given: dtypes.dtype, dtype: dtypes.dtype) -> ArrayKernel:
+    """Return a kernel that sums elements as `dtype`, or wider, and casts only a piece at a time."""
+    if dtype is dtypes.int4:
+        raise storage_only_error()
+    if given is dtype and dtype is widened(dtype):
+        return sum_for(plan.source, dtype._mlx, plan.axes, plan.keepdim)
+    if dtype is dtypes.int64 and not given._differentiable:
+        if sums_in_int32(given._mlx, plan.length):
+            return lambda array: mx.sum(array, plan.axes, plan.keepdim).astype(mx.int64)
+        return lambda array: integer_sum(array, plan.axes).reshape(plan.shape)
+
+    def term(piece: mx.array) -> mx.array:
+        return widen(convert(piece, dtype._mlx))
+
+    return lambda array: sum_of(term, plan.axes, array).reshape(plan.shape)
 
 
 def _not_nan(input: Tensor) -> Tensor:

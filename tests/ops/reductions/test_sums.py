@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import lucid
+from lucid._core.kernels import pieces
+from tests.support.peak import with_peak
 from tests.support.table import FLOATS, Case, Data, DType, Fails, T, table_test
 
 GAPPY = Data([[1, math.nan, 3], [math.nan, math.nan, math.nan], [4, 5, math.inf]])
@@ -78,6 +80,47 @@ def test_integers_do_not_wrap_around(device):
     assert lucid.arange(100000, dtype=lucid.int32).sum().item() == 4999950000
     assert lucid.arange(100000, dtype=lucid.int32).mean(dtype=lucid.float32).item() == 49999.5
     assert lucid.arange(1, 21, dtype=lucid.int32).prod().item() == math.factorial(20)
+
+
+@pytest.mark.parametrize("name", ["int8", "uint8", "int16", "uint16", "int32", "uint32"])
+@pytest.mark.parametrize("length", [2**15 - 1, 2**16 + 3, 2**24 + 2**17])
+def test_the_extremes_of_narrow_integers_add_up_exactly(name, length, device):
+    for extreme in (np.iinfo(name).min, np.iinfo(name).max):
+        assert lucid.full((length,), extreme, dtype=getattr(lucid, name)).sum() == extreme * length
+
+
+@pytest.mark.parametrize("dim", [None, 0, 1, (0, 2)])
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [
+        ("sum", "uint8"), ("sum", "int32"), ("sum", "float16"), ("mean", "float16"),
+        ("count_nonzero", "float32"), ("var", "float16"), ("linalg.vector_norm", "float16"),
+    ],
+)  # fmt: skip
+def test_reducing_in_pieces_changes_nothing(name, dtype, dim, device, monkeypatch, fresh_plans):
+    for threshold in ("_PIECE", "_GPU_PIECE", "_LEAST_RUN"):
+        monkeypatch.setattr(pieces, threshold, 2)
+    Case(name, T(7, 9, 5), dim=dim).using(dtypes=(dtype,), variants=("strided",)).check(device)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "reduce", "expected"),
+    [
+        (lucid.uint8, lucid.sum, 2**26),
+        (lucid.uint8, lambda x: x.sum(0)[0], 2**10),
+        (lucid.uint8, lambda x: x.mean(dtype=lucid.float32), 1),
+        (lucid.uint8, lucid.count_nonzero, 2**26),
+        (lucid.bfloat16, lucid.sum, 2**26),
+        (lucid.bfloat16, lambda x: x.mean(0)[0], 1),
+        (lucid.bfloat16, lucid.linalg.vector_norm, 2**13),
+    ],
+)
+def test_a_reduction_makes_no_wide_copy(dtype, reduce, expected, monkeypatch, fresh_plans):
+    monkeypatch.setattr(pieces, "_PIECE", 2**16)
+    x = lucid.ones(2**10, 2**16, dtype=dtype).eval()
+    result, peak = with_peak(lambda: reduce(x))
+    assert result.item() == expected
+    assert peak < x.nbytes / 2
 
 
 def test_int4_asks_for_a_cast(device):
