@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import partial
+from itertools import compress
 
 import mlx.core as mx
 
@@ -120,23 +121,22 @@ def batch_norm(
         raise InvalidArgument("expected running_mean and running_var, or in training neither")
     axes, upright = (0, *range(2, x.ndim)), (x.shape[1],) + (1,) * (x.ndim - 2)
     count = math.prod([x.shape[axis] for axis in axes])
+    scale, shift = (None if each is None else each.reshape(upright) for each in (weight, bias))
     if not training:
         mean, var = (cast(each.detach(), x.dtype).reshape(upright) for each in running)
-        result = (x - mean) * (var + eps).rsqrt()
+        result = _affine(x - mean, _affine((var + eps).rsqrt(), scale, None), shift)
     elif count == 1:
         raise InvalidArgument(
             f"training needs more than one value per channel, got shape {x.shape}; "
             "use a larger batch (drop_last=True), or eval()"
         )
     else:
-        result, mean, var = _standardise(x, axes, eps)
-    scale, shift = (None if each is None else each.reshape(upright) for each in (weight, bias))
-    result = cast(_affine(result, scale, shift), input.dtype)
+        result, mean, var = _standardise(x, axes, eps, scale, shift)
     if training and running and count:
         with GradMode(False):
             for old, new in zip(running, (mean, var * (count / (count - 1))), strict=True):
                 old.copy_(wide(old) * (1 - momentum) + new.reshape(old.shape) * momentum)
-    return result
+    return cast(result, input.dtype)
 
 
 @op
@@ -243,32 +243,39 @@ def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
     return x if bias is None else x + bias
 
 
-def _standardise(x: Tensor, axes: Axes, eps: float) -> tuple[Tensor, Tensor, Tensor]:
-    """Return the standard scores, and the mean and biased variance as constants."""
-    kernel, vjp = partial(_standard_scores, axes, eps), partial(_standard_scores_vjp, axes)
-    scores, _, mean, var = apply_many(Op(LANEWISE, kernel, vjp=vjp, axes=axes), x)
-    return scores, mean.detach(), var.detach()
+def _standardise(
+    x: Tensor, axes: Axes, eps: float, weight: Tensor | None = None, bias: Tensor | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the standard scores, and the mean and biased variance as constants.
 
-
-def _mean(array: mx.array, axes: Axes) -> mx.array:
-    count = math.prod([array.shape[axis] for axis in axes])
-    return divided(accurate_sum(array, axes, keepdims=True), count)
-
-
-def _standard_scores(axes: Axes, eps: float, x: mx.array) -> tuple[mx.array, ...]:
-    rough = _mean(x, axes)
-    centred = x - rough
-    rest = _mean(centred, axes)  # the rounding of a mean that is large beside the spread
-    centred = centred - rest
-    var = _mean(mx.square(centred), axes)
-    scale = mx.rsqrt(var + eps)
-    return centred * scale, scale, rough + rest, var
-
-
-def _standard_scores_vjp(
-    axes: Axes, grads: list[mx.array], results: list[mx.array], x: mx.array
-) -> mx.array:
-    (grad, scale_grad, *_), (scores, scale, *_) = grads, results
+    The scores are scaled and shifted by a `weight` and a `bias` that do not vary along `axes`.
+    """
     count = math.prod([x.shape[axis] for axis in axes])
-    along = _mean(grad * scores, axes) + divided(scale_grad * scale, count)
-    return (grad - _mean(grad, axes) - scores * along) * scale
+    total = partial(accurate_sum, axes=axes, keepdims=True)
+    is_scaled, is_shifted = weight is not None, bias is not None
+
+    def kernel(array: mx.array, *affine: mx.array) -> tuple[mx.array, ...]:
+        rough = divided(total(array), count)
+        centred = array - rough
+        rest = divided(total(centred), count)  # the rounding of a mean that dwarfs the spread
+        centred = centred - rest
+        var = divided(total(mx.square(centred)), count)
+        scale = mx.rsqrt(var + eps)
+        result = centred * (scale * affine[0] if is_scaled else scale)
+        return result + affine[-1] if is_shifted else result, rest, scale, rough, var
+
+    def vjp(
+        grads: list[mx.array], results: list[mx.array], array: mx.array, *affine: mx.array
+    ) -> list[mx.array]:
+        # `rest` and `scale` get a gradient only when this rule is differentiated in turn.
+        (grad, rest_grad, scale_grad, *_), (_, rest, scale, rough, _) = grads, results
+        centred, gain = array - rough - rest, scale * affine[0] if is_scaled else scale
+        plain, weighted = total(grad), total(grad * centred)
+        level = divided(plain * gain - rest_grad, count)
+        slope = divided(weighted * gain + scale_grad * scale, count) * scale * scale
+        affine_grads = compress([weighted * scale, plain], [is_scaled, is_shifted])
+        return [grad * gain - level - centred * slope, *affine_grads]
+
+    given = [cast(each, x.dtype) for each in present(weight, bias)]
+    result, rest, _, rough, var = apply_many(Op(LANEWISE, kernel, vjp=vjp, axes=axes), x, *given)
+    return result, rough.detach() + rest.detach(), var.detach()
