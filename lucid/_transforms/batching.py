@@ -96,8 +96,8 @@ def _has_sound_rules(kernel: Kernel, pairs: Pairs) -> bool:
     """Tell whether MLX batches this kernel correctly.
 
     Its bitwise ops read out of bounds unless both operands have the batch, `!=` is wrong unless
-    the first one has, and a convolution in groups is wrong if the filters have. Nor is it trusted
-    to give the batch to an empty input.
+    the first one has, and so is a convolution in groups. Nor is it trusted to give the batch to an
+    empty input.
     """
     events: list[dict[str, Any]] = []
     mx.export_function(
@@ -117,6 +117,6 @@ def _has_sound_rules(kernel: Kernel, pairs: Pairs) -> bool:
                     return False
                 if event["name"] == "NotEqual" and not flags[0]:
                     return False
-                if event["name"] == "Convolution" and flags[1] and event["arguments"][-2] > 1:
+                if event["name"] == "Convolution" and not flags[0] and event["arguments"][-2] > 1:
                     return False
     return True

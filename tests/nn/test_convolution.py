@@ -1,10 +1,17 @@
+import mlx.core as mx
+import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
 
 import lucid
+from lucid._core.base import limits
 from lucid.nn import functional as F
+from lucid.nn.functional import _convolution_kernels
+from lucid.nn.functional._convolution_kernels import Convolution
 from tests.nn.cases import case, fails
-from tests.support.table import EVERY, WIDE_FLOATS, T, table_test
+from tests.support.gpu_kernels import as_on_gpu  # noqa: F401
+from tests.support.peak import with_peak
+from tests.support.table import EVERY, WIDE_FLOATS, Fails, T, table_test
 
 IMAGES = T(2, 4, 6, 5)
 
@@ -73,9 +80,38 @@ CASES = [
 test_table = table_test(CASES)
 
 
-@settings(max_examples=40)
+@pytest.mark.usefixtures("as_on_gpu")
+@pytest.mark.parametrize(
+    "row", [x for x in CASES if "conv" in x.op and not isinstance(x, Fails)], ids=repr
+)
+def test_the_routes_of_a_gpu(row):
+    row.using(dtypes=("float32",)).check("metal")
+
+
+METHODS = {
+    "whole": {},
+    "tiles": {"_TILE_BYTES": 40, "_GPU_TILE_BYTES": 40},
+    "long windows": {"_FEW_TAPS": 2, "_TILE_BYTES": 200, "_GPU_TILE_BYTES": 0},
+}
+
+
+@pytest.fixture(
+    params=[*[(name, "cpu") for name in METHODS], ("whole", "metal"), ("tiles", "metal")], ids=str
+)
+def method(request, monkeypatch, fresh_plans):
+    """Make small convolutions take each way that large ones go, and give the device."""
+    name, device = request.param
+    for threshold, value in METHODS[name].items():
+        monkeypatch.setattr(_convolution_kernels, threshold, value)
+    if device == "metal":
+        request.getfixturevalue("as_on_gpu")
+    with lucid.device(device):
+        yield device
+
+
+@settings(max_examples=25)
 @given(st.data())
-def test_any_geometry_matches(device, data):
+def test_any_geometry_matches(method, data):
     def small(high, low=1):
         return data.draw(st.integers(low, high))
 
@@ -86,23 +122,23 @@ def test_any_geometry_matches(device, data):
     depth = small(2)
     x, weight = T(small(2), depth * groups, *sizes), T(small(2) * groups, depth, *window)
     row = conv(f"conv{rank}d", x, weight, None, stride, padding, dilation, groups)
-    row.using(dtypes=WIDE_FLOATS, variants=()).check(device)
+    row.using(dtypes=WIDE_FLOATS, variants=()).check(method)
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(st.data())
-def test_any_transposed_geometry_matches(device, data):
+def test_any_transposed_geometry_matches(method, data):
     def small(high, low=1):
         return data.draw(st.integers(low, high))
 
     rank, groups = small(2), small(3)
     window, stride, dilation, sizes = ([small(3) for _ in range(rank)] for _ in range(4))
     padding = [small((size - 1) // 2, 0) for size in window]
-    extra = [small(step - 1, 0) for step in stride]
+    extra = [small(max(pair) - 1, 0) for pair in zip(stride, dilation, strict=True)]
     channels = small(2) * groups
     x, weight = T(small(2), channels, *sizes), T(channels, small(2), *window)
     row = conv(f"conv_transpose{rank}d", x, weight, None, stride, padding, extra, groups, dilation)
-    row.using(dtypes=WIDE_FLOATS, variants=()).check(device)
+    row.using(dtypes=WIDE_FLOATS, variants=()).check(method)
 
 
 def test_float64_keeps_its_range_and_digits():
@@ -115,6 +151,46 @@ def test_the_weight_gradient_over_many_windows_is_accurate(device):
     weight = lucid.ones(2, 1, 1, 1, requires_grad=True)
     (F.conv2d(lucid.ones(4, 1, 500, 500), weight) * 0.1).sum().backward()
     assert weight.grad.flatten().tolist() == pytest.approx([1e5, 1e5], rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("function", "images", "filters", "products"),
+    [
+        (F.conv1d, (1, 1, 2**20), (1, 1, 2**20), 2**20),
+        (F.conv1d, (1, 1, 2**17), (1, 1, 2**9), (2**17 - 2**9 + 1) * 2**9),
+        (F.conv2d, (1, 1, 200, 200), (1, 1, 60, 60), 141**2 * 60**2),
+        (F.conv_transpose1d, (1, 1, 2**15), (1, 1, 2**11), 2**26),
+        (F.conv_transpose2d, (256, 256, 1, 1), (256, 64, 4, 4), 2**26),
+    ],
+)
+def test_neither_pass_lays_out_all_the_products(function, images, filters, products):
+    """As float32, the products of all but the first would fill 256 MB; for it, MLX's fill 4 TB."""
+    leaves = [lucid.ones(shape, requires_grad=True).eval() for shape in (images, filters)]
+
+    def both_passes():
+        result = function(*leaves)
+        return result, *lucid.autograd.grad(result.sum(), leaves)
+
+    results, peak = with_peak(both_passes)
+    assert [x.detach().numpy().sum(dtype=np.float64) for x in results] == [products] * 3
+    assert peak < 150 * 2**20
+
+
+@pytest.mark.parametrize("on_gpu", [False, True])
+def test_only_the_windows_of_a_few_tiles_have_to_fit(on_gpu, monkeypatch):
+    """These would fill 6.9 GiB. The graphs are only built."""
+    monkeypatch.setattr(limits, "largest_allocation", lambda: 4 * 2**30)
+    images, filters = mx.ones((64, 64, 224, 224)), mx.ones((64, 64, 3, 3))
+    sizes, ones = images.shape[2:], (1, 1)
+    geometry = Convolution(sizes, sizes, (3, 3), ones, ones, (ones, ones), 1, on_gpu)
+    convolve = geometry.convolve_on_gpu if on_gpu else geometry.convolve
+    assert convolve(images, filters).shape == images.shape
+    assert geometry.filter_gradient(images, images).shape == filters.shape
+
+
+def test_windows_that_cannot_fit_in_tiles_are_refused(device):
+    with pytest.raises(lucid.OutOfMemory):
+        F.conv1d(lucid.ones(1, 1, 2**26), lucid.ones(1, 1, 2**25))
 
 
 def test_padding_by_nothing_copies(device):

@@ -6,7 +6,10 @@ from hypothesis import given, settings, strategies as st
 
 import lucid
 from lucid.nn import functional as F
+from lucid.nn.functional import _windows
 from tests.nn.cases import case, fails
+from tests.support.gpu_kernels import as_on_gpu  # noqa: F401
+from tests.support.peak import with_peak
 from tests.support.table import Data, T, table_test
 
 IMAGES, SIGNALS = T(2, 3, 7, 6), T(2, 3, 7)
@@ -25,6 +28,14 @@ CASES = [
     pool("max_pool2d", IMAGES, (3, 2), 2, 1, ceil_mode=True, return_indices=True),
     pool("max_pool2d", TIES, 3, 1, 1, return_indices=True),
     pool("max_pool2d", Data([[[-inf, -inf, nan], [-inf, -inf, 1]]]), 2, 1, 1, return_indices=True),
+    pool("max_pool2d", TIES, (2, 3)),
+    pool("max_pool2d", TIES, 2, return_indices=True),
+    pool("max_pool2d", Data([[[-inf, -inf, 2, nan], [-inf, -inf, 3, 1]]]), 2),
+    pool("max_pool2d", TIES, 5, 1, 2, return_indices=True),
+    pool("max_pool1d", Data([[-inf] * 6 + [nan, 1]]), 7, 1, 3, return_indices=True),
+    pool("max_pool2d", IMAGES, 5, 1, 2).using(dtypes=("int64", "uint8")),
+    pool("adaptive_max_pool2d", Data(np.ones((1, 16, 16))), 1),
+    pool("avg_pool2d", IMAGES, (7, 5), 1, (3, 2), False, False),
     pool("avg_pool1d", SIGNALS, 3, 2, 1),
     pool("avg_pool2d", IMAGES, 2),
     pool("avg_pool2d", IMAGES, 3, 2, 1, True, False),
@@ -52,8 +63,20 @@ CASES = [
 test_table = table_test(CASES)
 
 
-@settings(max_examples=40)
-@given(size=st.integers(1, 4), stride=st.integers(1, 4), extra=st.integers(0, 5), data=st.data())
+@pytest.mark.usefixtures("as_on_gpu")
+def test_the_route_of_a_gpu():
+    pool("max_pool2d", TIES, (2, 3)).check("metal")
+
+
+@pytest.fixture(params=["listed if few", "never listed"])
+def either_method(request, monkeypatch, fresh_plans):
+    if request.param == "never listed":
+        monkeypatch.setattr(_windows, "_LISTED_POSITIONS", 0)
+
+
+@pytest.mark.usefixtures("either_method")
+@settings(max_examples=25)
+@given(size=st.integers(1, 7), stride=st.integers(1, 4), extra=st.integers(0, 5), data=st.data())
 def test_any_windows_match(device, size, stride, extra, data):
     padding, dilation = data.draw(st.integers(0, size // 2)), data.draw(st.integers(1, 2))
     ceil_mode, count_padding = data.draw(st.booleans()), data.draw(st.booleans())
@@ -77,3 +100,19 @@ def test_a_window_of_one_copies(function, device):
     x = lucid.zeros(1, 2, 2)
     function(x, 1).add_(1)
     assert not x.any()
+
+
+@pytest.mark.parametrize("function", [F.max_pool1d, F.avg_pool1d])
+def test_windows_that_overlap_widely_are_not_laid_out(function, device):
+    x = lucid.ones(1, 2**17, requires_grad=True).eval()
+    (grad,), peak = with_peak(lambda: lucid.autograd.grad(function(x, 1000, 1).sum(), x))
+    assert grad.sum().item() == pytest.approx(2**17 - 999)
+    assert peak < 100 * x.nbytes  # laid out, they take ten times that
+
+
+@pytest.mark.parametrize("mode", ["area", "nearest", "bilinear"])
+def test_one_axis_shrinks_before_another_grows(mode, device):
+    x = lucid.ones(1, 1, 1, 4000).eval()
+    result, peak = with_peak(lambda: F.interpolate(x, (4000, 1), mode=mode))
+    assert result.equal(x.mT)
+    assert peak < 100 * x.nbytes

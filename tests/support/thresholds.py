@@ -26,7 +26,11 @@ LOWERED = {
     "lucid._ops.selection.scatter_rules": {"_ELEMENTS_PER_UPDATE": 0},
     "lucid._ops.selection.sparse_picks": {"_LARGE_VIEW": 0, "_SMALL_SHARE": 1},
     "lucid.nn.functional._attention": {"_FUSED_KEYS": 0, "_SMALL_CACHE": 0},
+    "lucid.nn.functional._convolution_kernels": {
+        "_TILE_BYTES": 0, "_GPU_TILE_BYTES": 0, "_MAX_TILES": 3, "_FEW_TAPS": 2,
+    },
     "lucid.nn.functional._normalisation": {"_FUSED_LENGTH": 0, "_FUSED_ROWS": 0},
+    "lucid.nn.functional._windows": {"_LISTED_POSITIONS": 0},
 }  # fmt: skip
 
 

@@ -5,7 +5,9 @@ import os
 import pytest
 
 import lucid
+from lucid.nn import functional as F
 from tests.support import replayed
+from tests.support.gpu_kernels import as_on_gpu  # noqa: F401
 from tests.support.replayed import (
     as_function,
     assert_same,
@@ -20,13 +22,6 @@ pytestmark = pytest.mark.usefixtures("unfused")
 
 CASES = [case for case in replayed.CASES if tensor_specs(case)]
 TRACEABLE = [case for case in replayed.CASES if not looks_at_values(case)]
-
-
-def may_loop(case):
-    """MLX's rule for a convolution in groups is wrong if the filters, or a gradient, are mapped."""
-    if case.op not in ("nn.functional.conv1d", "nn.functional.conv2d"):
-        return False
-    return case.kwargs.get("groups", case.args[6] if len(case.args) > 6 else 1) > 1
 
 
 def writes_to_its_weight(case):
@@ -114,7 +109,32 @@ def test_compile_and_vmap_change_nothing(case, loops):
             check_mapped(function, samples, dims)
         if "LUCID_TEST_EXAMPLES" not in os.environ:
             break
-    assert not loops or may_loop(case)
+    assert not loops
+
+
+@pytest.mark.parametrize("dims", [(0, 0), (0, None), (None, 0)], ids=str)
+@pytest.mark.parametrize("on_gpu", [False, True])
+@pytest.mark.parametrize(
+    ("convolve", "images", "filters"),
+    [
+        (F.conv2d, (2, 4, 6, 5), (6, 2, 3, 2)),
+        (F.conv_transpose2d, (2, 4, 3, 5), (4, 3, 3, 2)),
+        (F.conv1d, (1, 4, 210), (2, 2, 67)),
+        (F.conv_transpose1d, (1, 2, 70), (2, 2, 67)),
+    ],
+)
+def test_a_convolution_and_its_gradients_batch(
+    convolve, images, filters, on_gpu, dims, loops, request
+):
+    def both_passes(*leaves):
+        result, pull = lucid.func.vjp(lambda x, w: convolve(x, w, stride=2, groups=2), *leaves)
+        return [result, *pull(result)]
+
+    if on_gpu:
+        request.getfixturevalue("as_on_gpu")
+    samples = [[lucid.randint(-2, 3, each).float() for each in (images, filters)] for _ in range(3)]
+    check_mapped(both_passes, samples, dims)
+    assert not loops
 
 
 @pytest.mark.parametrize("case", [x for x in TRACEABLE if tensor_specs(x)], ids=repr)
@@ -124,7 +144,7 @@ def test_vmap_on_the_routes_of_large_tensors(case, lowered, loops):
         if expected:
             samples = [tensors, case.tensors(lucid, dtype, 1)]
             check_mapped(function, samples, (0,) * len(tensors))
-    assert not loops or may_loop(case)
+    assert not loops
 
 
 @pytest.mark.parametrize("case", TRACEABLE, ids=repr)

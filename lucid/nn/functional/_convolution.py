@@ -1,20 +1,18 @@
-"""Convolutions, with channels first as in PyTorch. MLX has them last, so the kernel transposes."""
+"""Convolutions, with channels first as in PyTorch."""
 
 from __future__ import annotations
 
-import itertools
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping
+from functools import partial
 
 import mlx.core as mx
 
-from lucid._core import PRODUCT, Op, Tensor, apply, cast
+from lucid._core import PRODUCT, ArrayKernel, Op, Tensor, apply, cast
 from lucid._core.api.arguments import Size, as_int
 from lucid._core.api.decorators import op
-from lucid._core.base import dtypes
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.limits import check_allocation
-from lucid._core.kernels.matmul import LONG, matrix_product
+from lucid._core.base.situations import ON_GPU, UNBATCHED, Situation
 from lucid._ops.linalg.matmul import check_same_dtype
 from lucid.nn.functional._arguments import (
     check_choice,
@@ -25,7 +23,7 @@ from lucid.nn.functional._arguments import (
     spatial_axes,
     wide,
 )
-from lucid.nn.functional._padding import pad
+from lucid.nn.functional._convolution_kernels import Convolution
 
 Ints = tuple[int, ...]
 
@@ -117,63 +115,50 @@ def _convolve(
     check_shape_of("bias", bias, (filters,))
     steps, gaps = per_axis(stride, rank, "stride", 1), per_axis(dilation, rank, "dilation", 1)
     amounts = padding_amounts(padding, window, steps, gaps)
-    x = pad(x, amounts) if any(amounts) else x
-    spans = [(size - 1) * gap + 1 for size, gap in zip(window, gaps, strict=True)]
-    slack = [size - span for size, span in zip(x.shape[2:], spans, strict=True)]
+    margins = tuple(zip(amounts[::2], amounts[1::2], strict=True))[::-1]
+    padded = tuple([size + sum(pair) for size, pair in zip(x.shape[2:], margins, strict=True)])
+    spans = tuple([(size - 1) * gap + 1 for size, gap in zip(window, gaps, strict=True)])
+    slack = [size - span for size, span in zip(padded, spans, strict=True)]
     if min(slack) < 0:
-        raise InvalidArgument(f"a window of {tuple(spans)} exceeds the padded size {x.shape[2:]}")
-    sizes = [room // step + 1 for room, step in zip(slack, steps, strict=True)]
-    check_allocation((*x.shape[:2], *sizes, *window), x.dtype.itemsize)  # the unfolded windows
-    if x.dtype is dtypes.float64 or 0 in x.shape:  # MLX would convolve in float32
-        result = _as_product(x, weight, spans, steps, gaps, int(groups))
-    else:
-        drifts = x.shape[0] * math.prod(sizes) > LONG and not on_gpu(x)
-        result = _native(x, wide(weight), steps, gaps, int(groups), drifts)
-    if bias is not None:
-        result = result + bias.reshape(filters, *[1] * rank)
+        raise InvalidArgument(f"a window of {spans} exceeds the padded size {padded}")
+    places = tuple([room // step + 1 for room, step in zip(slack, steps, strict=True)])
+    check_allocation((x.shape[0], filters, *places), x.dtype.itemsize)
+    geometry = Convolution(
+        x.shape[2:], places, window, steps, gaps, margins, int(groups), on_gpu(x)
+    )
+    spread = geometry.spread_on_gpu if geometry.on_gpu else geometry.spread
+
+    def vjp(grad: mx.array, images: mx.array, filters: mx.array) -> list[mx.array]:
+        return [spread(grad, filters), geometry.filter_gradient(images, grad)]
+
+    routes: dict[Situation, ArrayKernel] = {
+        ON_GPU: geometry.convolve_on_gpu,
+        UNBATCHED: partial(geometry.convolve, unbatched=True),
+    }
+    result = apply_filters(geometry.convolve, routes, vjp, x, weight, bias)
     return cast(result if batched else result.squeeze(0), input.dtype)
 
 
-def _native(
-    x: Tensor, weight: Tensor, steps: Ints, gaps: Ints, groups: int, drifts: bool
+def apply_filters(
+    portable: ArrayKernel,
+    routes: Mapping[Situation, ArrayKernel],
+    vjp: Callable[..., list[mx.array]],
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
 ) -> Tensor:
-    """Use MLX's convolution, but not its long sum for the weight's gradient if that `drifts`."""
+    """Apply a kernel of a batch and its filters, whose rule is `vjp(grad, batch, filters)`.
 
-    def kernel(*arrays: mx.array) -> mx.array:
-        images, filters = (mx.moveaxis(array, 1, -1) for array in arrays)
-        result = mx.conv_general(images, filters, steps, kernel_dilation=gaps, groups=groups)
-        return mx.moveaxis(result, -1, 1)
+    The bias is added by the same op, or the tape would keep the result both with and without it.
+    """
 
-    def vjp(grad: mx.array, _: mx.array, images: mx.array, filters: mx.array) -> list[mx.array]:
-        rows = mx.unflatten(grad.swapaxes(0, 1).flatten(1), 0, (groups, -1))
-        taps = []
-        for offsets in itertools.product(*map(range, filters.shape[2:])):
-            met = [
-                slice(offset * gap, offset * gap + (size - 1) * step + 1, step if size > 1 else 1)
-                for offset, gap, size, step in zip(
-                    offsets, gaps, grad.shape[2:], steps, strict=True
-                )
-            ]
-            columns = mx.unflatten(images[:, :, *met].swapaxes(0, 1).flatten(1), 0, (groups, -1))
-            taps.append(matrix_product(rows, columns.swapaxes(1, 2)))
-        image_grad = mx.vjp(kernel, [images, filters], [grad])[1][0]
-        return [image_grad, mx.stack(taps, -1).reshape(filters.shape)]
+    def kernel(product: ArrayKernel, batch: mx.array, filters: mx.array, *b: mx.array) -> mx.array:
+        return product(batch, filters) + b[0] if b else product(batch, filters)
 
-    return apply(
-        Op(PRODUCT, kernel, vjp if drifts else None, axes=tuple(range(1, x.ndim))), x, weight
-    )
+    def rule(grad: mx.array, _: mx.array, *arrays: mx.array) -> list[mx.array]:
+        return [*vjp(grad, *arrays[:2]), grad]
 
-
-def _as_product(
-    x: Tensor, weight: Tensor, spans: Sequence[int], steps: Ints, gaps: Ints, groups: int
-) -> Tensor:
-    """Lay each window out as a column, and multiply each group's filters by those."""
-    rank, batch, filters = len(spans), x.shape[0], weight.shape[0]
-    for axis, (span, step, gap) in enumerate(zip(spans, steps, gaps, strict=True), 2):
-        x = x.unfold(axis, span, step)[..., ::gap]
-    sizes, length = x.shape[2 : 2 + rank], math.prod(weight.shape[1:])
-    x = x.permute(0, 1, *range(2 + rank, x.ndim), *range(2, 2 + rank))
-    rows = cast(weight, x.dtype).reshape(groups, filters // groups, length)
-    return (rows @ x.reshape(batch, groups, length, math.prod(sizes))).reshape(
-        batch, filters, *sizes
-    )
+    faster = {situation: partial(kernel, each) for situation, each in routes.items()}
+    biases = [wide(each).reshape(-1, *[1] * (x.ndim - 2)) for each in present(bias)]
+    product = Op(PRODUCT, partial(kernel, portable), rule, axes=(*range(1, x.ndim),), routes=faster)
+    return apply(product, x, wide(weight), *biases)

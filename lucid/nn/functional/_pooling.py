@@ -6,14 +6,18 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from lucid._core import Tensor, cast
+import mlx.core as mx
+
+from lucid._core import REDUCTION, ArrayKernel, Op, Tensor, apply, cast
 from lucid._core.api.arguments import Size, as_int
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument
+from lucid._core.base.situations import ON_GPU
 from lucid._ops.basics.creation import arange
-from lucid._ops.reductions.axes import fractional
-from lucid.nn.functional._arguments import per_axis, spatial_axes, wide
-from lucid.nn.functional._windows import Windows, adaptive, sliding
+from lucid._ops.reductions.axes import fractional, ordered, plan_reduction
+from lucid._ops.reductions.sums import mean
+from lucid.nn.functional._arguments import per_axis, spatial_axes, wide, working_dtype
+from lucid.nn.functional._windows import Sliding, Windows, adaptive, sliding
 
 OutputSize = int | Sequence[int | None] | None
 
@@ -161,21 +165,58 @@ def _largest(input: Tensor, windows: list[Windows], return_indices: bool) -> Any
     if return_indices:
         image = input.shape[windows[0].axis :]
         indices = arange(math.prod(image), device=input.device).reshape(image).expand(input.shape)
+    elif tiled := _as_tiles(input, windows):
+        return _largest_of_tiles(*tiled)
     for each in reversed(windows):  # rows first, so that a tie goes to the first in reading order
-        values, best = each.lay_out(values).max(each.axis + 1)
-        if indices is not None:
-            inner = each.axis + 1
-            indices = (
-                each.lay_out(indices).take_along_dim(best.unsqueeze(inner), inner).squeeze(inner)
-            )
+        values, indices = each.largest(values, indices)
     return (values, indices) if return_indices else values
 
 
 def _average(input: Tensor, windows: list[Windows], divisor: int | None = None) -> Tensor:
-    if divisor is None and all(each.spans(input) for each in windows):
-        fractional(input.dtype, or_complex=False)
-        return input.mean([each.axis for each in windows], keepdim=True)
+    fractional(input.dtype, or_complex=False)
+    if divisor is None and (tiled := _as_tiles(input, windows)):
+        tiles, axes = tiled
+        if all(each.number == 1 for each in windows):
+            return mean(tiles, axes)
+        for removed, axis in enumerate(axes):  # the CPU is slow to reduce axes that lie apart
+            tiles = mean(tiles, axis - removed, dtype=working_dtype(input))
+        return cast(tiles, input.dtype)
     result = wide(input)
-    for each in windows:
+    # An axis that shrinks goes before one that grows, or the step between could dwarf both ends.
+    for each in sorted(windows, key=lambda each: each.number > input.shape[each.axis]):
         result = each.mean(result) if divisor is None else each.sum(result)
     return cast(result if divisor is None else result / divisor, input.dtype)
+
+
+def _as_tiles(input: Tensor, windows: list[Windows]) -> tuple[Tensor, tuple[int, ...]] | None:
+    """If all windows are tiles, return a view that splits their axes, and the axes of a tile."""
+    tiles = [each for each in windows if isinstance(each, Sliding) and each.are_tiles]
+    if len(tiles) < len(windows):
+        return None
+    for each in reversed(tiles):
+        covered = input.narrow(each.axis, 0, each.number * each.size)
+        input = covered.unflatten(each.axis, (each.number, each.size))
+    return input, tuple(range(tiles[0].axis + 1, input.ndim, 2))
+
+
+def _largest_of_tiles(tiles: Tensor, axes: tuple[int, ...]) -> Tensor:
+    """Like `amax`, but the whole gradient goes to the first of equal elements."""
+    plan = plan_reduction(ordered(tiles), axes)
+    shape = [size if axis in axes else 1 for axis, size in enumerate(plan.source)]
+
+    def by_axis(reduce: ArrayKernel, array: mx.array) -> mx.array:
+        for axis in axes:  # the CPU is slow to reduce axes that lie apart
+            array = reduce(array, axis, keepdims=True)
+        return array
+
+    def vjp(grad: mx.array, result: mx.array, array: mx.array) -> mx.array:
+        order = mx.arange(plan.length, dtype=mx.uint8 if plan.length < 256 else mx.int32)
+        is_largest = mx.logical_or(mx.equal(array, plan.restored(result)), mx.isnan(array))
+        ranks = mx.where(is_largest, order.reshape(shape), plan.length)
+        return mx.where(mx.equal(ranks, by_axis(mx.min, ranks)), plan.restored(grad), 0)
+
+    def kernel(array: mx.array) -> mx.array:
+        return by_axis(mx.max, array).squeeze(axes)
+
+    routes = {ON_GPU: lambda array: array.max(axes)}
+    return apply(Op(REDUCTION, kernel, vjp=vjp, axes=axes, routes=routes), tiles)

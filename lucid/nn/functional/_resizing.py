@@ -59,11 +59,14 @@ def interpolate(
         raise InvalidArgument(f"antialias does not apply to mode {mode!r}")
     new, ratios = _targets(old, size, scale_factor, bool(recompute_scale_factor))
     check_allocation((*input.shape[:2], *new), input.dtype.itemsize)
-    check_allocation((max(new),), 256)  # the positions and weights, worked out on the host
+    # The positions and weights are worked out on the host. A widened filter meets every element.
+    check_allocation((max(*new, *old) if antialias else max(new),), 256)
     if mode == "area":
         return (adaptive_avg_pool1d if len(old) == 1 else adaptive_avg_pool2d)(input, new)
     x = wide(input) if mode in _BLENDING else input
-    for axis, (count, ratio) in enumerate(zip(new, ratios, strict=True), 2):
+    targets = zip(range(2, x.ndim), new, ratios, strict=True)
+    # An axis that shrinks goes before one that grows, or the step between could dwarf both ends.
+    for axis, count, ratio in sorted(targets, key=lambda each: each[1] > input.shape[each[0]]):
         if mode in _BLENDING:
             x = _blend(x, axis, count, ratio, mode == "bicubic", bool(align_corners), antialias)
         else:

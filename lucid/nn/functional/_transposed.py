@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
-import math
+import mlx.core as mx
 
 from lucid._core import Tensor, cast
 from lucid._core.api.arguments import Size
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument
+from lucid._core.base.limits import check_allocation
+from lucid._core.base.situations import ON_GPU
 from lucid._ops.linalg.matmul import check_same_dtype
-from lucid.nn.functional._arguments import check_shape_of, per_axis, present, spatial_axes, wide
-from lucid.nn.functional._convolution import check_groups
+from lucid.nn.functional._arguments import (
+    check_shape_of,
+    on_gpu,
+    per_axis,
+    present,
+    spatial_axes,
+    wide,
+)
+from lucid.nn.functional._convolution import apply_filters, check_groups
+from lucid.nn.functional._convolution_kernels import Convolution
 
 
 @op
@@ -94,25 +104,15 @@ def _spread(
     lengths = [size + extra for size, extra in zip(least, extras, strict=True)]
     if min(*sizes, *lengths) < 1:
         raise InvalidArgument(f"shape {input.shape} with padding {margins} leaves no result")
-    depth = channels // groups
-    rows = wide(weight).reshape(groups, depth, -1).transpose(1, 2)
-    copies = rows @ x.reshape(batch, groups, depth, math.prod(sizes))
-    result = copies.reshape(batch, filters, *window, *sizes)
-    for step, gap, margin, length in zip(steps, gaps, margins, lengths, strict=True):
-        # The next input dimension is always `rank` from the end, and its result goes last.
-        paired = result.movedim((2, -rank), (-2, -1))
-        result = _overlap_add(paired, gap, step, length + 2 * margin).narrow(-1, margin, length)
-    if bias is not None:
-        result = result + bias.reshape(filters, *[1] * rank)
-    return cast(result if batched else result.squeeze(0), input.dtype).contiguous()
+    check_allocation((batch, filters, *lengths), x.dtype.itemsize)
+    pairs = tuple([(margin, margin) for margin in margins])
+    geometry = Convolution(
+        tuple(lengths), tuple(sizes), window, steps, gaps, pairs, int(groups), on_gpu(x)
+    )
+    convolve = geometry.convolve_on_gpu if geometry.on_gpu else geometry.convolve
 
+    def vjp(grad: mx.array, amounts: mx.array, filters: mx.array) -> list[mx.array]:
+        return [convolve(grad, filters), geometry.filter_gradient(grad, amounts)]
 
-def _overlap_add(x: Tensor, row_step: int, column_step: int, length: int) -> Tensor:
-    """Add each `x[..., i, j]` into position `i * row_step + j * column_step` of a new last axis."""
-    if x.shape[-2] > x.shape[-1]:  # loop over the shorter of the two
-        return _overlap_add(x.transpose(-2, -1), column_step, row_step, length)
-    total, span = x.new_zeros((*x.shape[:-2], length)), (x.shape[-1] - 1) * column_step + 1
-    for number, row in enumerate(x.unbind(-2)):
-        start = number * row_step
-        total[..., start : start + span : column_step] += row
-    return total
+    result = apply_filters(geometry.spread, {ON_GPU: geometry.spread_on_gpu}, vjp, x, weight, bias)
+    return cast(result if batched else result.squeeze(0), input.dtype)

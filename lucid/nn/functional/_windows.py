@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import mlx.core as mx
 import numpy as np
 import numpy.typing as npt
 
-from lucid._core import Tensor, constant_table
+from lucid._core import LANEWISE, Op, Tensor, apply, constant_table
 from lucid._core.base import dtypes
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.limits import check_allocation
+from lucid._ops.reductions.axes import ordered, pick
 from lucid._ops.selection.fill_where import where
 from lucid._ops.selection.gather import take_slices
 
 Integers = npt.NDArray[np.int64]
+Arrays = Sequence[mx.array]
+
+# Windows are gathered by a table only if that is short, and repeats an element only a few times.
+_LISTED_POSITIONS, _LISTED_OVERLAP = 2**16, 4
 
 
-class Windows(NamedTuple):
+class Listed(NamedTuple):
     """One row per window. Where a row leaves the input, it repeats a position that is inside."""
 
     axis: int
@@ -25,33 +33,130 @@ class Windows(NamedTuple):
     inside: npt.NDArray[np.bool_]
     counts: Integers  # what each window's sum is divided by for an average
 
-    def spans(self, input: Tensor) -> bool:
-        """Tell whether there is one window, which is just the whole axis."""
-        return self.positions.shape == (1, input.shape[self.axis]) and bool(self.inside.all())
-
-    def lay_out(self, input: Tensor) -> Tensor:
-        """Replace the axis by two: the windows, and the elements of each."""
-        flat = self.positions.ravel()
-        if np.array_equal(flat, np.arange(flat.size)):  # tiles, which need no gather
-            picked = input.narrow(self.axis, 0, flat.size)
-        else:
-            picked = take_slices(input, self.axis, constant_table(flat, dtypes.int64, input.device))
-        return picked.unflatten(self.axis, self.positions.shape)
+    @property
+    def number(self) -> int:
+        """How many windows there are."""
+        return len(self.positions)
 
     def sum(self, input: Tensor) -> Tensor:
         """Add up each window."""
-        elements = self.lay_out(input)
+        elements = self._lay_out(input)
         if not self.inside.all():
-            elements = where(self._beside(self.inside, input, dtypes.bool_), elements, 0)
+            elements = where(_beside(self.inside, input, self.axis, dtypes.bool_), elements, 0)
         return elements.sum(self.axis + 1)
 
     def mean(self, input: Tensor) -> Tensor:
         """Average each window."""
-        return self.sum(input) / self._beside(self.counts, input, input.dtype)
+        return self.sum(input) / _beside(self.counts, input, self.axis, input.dtype)
 
-    def _beside(self, data: npt.NDArray[np.generic], input: Tensor, dtype: dtypes.dtype) -> Tensor:
-        trailing = (1,) * (input.ndim - self.axis - 1)
-        return constant_table(data.reshape(data.shape + trailing), dtype, input.device)
+    def largest(self, input: Tensor, labels: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        """Return the first largest element of each window, and the label in its place."""
+        inner = self.axis + 1
+        values, best = self._lay_out(input).max(inner)
+        return values, None if labels is None else pick(self._lay_out(labels), inner, best).values
+
+    def _lay_out(self, input: Tensor) -> Tensor:
+        """Replace the axis by two: the windows, and the elements of each."""
+        flat = constant_table(self.positions.ravel(), dtypes.int64, input.device)
+        return take_slices(input, self.axis, flat).unflatten(self.axis, self.positions.shape)
+
+
+class Sliding(NamedTuple):
+    """Windows of one size at even steps. They are never laid out, so they may overlap freely."""
+
+    axis: int
+    length: int  # of the input
+    number: int  # of windows
+    size: int
+    stride: int
+    padding: int = 0
+    dilation: int = 1
+    count_padding: bool = False
+
+    @property
+    def are_tiles(self) -> bool:
+        """Whether each window starts where the one before it ends, and all lie in the input."""
+        adjoin = self.stride == self.size or self.number == 1
+        return adjoin and self.dilation == 1 and not self.padding and self._end <= self.length
+
+    def sum(self, input: Tensor) -> Tensor:
+        """Add up each window."""
+
+        def kernel(array: mx.array) -> mx.array:
+            return self._fold(lambda a, b: [a[0] + b[0]], [self._padded(array, 0)])[0]
+
+        return apply(Op(LANEWISE, kernel, linear=True, axes=(self.axis,)), input)
+
+    def mean(self, input: Tensor) -> Tensor:
+        """Average each window."""
+        if not self.padding and self._end <= self.length:
+            return self.sum(input) / self.size
+        return self.sum(input) / _beside(self._counts(), input, self.axis, input.dtype)
+
+    def largest(self, input: Tensor, labels: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        """Return the first largest element of each window, and the label in its place."""
+
+        def kernel(array: mx.array) -> mx.array:
+            places = mx.arange(self.length).reshape(-1, *[1] * (array.ndim - self.axis - 1))
+            places = mx.expand_dims(places, tuple(range(self.axis)))
+            padded = self._padded(array, _lowest(array.dtype)), self._padded(places, -1)
+            values, best = self._fold(_first_largest, padded)
+            return mx.broadcast_to(best, values.shape).astype(mx.int64)
+
+        finding = Op(LANEWISE, kernel, bounds=(0, self.length - 1), axes=(self.axis,))
+        best = apply(finding, ordered(input).detach())
+        values = pick(input, self.axis, best).values
+        return values, None if labels is None else pick(labels, self.axis, best).values
+
+    def listed(self) -> Listed:
+        """Return the same windows as a table."""
+        positions = _grid(self.starts(), self.size, self.dilation)
+        inside = (positions >= 0) & (positions < self.length)
+        return _listed(self.axis, positions, inside, self._counts())
+
+    def starts(self) -> Integers:
+        """Return where each window starts, which is negative in the padding."""
+        check_allocation((self.number,), 32)  # with the arrays that are derived from it
+        return np.arange(self.number) * self.stride - self.padding
+
+    @property
+    def _end(self) -> int:
+        """Where the last window ends, counted from the start of the padding."""
+        return (self.number - 1) * self.stride + (self.size - 1) * self.dilation + 1
+
+    def _counts(self) -> Integers:
+        starts, margin = self.starts(), self.padding if self.count_padding else 0
+        return np.minimum(starts + self.size, self.length + margin) - np.maximum(starts, -margin)
+
+    def _padded(self, array: mx.array, value: float) -> mx.array:
+        widths, shape = [(0, 0)] * array.ndim, list(array.shape)
+        widths[self.axis] = self.padding, max(self._end - self.padding - self.length, 0)
+        shape[self.axis] += sum(widths[self.axis])
+        check_allocation(tuple(shape), array.itemsize)
+        if not any(widths[self.axis]):
+            return array
+        return mx.pad(array, widths, constant_values=mx.array(value, array.dtype))
+
+    def _fold(self, combine: Callable[[Arrays, Arrays], Arrays], runs: Arrays) -> Arrays:
+        """Combine each window's elements in order, from runs of 1, 2, 4, ... at every position."""
+
+        def cut(start: int, stop: int | None, step: int = 1) -> Arrays:
+            return [each[(slice(None),) * self.axis + (slice(start, stop, step),)] for each in runs]
+
+        total: Arrays = []
+        for bit in range(self.size.bit_length()):
+            if bit:
+                shift = 2 ** (bit - 1) * self.dilation
+                runs = combine(cut(0, -shift), cut(shift, None))
+            if self.size & 2**bit:
+                start = self.size % 2**bit * self.dilation
+                last = start + (self.number - 1) * self.stride
+                part = cut(start, last + 1, self.stride if self.number > 1 else 1)
+                total = combine(total, part) if total else part
+        return total
+
+
+Windows = Listed | Sliding
 
 
 def sliding(
@@ -76,23 +181,25 @@ def sliding(
             f"a window of {size} with dilation {dilation} does not fit a dimension of size "
             f"{length} with padding {padding}"
         )
-    positions = _grid(np.arange(count) * stride - padding, size, dilation)
-    inside = (positions >= 0) & (positions < length)
-    if not inside.any(1).all():
+    windows = Sliding(axis, length, count, size, stride, padding, dilation, count_padding)
+    if dilation > length and (windows.starts() % dilation >= length).any():
         raise InvalidArgument(f"with dilation {dilation}, a window holds nothing but padding")
-    counted = positions < length + padding if count_padding else inside
-    return _windows(axis, positions, inside, counted.sum(1))
+    if windows.are_tiles or count * size > min(_LISTED_POSITIONS, _LISTED_OVERLAP * length):
+        return windows
+    return windows.listed()
 
 
 def adaptive(axis: int, length: int, count: int) -> Windows:
     """Return `count` windows that cover the axis as evenly as they can."""
     if not length:
         raise InvalidArgument(f"dimension {axis} is empty, so there is nothing to pool")
+    if count and length % count == 0:
+        return Sliding(axis, length, count, length // count, length // count)
     check_allocation((count,), 32)
     edges = np.arange(count + 1) * length
     starts, ends = edges[:-1] // max(count, 1), -(-edges[1:] // max(count, 1))
     positions = _grid(starts, int((ends - starts).max(initial=1)), 1)
-    return _windows(axis, positions, positions < ends[:, None], ends - starts)
+    return _listed(axis, positions, positions < ends[:, None], ends - starts)
 
 
 def _grid(starts: Integers, size: int, dilation: int) -> Integers:
@@ -100,8 +207,26 @@ def _grid(starts: Integers, size: int, dilation: int) -> Integers:
     return starts[:, None] + np.arange(size) * dilation
 
 
-def _windows(
+def _listed(
     axis: int, positions: Integers, inside: npt.NDArray[np.bool_], counts: Integers
-) -> Windows:
+) -> Listed:
     first = np.take_along_axis(positions, inside.argmax(1)[:, None], 1)
-    return Windows(axis, np.where(inside, positions, first), inside, counts)
+    return Listed(axis, np.where(inside, positions, first), inside, counts)
+
+
+def _beside(data: npt.NDArray[np.generic], input: Tensor, axis: int, dtype: dtypes.dtype) -> Tensor:
+    trailing = (1,) * (input.ndim - axis - 1)
+    return constant_table(data.reshape(data.shape + trailing), dtype, input.device)
+
+
+def _lowest(dtype: mx.Dtype) -> float:
+    if mx.issubdtype(dtype, mx.floating):
+        return -math.inf
+    return 0 if dtype == mx.bool_ else mx.iinfo(dtype).min
+
+
+def _first_largest(earlier: Arrays, later: Arrays) -> Arrays:
+    """Choose between pairs of a value and its place. NaN is largest, and padding lies at -1."""
+    value, place = earlier
+    stays = mx.logical_and(mx.logical_or(value >= later[0], mx.isnan(value)), place >= 0)
+    return [mx.where(stays, first, second) for first, second in zip(earlier, later, strict=True)]

@@ -1,0 +1,303 @@
+"""A convolution, its transpose and the gradient of its filters, on arrays with channels first.
+
+Each is a matrix product with the windows laid out as columns. Those are larger than the images by
+the size of a window, so they are made a tile at a time. MLX's own convolution makes them all at
+once on the CPU, and so does its gradient of the filters on a GPU.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from operator import itemgetter, mul
+
+import mlx.core as mx
+
+from lucid._core.base.limits import Shape, check_allocation
+from lucid._core.kernels.matmul import LONG, matrix_product
+from lucid._core.kernels.summation import sum_in_pairs
+
+Tile = tuple[slice, ...]  # a run of windows: a slice of the batch, then one of each axis's places
+Patch = tuple[Sequence[slice], mx.array]  # where a part of the padded images lies, and that part
+Range = tuple[int, int]  # how many positions, and the step between them
+
+_TILE_BYTES, _GPU_TILE_BYTES = 2**21, 2**26
+_MAX_TILES = 2**12  # past this the tiles grow instead, which keeps the graph small
+_TILES_AT_ONCE = 32  # MLX allocates for about this many before the first is done
+_FEW_TAPS = 64  # up to this many elements of a window are each moved by an op of their own
+_MAX_WASTE = 8  # how many times its input MLX's transposed convolution may give
+
+
+@dataclass(frozen=True)
+class Convolution:
+    """The geometry of a convolution. Each tuple has an entry for each spatial axis."""
+
+    sizes: Shape  # of an image, without its padding
+    places: Shape  # how many windows there are, which is the size of a result
+    window: Shape
+    steps: Shape
+    gaps: Shape
+    padding: tuple[tuple[int, int], ...]
+    groups: int
+    on_gpu: bool
+
+    def convolve(self, images: mx.array, filters: mx.array, unbatched: bool = False) -> mx.array:
+        """Return the product of each filter with each window. `unbatched` rules out `vmap`."""
+        padded, rows = self._padded(images), self._by_group(filters)
+        lay_out = self._strided if unbatched and max(self.window) > _FEW_TAPS else self._columns
+        products = [
+            matrix_product(rows, lay_out(padded, tile))
+            for tile in self._tiles(images.shape[0], filters.shape, filters.itemsize)
+        ]
+        shape = (filters.shape[0], images.shape[0], *self.places)
+        return mx.concatenate(products, -1).reshape(shape).swapaxes(0, 1)
+
+    def spread(self, amounts: mx.array, filters: mx.array) -> mx.array:
+        """Add the filters, times each amount, into its window: the transpose of `convolve`."""
+        batch, channels = amounts.shape[0], filters.shape[1] * self.groups
+        rows = self._by_group(filters).swapaxes(1, 2)
+        whole = _whole(self._padded_shape(channels, batch, filters.itemsize)[2:])
+
+        def patch(tile: Tile) -> Patch:
+            columns = matrix_product(rows, self._amounts(amounts, tile))
+            windows = columns.reshape(channels, *self.window, *_extents(tile))
+            return self._region(tile)[1:], self._overlap_add(windows)
+
+        tiles = self._tiles(batch, filters.shape, filters.itemsize)
+        samples = [
+            _placed(_joined([patch(tile) for tile in run]), whole)
+            for _, run in itertools.groupby(tiles, itemgetter(0))
+        ]
+        inside = [
+            slice(lo, lo + size) for (lo, _), size in zip(self.padding, self.sizes, strict=True)
+        ]
+        return mx.concatenate(samples, 1)[:, :, *inside].swapaxes(0, 1)
+
+    def filter_gradient(self, images: mx.array, amounts: mx.array) -> mx.array:
+        """Return, for each filter, the sum of the windows times their amounts."""
+        shape = (amounts.shape[1], images.shape[1] // self.groups, *self.window)
+        padded = self._padded(images)
+        parts = [
+            matrix_product(self._amounts(amounts, tile), self._columns(padded, tile).swapaxes(1, 2))
+            for tile in self._tiles(images.shape[0], shape, images.itemsize)
+        ]
+        return sum_in_pairs(parts).reshape(shape)
+
+    def convolve_on_gpu(self, images: mx.array, filters: mx.array) -> mx.array:
+        """Like `convolve`, by Metal's own kernels where they suit."""
+        if not self._suits_metal(images, filters.shape, self.places, is_dilated=False):
+            return self.convolve(images, filters)
+        margins = [lo for lo, _ in self.padding]
+        if not self._pads_within_a_window() or any(lo != hi for lo, hi in self.padding):
+            images, margins = self._padded(images).swapaxes(0, 1), [0] * len(margins)
+        images, filters = mx.moveaxis(images, 1, -1), mx.moveaxis(filters, 1, -1)
+        result = mx.conv_general(images, filters, self.steps, margins, self.gaps, 1, self.groups)
+        return mx.moveaxis(result[:, *map(slice, self.places)], -1, 1)
+
+    def spread_on_gpu(self, amounts: mx.array, filters: mx.array) -> mx.array:
+        """Like `spread`, as a convolution of the padded amounts unless those are mostly zeros."""
+        count, depth = filters.shape[:2]
+        swapped = (depth * self.groups, count // self.groups, *self.window)
+        if not (
+            self._pads_within_a_window()
+            and math.prod(self.sizes) <= _MAX_WASTE * math.prod(self.places)
+            and self._suits_metal(amounts, swapped, self.sizes, is_dilated=max(self.steps) > 1)
+        ):
+            return self.spread(amounts, filters)
+        before = [span - 1 - lo for span, (lo, _) in zip(self._spans, self.padding, strict=True)]
+        after = [
+            size + lo - 1 - (places - 1) * step
+            for size, (lo, _), places, step in zip(
+                self.sizes, self.padding, self.places, self.steps, strict=True
+            )
+        ]
+        filters = mx.moveaxis(mx.unflatten(filters, 0, (self.groups, -1)), 1, -1).flatten(0, 1)
+        amounts, margins = mx.moveaxis(amounts, 1, -1), (before, after)
+        result = mx.conv_general(
+            amounts, filters, 1, margins, self.gaps, self.steps, self.groups, flip=True
+        )
+        return mx.moveaxis(result, -1, 1)
+
+    @property
+    def _spans(self) -> list[int]:
+        return [(size - 1) * gap + 1 for size, gap in zip(self.window, self.gaps, strict=True)]
+
+    def _pads_within_a_window(self) -> bool:
+        """Tell whether MLX can be left to pad: more would be negative padding for its transpose."""
+        return all(max(pair) < span for pair, span in zip(self.padding, self._spans, strict=True))
+
+    def _suits_metal(
+        self, source: mx.array, filters: Shape, sizes: Shape, is_dilated: bool
+    ) -> bool:
+        """Tell whether Metal's sums are short, and it lays out no more windows than a few tiles."""
+        count, depth, length = filters[0] // self.groups, filters[1], math.prod(filters[1:])
+        if not source.size or length > LONG:
+            return False
+        is_aligned = (depth <= 4 or depth % 16 == 0) and (count <= 16 or count % 16 == 0)
+        if (is_aligned and not is_dilated) or (len(sizes) == 2 and self.groups == 1):
+            return True  # these kernels read the windows in place
+        columns = source.shape[0] * math.prod(sizes) * self.groups
+        return columns * length * source.itemsize <= 4 * _GPU_TILE_BYTES
+
+    def _tiles(self, batch: int, filters: Shape, itemsize: int) -> Iterator[Tile]:
+        """Cut the windows, in row-major order, into runs whose columns take little memory."""
+        shape, length = (batch, *self.places), self.groups * math.prod(filters[1:])
+        count = math.prod(shape)
+        most = max(
+            (_GPU_TILE_BYTES if self.on_gpu else _TILE_BYTES) // (length * itemsize),
+            filters[0] // self.groups,  # each tile reads all the filters, so it is no smaller
+            -(-count // _MAX_TILES),
+        )
+        check_allocation((filters[0], count), itemsize)
+        check_allocation((length, min(count, most * _TILES_AT_ONCE)), itemsize)
+        whole = _whole(shape)
+        if count <= most:
+            yield whole
+            return
+        axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= most)
+        run = most // math.prod(shape[axis + 1 :])
+        for *outer, start in itertools.product(
+            *map(range, shape[:axis]), range(0, shape[axis], run)
+        ):
+            cut = slice(start, min(start + run, shape[axis]))
+            yield (*[slice(index, index + 1) for index in outer], cut, *whole[axis + 1 :])
+
+    def _region(self, tile: Tile) -> Tile:
+        """Return the part of the padded images that a tile's windows cover."""
+        covered = zip(tile[1:], self.steps, self._spans, strict=True)
+        return tile[0], *[slice(a.start * n, (a.stop - 1) * n + span) for a, n, span in covered]
+
+    def _taps(self, places: Shape) -> Iterator[list[slice]]:
+        """Yield, for each element of a window, the positions in a region that it meets."""
+        for offsets in itertools.product(*map(range, self.window)):
+            yield [
+                slice(offset * gap, offset * gap + (count - 1) * step + 1, step if count > 1 else 1)
+                for offset, gap, count, step in zip(
+                    offsets, self.gaps, places, self.steps, strict=True
+                )
+            ]
+
+    def _padded_shape(self, channels: int, batch: int, itemsize: int) -> Shape:
+        sizes = [size + sum(pair) for size, pair in zip(self.sizes, self.padding, strict=True)]
+        check_allocation((channels, batch, *sizes), itemsize)
+        return channels, batch, *sizes
+
+    def _padded(self, images: mx.array) -> mx.array:
+        """Return the padded images, with the channels before the batch."""
+        images = images.swapaxes(0, 1)
+        shape = self._padded_shape(images.shape[0], images.shape[1], images.itemsize)
+        return images if shape == images.shape else mx.pad(images, [(0, 0), (0, 0), *self.padding])
+
+    def _by_group(self, filters: mx.array) -> mx.array:
+        return filters.reshape(self.groups, filters.shape[0] // self.groups, -1)
+
+    def _amounts(self, amounts: mx.array, tile: Tile) -> mx.array:
+        """Return a tile's amounts, of shape `(groups, filters, windows)`."""
+        shape = self.groups, amounts.shape[1] // self.groups, math.prod(_extents(tile))
+        return amounts.swapaxes(0, 1)[:, *tile].reshape(shape)
+
+    def _columns(self, padded: mx.array, tile: Tile) -> mx.array:
+        """Return a tile's windows, of shape `(groups, elements, windows)`."""
+        columns, extents = padded[:, *self._region(tile)], _extents(tile)
+        for axis in range(-1, -1 - len(self.window), -1):
+            taps, places = (self.window[axis], self.gaps[axis]), (extents[axis], self.steps[axis])
+            columns = _shifted_rows(columns, axis, 1, taps, places)
+        length = padded.shape[0] // self.groups * math.prod(self.window)
+        return columns.reshape(self.groups, length, math.prod(extents))
+
+    def _strided(self, padded: mx.array, tile: Tile) -> mx.array:
+        """Like `_columns`, and twice as quick for long windows, but MLX cannot batch it."""
+        region, extents = padded[:, *self._region(tile)], _extents(tile)
+        channel, sample, *units = (math.prod(region.shape[n + 1 :]) for n in range(region.ndim))
+        within, between = (map(mul, units, each) for each in (self.gaps, self.steps))
+        shape = region.shape[0], *self.window, *extents
+        columns = mx.as_strided(region, shape, (channel, *within, sample, *between))
+        length = region.shape[0] // self.groups * math.prod(self.window)
+        return columns.reshape(self.groups, length, math.prod(extents))
+
+    def _overlap_add(self, windows: mx.array) -> mx.array:
+        """Add windows of shape `(channels, *window, batch, *places)` into the region they cover."""
+        rank = len(self.window)
+        if math.prod(self.window) > _FEW_TAPS:
+            for step, gap in zip(self.steps, self.gaps, strict=True):
+                # The next axis of places is always `rank` from the end, and its result goes last.
+                paired = mx.moveaxis(mx.moveaxis(windows, -rank, -1), 1, -2)
+                windows = _add_shifted_rows(paired, gap, step)
+            return windows
+        batch, *places = windows.shape[1 + rank :]
+        covered, taps = self._region(_whole((batch, *places)))[1:], windows.flatten(1, rank)
+        patches = [(met, taps[:, number]) for number, met in enumerate(self._taps(tuple(places)))]
+        if max(self.steps) == 1:  # several times quicker than adding into slices
+            return sum_in_pairs([_placed(patch, covered) for patch in patches])
+        total = mx.zeros((windows.shape[0], batch, *_extents(covered)), windows.dtype)
+        for met, tap in patches:
+            total = total.at[:, :, *met].add(tap)
+        return total
+
+
+def _whole(shape: Shape) -> Tile:
+    return tuple([slice(0, size) for size in shape])
+
+
+def _extents(tile: Sequence[slice]) -> Shape:
+    return tuple([each.stop - each.start for each in tile])
+
+
+def _placed(patch: Patch, frame: Sequence[slice]) -> mx.array:
+    """Pad a patch with zeros, to fill a frame that holds it."""
+    pairs = zip(patch[0], frame, strict=True)
+    widths = [(own.start - outer.start, outer.stop - own.stop) for own, outer in pairs]
+    return mx.pad(patch[1], [(0, 0), (0, 0), *widths]) if any(map(any, widths)) else patch[1]
+
+
+def _joined(patches: Sequence[Patch]) -> Patch:
+    """Add patches up in pairs. Along one long chain, MLX would make many before it added any."""
+    half = len(patches) // 2
+    if not half:
+        return patches[0]
+    first, second = _joined(patches[:half]), _joined(patches[half:])
+    pairs = zip(first[0], second[0], strict=True)
+    frame = [slice(min(a.start, b.start), max(a.stop, b.stop)) for a, b in pairs]
+    return frame, _placed(first, frame) + _placed(second, frame)
+
+
+def _shifted_rows(x: mx.array, axis: int, to: int, rows: Range, columns: Range) -> mx.array:
+    """Take position `i * row_step + j * column_step` of an axis, counted from the end.
+
+    `j` stays on that axis, and `i` runs along the new axis `to`.
+    """
+    (height, row_step), (width, column_step) = rows, columns
+    span, trailing = (width - 1) * column_step + 1, [slice(None)] * (-1 - axis)
+    if height <= _FEW_TAPS:
+        starts, step = range(0, height * row_step, row_step), column_step if width > 1 else 1
+        return mx.stack([x[..., start : start + span : step, *trailing] for start in starts], to)
+    if (column_step, height) > (row_step, width):
+        return _shifted_rows(x, axis, to, columns, rows).swapaxes(to, axis)
+    run = math.isqrt(height - 1) + 1  # first cut out runs of this many rows, then split them all
+    count, widths = -(-height // run), [(0, 0)] * x.ndim
+    widths[axis] = 0, (count * run - height) * row_step
+    covered = (run - 1) * row_step + span
+    runs = _shifted_rows(mx.pad(x, widths), axis, to, (count, run * row_step), (covered, 1))
+    check_allocation(runs.shape, x.itemsize)
+    split = _shifted_rows(runs, axis, to + 1, (run, row_step), columns)
+    return split.flatten(to, to + 1)[*[slice(None)] * to, :height]
+
+
+def _add_shifted_rows(x: mx.array, row_step: int, column_step: int) -> mx.array:
+    """Add each `x[..., i, j]` into position `i * row_step + j * column_step` of a new last axis."""
+    rows, columns = x.shape[-2:]
+    if (column_step, rows) > (row_step, columns):
+        return _add_shifted_rows(x.swapaxes(-2, -1), column_step, row_step)
+    width = (columns - 1) * column_step + 1
+    length = (rows - 1) * row_step + width
+    if column_step > 1:
+        check_allocation((*x.shape[:-1], width), x.itemsize)
+        x = mx.zeros((*x.shape[:-1], width), x.dtype).at[..., ::column_step].add(x)
+    outer = [(0, 0)] * (x.ndim - 2)
+    while (rows := x.shape[-2]) > 1:  # each pass joins neighbours, so there are few passes
+        even = mx.pad(x[..., ::2, :], [*outer, (0, 0), (0, row_step)])
+        x = even + mx.pad(x[..., 1::2, :], [*outer, (0, rows % 2), (row_step, 0)])
+        row_step *= 2
+    return x[..., 0, :length]
