@@ -159,7 +159,7 @@ class _Exported:
         self._arguments, self._results = description["arguments"], description["results"]
         self._keys, self._checks = description["keys"], description["checks"]
         self._device = as_device(description["device"])
-        with lock, on_stream(self._device.type):
+        with lock, on_stream("cpu"):  # MLX reads the constants on the default CPU stream
             self._function: Any = mx.import_function(graph_file)
 
     def __call__(self, *args: Any) -> Any:

@@ -14,10 +14,10 @@ import mlx.core as mx
 from lucid._core.base.context import context
 from lucid._core.base.errors import LucidError, escaped_error, kernel_error
 from lucid._core.base.streams import lock, stream_contexts
-from lucid._core.dispatch.precautions import follow_cpu_work, take_precautions
+from lucid._core.dispatch.precautions import follow_cpu_work, reserve_memory
 from lucid._core.dispatch.steps import KernelNode, Step, reading_step
 from lucid._core.kernels import strided
-from lucid._core.lazy.ledger import ledger
+from lucid._core.lazy.ledger import LARGE_BYTES, ledger
 from lucid._core.lazy.values import MAX_DEPTH, STAND_IN_DEPTH, Storage, Value
 from lucid._core.tensor import base
 from lucid._core.tensor.base import Tensor, View, wrap
@@ -90,7 +90,11 @@ def perform(step: Step, tensors: Sequence[Tensor]) -> list[Tensor]:
                 value.depth = STAND_IN_DEPTH
         if trace is None:
             if step.needs_precautions:
-                take_precautions(step, values, [each._storage.value for each in results])
+                fresh = (value,) if is_single else [each._storage.value for each in results]
+                if step.largest >= LARGE_BYTES:
+                    reserve_memory(step, fresh)
+                if step.meets_cpu:
+                    follow_cpu_work(step, values, fresh)
             ledger.until_sweep -= step.weight
             if step.largest > ledger.largest:
                 ledger.largest = step.largest

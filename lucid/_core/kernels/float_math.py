@@ -11,6 +11,8 @@ from lucid._core.kernels.metal_math import builds_on_gpu, builds_on_metal, power
 
 UNSIGNED_OF_SIZE = {1: mx.uint8, 2: mx.uint16, 4: mx.uint32, 8: mx.uint64}
 _SIGNED_OF_SIZE = {2: mx.int16, 4: mx.int32, 8: mx.int64}
+# The base's rounding error grows with the exponent: to 3e-6 from e, but only to 8e-8 from e**8.
+_EIGHTH_POWER_OF_E = math.exp(8)
 _unfused_exp = unfused(mx.exp)  # that of complex numbers holds a sine and a cosine
 
 
@@ -21,22 +23,20 @@ def is_inexact(x: mx.array) -> bool:
 
 def exp(x: mx.array) -> mx.array:
     """Return e to the `x`. MLX's float32 `exp` on the CPU gives 0 or inf from ±88 on."""
-    if x.dtype == mx.float32 and not builds_on_gpu():
-        return _eighth_power(math.exp(8), x)
+    if x.dtype == mx.float32 and not builds_on_metal():
+        return mx.power(_EIGHTH_POWER_OF_E, x * 0.125)
+    if x.dtype == mx.float32 and not builds_on_gpu():  # the emulation has the CPU's `exp`
+        return power(mx.array(_EIGHTH_POWER_OF_E), x * 0.125)
     return _unfused_exp(x) if x.dtype == mx.complex64 else mx.exp(x)
 
 
 def sigmoid(x: mx.array) -> mx.array:
     """Return the logistic function, which on the CPU is built on the same power as `exp`."""
+    if x.dtype == mx.float32 and not builds_on_metal():
+        return mx.reciprocal(1 + mx.power(_EIGHTH_POWER_OF_E, x * -0.125))
     if x.dtype != mx.complex64 and builds_on_gpu():
         return mx.sigmoid(x)
-    decay = _eighth_power(math.exp(-8), x) if x.dtype == mx.float32 else exp(-x)
-    return mx.reciprocal(1 + decay)
-
-
-def _eighth_power(base: float, x: mx.array) -> mx.array:
-    # The base's rounding error grows with the exponent: to 3e-6 from e, but only to 8e-8 from e**8.
-    return power(mx.array(base), x * 0.125) if builds_on_metal() else mx.power(base, x * 0.125)
+    return mx.reciprocal(1 + exp(-x))
 
 
 def bits(x: mx.array) -> mx.array:

@@ -117,10 +117,10 @@ def _claim_work(values: Iterable[Value]) -> int:
     stack: list[CpuWork] = [value.cpu_work for value in values if hasattr(value, "cpu_work")]
     total = 0
     while stack:
-        work = stack.pop()
-        total += work.amount
-        stack += work.earlier
-        work.amount, work.earlier = 0, ()
+        if work := stack.pop():
+            total += work[0]
+            stack += work[1:]
+            work.clear()
     return total
 
 

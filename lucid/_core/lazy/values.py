@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import mlx.core as mx
@@ -13,19 +11,13 @@ from lucid._core.base.errors import LucidError
 from lucid._core.base.specs import Spec
 
 Bounds = tuple[int, int]
+# About how many operations a pending step takes on the CPU stream, then the same for each input.
+CpuWork = list[Any]
 
 MAX_DEPTH = 1000  # a graph node costs over a kilobyte, and MLX walks graphs recursively
 # These depths are past that limit, so the one test for a long chain catches them too.
 SET_ASIDE = 2**20  # evaluating the value may fail, so it waits until something uses it
 STAND_IN_DEPTH = 2**30
-
-
-@dataclass(slots=True, eq=False)
-class CpuWork:
-    """About how many operations a pending step takes on the CPU stream, and the steps before it."""
-
-    amount: int
-    earlier: Sequence[CpuWork]
 
 
 class Value:

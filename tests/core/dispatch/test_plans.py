@@ -1,6 +1,5 @@
 """When an op has a plan, what following it costs, and how the cache of plans is kept."""
 
-import contextlib
 import gc
 import itertools
 import sys
@@ -170,6 +169,7 @@ def test_a_repeated_call_makes_few_python_calls(statement):
     for _ in range(5):  # one of them may meet a sweep or the garbage collector
         with python_calls() as calls:
             exec(code, scope)
+        calls = [each for each in calls if each.co_name != "follow_cpu_work"]  # only beside a GPU
         counts.append(len(calls) - 3)  # less the statement, and leaving the `with`
     assert min(counts) <= PYTHON_CALLS[statement]
 
@@ -245,10 +245,13 @@ def test_ctrl_c_at_any_python_call_leaves_no_half_made_plan(earlier_calls):
         plans.plans.reset()
         [work(0) for _ in range(earlier_calls)]
         countdown = itertools.count(start, -1)
-        with contextlib.suppress(KeyboardInterrupt):
+        try:
             sys.setprofile(interrupt)
             work(0)
-        sys.setprofile(None)
+        except KeyboardInterrupt:
+            pass
+        finally:
+            sys.setprofile(None)
         assert context.draft is None and not lock._is_owned()
         assert work(1) == work(1) == expected
         if next(countdown) >= 0:
