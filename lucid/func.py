@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lucid._core.api.arguments import as_ints, describe
-from lucid._core.api.trees import flatten, unflatten
+from lucid._core.api.trees import flatten, unflatten, with_attributes_of
 from lucid._core.autograd.backward import backpropagate
 from lucid._core.autograd.derivatives import conform, zeros
 from lucid._core.base.context import GradMode, context
@@ -133,7 +133,10 @@ class _Linearised:
             given = next((each for each in tensors if not each.dtype._differentiable), primals)
             raise InvalidType(f"only floating tensors have a derivative, got {describe(given)}")
         outer_mode = context.grad_enabled
-        self.inputs = [_marked(each, edge_of(each) if outer_mode else None) for each in tensors]
+        self.inputs = [
+            with_attributes_of(each, _marked(each, edge_of(each) if outer_mode else None))
+            for each in tensors
+        ]
         self._input_edges = [edge for each in self.inputs if (edge := edge_of(each))]
         try:
             with GradMode(True):

@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, Phase, settings
 import lucid
 from lucid._core.dispatch.plans import plans
 from lucid._core.lazy.ledger import ledger
+from lucid._transforms.replay import Replay
 from tests.support import graphs, metal_rules
 
 if not metal_rules.HAS_GPU:
@@ -67,6 +68,14 @@ def unfused():
     mx.disable_compile()
     yield
     mx.enable_compile()
+
+
+@pytest.fixture
+def traces(monkeypatch):
+    """A list that gains an entry each time `lucid.compile` traces a function."""
+    calls, trace = [], Replay.__init__
+    monkeypatch.setattr(Replay, "__init__", lambda *args: (calls.append(1), trace(*args))[1])
+    return calls
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 
@@ -95,7 +97,9 @@ def test_agrees_with_pytorch_plain_and_compiled(device, name):
         return PROGRAMS[name](lucid, lucid.func, w, x)
 
     for function in (program, *[lucid.compile(program)] * 2):
-        results = run(lucid, function)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*switches `requires_grad`")
+            results = run(lucid, function)
         assert_matches(results, expected, 1e-4)
         assert [each.requires_grad for each in results] == [each.requires_grad for each in expected]
 

@@ -21,7 +21,7 @@ import mlx.core as mx
 from lucid._core.api.arguments import describe
 from lucid._core.api.decorators import op
 from lucid._core.api.generator import default_generator
-from lucid._core.api.trees import flatten, unflatten
+from lucid._core.api.trees import flatten, unflatten, with_attributes_of
 from lucid._core.base import errors
 from lucid._core.base.context import GradMode, context
 from lucid._core.base.devices import CPU, as_device
@@ -44,6 +44,8 @@ from lucid._core.tensor.base import Tensor, wrap
 from lucid._core.tensor.history import edge_of
 from lucid._files.atomic import atomic_write
 from lucid._transforms.graph import Graph, performed
+from lucid._transforms.python_state.hazards import Untraceable
+from lucid._transforms.python_state.observer import Observer, named_roots
 from lucid._transforms.trace import Check, Trace
 
 FORMAT, VERSION = "lucid.export", 1
@@ -55,7 +57,9 @@ def export(fn: Callable[..., Any], example_inputs: Any, path: str | os.PathLike[
     """Save `fn` so that `load_exported` can run it in a process that lacks its source.
 
     The file serves the shapes, dtypes and devices of `example_inputs`, which is one tensor or a
-    tuple of arguments. Outside tensors that `fn` reads, such as weights, are saved with it.
+    tuple of arguments. Outside tensors that `fn` reads, such as weights, are saved with it, and so
+    are the Python values that it reads. It raises if `fn` changes either, consumes an iterator, or
+    draws from `random` or NumPy.
     """
     if context.trace is not None:
         raise TraceError("a function cannot be exported while another is being traced")
@@ -64,7 +68,8 @@ def export(fn: Callable[..., Any], example_inputs: Any, path: str | os.PathLike[
     trace = Trace("lucid.export", UNBATCHED)
     with GradMode(False), trace.recording():
         arguments = [trace.stand_in_for(tensor) for tensor in tensors]
-        returned = fn(*unflatten(form, [input.stand_in for input in arguments]))
+        stand_ins = map(with_attributes_of, tensors, [input.stand_in for input in arguments])
+        returned = _run_for_good(fn, unflatten(form, list(stand_ins)), trace)
         graph = Graph(trace, flatten(returned)[0], trace.checks)
     if any(input.was_written() or input.grad_was_set for input in trace.inputs):
         raise TraceError(
@@ -205,6 +210,20 @@ class _Exported:
                 else:
                     require_range(wrap(found[0]), check["range"][0], check["range"][1], fault)
         return result
+
+
+def _run_for_good(fn: Callable[..., Any], args: Sequence[Any], trace: Trace) -> Any:
+    """Call `fn`, and raise if its Python would do something else on another call."""
+    observer = Observer(named_roots(fn, args, {}), trace, trace.undo, runs_once=True)
+    try:
+        returned = observer.run(lambda: fn(*args))
+        observer.refuse_changes()
+    except Untraceable as stop:
+        raise TraceError(
+            f"the function {stop.obstacle.action}, which a file cannot do; do that outside the "
+            "function, and pass in what it gives as a tensor"
+        ) from None
+    return returned
 
 
 def _described(tree: Any) -> Any:

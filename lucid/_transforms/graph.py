@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
 import mlx.core as mx
 
 from lucid._core.autograd.backward import backpropagate
-from lucid._core.autograd.derivatives import attach, freed_error
+from lucid._core.autograd.derivatives import attach, freed_error, zeros
 from lucid._core.base.context import GradMode, context
 from lucid._core.base.errors import TraceError, escaped_error
 from lucid._core.base.streams import lock
@@ -24,7 +24,7 @@ from lucid._core.lazy.evaluation import allowed_spec, evaluate
 from lucid._core.lazy.values import Value
 from lucid._core.tensor.base import Tensor, spec_of, wrap
 from lucid._core.tensor.history import edge_of
-from lucid._core.tensor.tape import ancestry
+from lucid._core.tensor.tape import CustomNode, ancestry
 from lucid._core.tensor.trace_hooks import Undo, on_every_call
 from lucid._transforms.batching import batched
 from lucid._transforms.program import assemble
@@ -107,6 +107,16 @@ class Graph:
             pairs = zip(results, map(self._has_batch.__getitem__, self.places), strict=False)
             results = [x if flag else _repeated(x, self.batch.size) for x, flag in pairs]
         return self._with_history(results, bindings) if self._sources else results
+
+    def rehearse_backward(self) -> None:
+        """Run any derivatives that are written in Python, and discard what they give."""
+        edges = [edge for edge in self.edges if edge]
+        history = ancestry(edge[0] for edge in edges)
+        if not self._is_released and any(isinstance(node, CustomNode) for node in history):
+            seeds = [(edge, zeros(edge[0].outputs[edge[1]])) for edge in edges]
+            wanted = {input.edge for input in self._sources if input.edge}
+            with suppress(Exception):  # a real pass will raise it, if there ever is one
+                backpropagate(seeds, wanted, retain_graph=True, create_graph=False)
 
     def _step(self, tensors: Sequence[Tensor]) -> Step:
         """Return the whole program as one step. Its kernels have each passed their own checks."""

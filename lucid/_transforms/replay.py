@@ -2,56 +2,52 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Sequence
+from enum import Enum
 from typing import Any, NamedTuple
 
 from lucid._core.api.arguments import describe
-from lucid._core.api.trees import Builder, Flattener, Form, refill, tensors_in
+from lucid._core.api.trees import Builder, Flattener, Form
 from lucid._core.base.context import GradMode, context
-from lucid._core.base.devices import get_default_device
-from lucid._core.base.dtypes import get_default_dtype
-from lucid._core.base.errors import AutogradError, InvalidType, TraceError, warn
+from lucid._core.base.devices import device
+from lucid._core.base.dtypes import dtype
+from lucid._core.base.errors import LucidError, TraceError
 from lucid._core.base.situations import UNBATCHED, UNEXPORTED
 from lucid._core.dispatch.views import make_alias
 from lucid._core.dispatch.writes import write
+from lucid._core.tensor import base
 from lucid._core.tensor.base import Tensor
 from lucid._ops.basics.gradients import set_data
-from lucid._transforms.captured_tensors import Path, Survey, Test, assign, follow, spelled
 from lucid._transforms.graph import Bindings, Graph, performed
+from lucid._transforms.python_state import hazards
+from lucid._transforms.python_state.hazards import Obstacle, Untraceable
+from lucid._transforms.python_state.observer import CAUGHT_CHECK, Observer, named_roots
+from lucid._transforms.python_state.watch import Conditions, Watch
 from lucid._transforms.replay_safety import (
     are_independent,
-    differentiates_outside,
-    leaves_only_values,
+    obstacle_in_stand_ins,
+    obstacle_in_tensors,
 )
-from lucid._transforms.trace import Input, Trace, signature_of, signatures_of
+from lucid._transforms.trace import Input, Trace, signature_of
 
 
-class Call:
-    """The arguments and the state of one call, taken apart."""
+class Call(NamedTuple):
+    """A function and what it is called with."""
 
-    def __init__(
-        self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], state: Any
-    ) -> None:
-        self.fn, self.args, self.kwargs = fn, args, kwargs
-        self.arguments, self.state = Flattener(), Flattener()
-        self.form = self.arguments.form((args, kwargs))
-        forms = [self.state.form(state)]
-        self.state.holders += self.arguments.holders
-        for holder in self.state.holders:  # grows as holders turn out to hold others
-            forms.append(self.state.form(tuple(holder._tensors())))
-        self.tensors = self.arguments.tensors + self.state.tensors
-        self.roots = fn, *self.arguments.objects, *self.state.objects
-        signatures = signatures_of(self.tensors)
-        modes = context.grad_enabled, get_default_device().type, get_default_dtype()
-        self.key = self.form, *forms, *signatures, *modes
+    fn: Callable[..., Any]
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    def roots(self) -> tuple[Any, ...]:
+        """Return the objects from which all that the call can use is reached."""
+        return self.fn, *self.args, *self.kwargs.values()
 
 
-class _Captured(NamedTuple):
-    """An outside tensor that is not an argument, with the paths that led to it."""
+class Match(NamedTuple):
+    """What a call has in place of each tensor and each other object that a trace met."""
 
-    input: Input
-    paths: list[Path]
+    bindings: Bindings
+    objects: list[Any]
 
 
 class _Write(NamedTuple):
@@ -62,67 +58,72 @@ class _Write(NamedTuple):
 
 
 class Replay:
-    """Traces a function for one call, and then serves every call like it."""
+    """Traces a function for one call, and then serves every call like it.
 
-    def __init__(self, call: Call) -> None:
+    Tracing leaves everything as it was, also where it raises `Untraceable`.
+    """
+
+    def __init__(self, call: Call, state: Any) -> None:
         trace = self._trace = Trace("lucid.compile", UNBATCHED | UNEXPORTED)
-        self._is_faithful = False
-        self._conditions: list[tuple[Path, Test]] = []
-        listed = {id(each) for each in call.state.containers}
-        survey = Survey(call.roots, listed)
-        before = [copy.copy(container) for container in call.state.containers]
+        changeable = _changeable(call, state)
+        observer = Observer(named_roots(*call), trace, trace.undo)
         try:
             with trace.recording():
-                self._record(call, survey)
-            _forbid_rebinding(call.roots, survey, Survey(call.roots, listed))
-        except AutogradError:
-            if not differentiates_outside(trace):  # else the real history may have what was missed
-                raise
+                self._record(call, changeable, observer)
         finally:
-            for container, contents in zip(call.state.containers, before, strict=True):
-                if not _same_contents(container, contents):
-                    refill(container, contents)
             trace.forget_outside()
+        self._conditions = Conditions(observer.watch, observer.reach.owners)
+        self._may_catch_checks = observer.may_catch_checks
 
-    def bind(self, call: Call) -> Bindings | None:
-        """Return the tensor for each input, or None if this trace does not fit the call."""
-        if any(getter() != expected for getter, expected in self._trace.guards):
+    def match(self, call: Call) -> Match | None:
+        """Return what to run this trace on, or None if it does not fit the call."""
+        objects = self._conditions.match(call.roots())
+        if objects is None:
             return None
-        if not all(test(follow(call.roots, path)) for path, test in self._conditions):
-            return None
-        bindings = dict(zip(self._given, call.tensors, strict=True))
-        if not self._is_faithful:
-            return bindings
-        for input, paths in self._captured:
-            for path in paths:
-                found = follow(call.roots, path)
-                if input not in bindings and _fits(found, input):
-                    bindings[input] = found
-                elif input not in bindings or found is not bindings[input]:
-                    return None
+        for getter, expected in self._guards:
+            if getter() != expected:
+                return None
+        bindings = dict(zip(self._named, map(objects.__getitem__, self._numbers), strict=True))
         for input in self._grad_readers:
             grad = bindings[input]._grad
-            if input.grad is not None and grad is not None and _fits(grad, input.grad):
+            if input.grad is None or grad is None:
+                if input.grad is not grad:
+                    return None
+            elif signature_of(grad) == input.grad.signature:
                 bindings[input.grad] = grad
-            elif input.grad is not None or grad is not None:
+            else:
                 return None
         for one, other in self._trace.alike:
             first, second = bindings[one], bindings[other]
             if first._storage.value is not second._storage.value or first._view or second._view:
                 return None
-        return bindings
+        return Match(bindings, objects)
 
-    def run(self, call: Call, bindings: Bindings | None) -> Any:
+    def misfit(self, call: Call) -> str:
+        """Say what keeps this trace from fitting a call."""
+        if (name := self._conditions.first_misfit(call.roots())) is not None:
+            return f"`{name}`"
+        for getter, expected in self._guards:
+            if getter() != expected:
+                owner = getattr(getter, "__self__", None)
+                return f"a setting of {'an optimiser' if owner is None else type(owner).__name__}"
+        return "the gradient or the history of a tensor"
+
+    def run(self, call: Call, match: Match) -> Any:
         """Do what the function would do. Nothing changes unless every check passes."""
-        if not (
-            bindings is not None
-            and self._is_faithful
-            and are_independent(bindings, self._written, self._differentiated)
-        ):
-            return call.fn(*call.args, **call.kwargs)
-        with performed(self._trace.effects) as supplied:
+        bindings, objects = match
+        if not are_independent(bindings, self._written, self._differentiated):
+            raise Untraceable(self._sharing_obstacle(bindings))
+        with performed(self._effects) as supplied:
+            # A scheduler may now have changed a number that the function goes on to read.
+            if self._has_python_effects and self._conditions.match(call.roots()) is None:
+                raise Untraceable(hazards.changed(self.misfit(call).strip("`")))
             bindings |= supplied
-            results = self._graph(bindings)
+            try:
+                results = self._graph(bindings)
+            except LucidError:
+                _refuse(CAUGHT_CHECK if self._may_catch_checks else None)
+                raise
         tensors = [bindings[at] if isinstance(at, Input) else results[at] for at in self._places]
         for input, position, replaces_data, recorded in self._writes:
             target = bindings[input]
@@ -131,53 +132,76 @@ class Replay:
                     (set_data if replaces_data else write)(target, results[position])
             else:  # the hot path of a training step; the trace has made the checks of `write`
                 target._storage.value = results[position]._storage.value
-        builder = Builder(tensors, call.arguments.containers + call.state.containers)
+        builder = Builder(tensors, [objects[number] for number in self._kept])
         result = builder.build(self._result)
         for input, form in self._grads:
             bindings[input]._grad = tensors[form] if type(form) is int else builder.build(form)
         for number, contents in self._refills:
-            builder.refill(builder.containers[number], contents)
+            builder.refill(objects[number], contents)
         return result
 
-    def _record(self, call: Call, survey: Survey) -> None:
-        trace = self._trace
-        # An argument has a stand-in of its own, apart from the same tensor reached by a name.
-        arguments = [trace.stand_in_for(tensor) for tensor in call.arguments.tensors]
-        state = [trace.input_of(tensor) for tensor in call.state.tensors]
-        self._given = arguments + [input for input in state if input is not None]
-        builder = Builder([input.stand_in for input in arguments])
-        args, kwargs = builder.build(call.form)
-        containers = builder.containers + call.state.containers
-        before = [copy.copy(container) for container in containers]
+    def _record(self, call: Call, changeable: Flattener, observer: Observer) -> None:
+        trace, watch = self._trace, observer.watch
+        grad_enabled = context.grad_enabled
 
-        returned = call.fn(*args, **kwargs)
+        def name_of(input: Input) -> str:
+            tensor = input.outside
+            return f"`{watch.name_of(tensor)}`" if watch.has(tensor) else f"a {describe(tensor)}"
 
+        def check_run() -> None:
+            observer.refuse_changes({id(each) for each in changeable.containers})
+            _refuse(obstacle_in_stand_ins(trace, name_of))
+
+        try:
+            returned = observer.run(lambda: call.fn(*call.args, **call.kwargs))
+        except Exception:
+            check_run()  # the function itself may not fail, or may fail after it has had effects
+            raise
+        check_run()
+        if context.grad_enabled != grad_enabled:
+            _refuse(Obstacle("leaves the grad mode switched", "switch it in a `with` block"))
+        outgoing = self._record_outgoing(returned, watch)
+        self._record_sources(changeable.tensors, watch, name_of)
+        _refuse(obstacle_in_tensors(trace, outgoing, name_of))
+        self._record_results(outgoing)
+        self._written = [each.input for each in self._writes]
+        self._differentiated = list(trace.differentiated)
+        self._names = {each: name_of(each) for each in (*self._written, *self._differentiated)}
+        self._effects, self._guards = list(trace.effects), list(trace.guards)
+        self._has_python_effects = any(each.save and not each.random for each in self._effects)
+        observer.is_deferred = True
+        observer.run(self._graph.rehearse_backward)
+        check_run()
+
+    def _record_outgoing(self, returned: Any, watch: Watch) -> list[Tensor]:
+        """Note the result, the gradients and the refilled containers, and return their tensors."""
+        outside = {
+            number: each
+            for number in watch.numbers.values()
+            if not isinstance(each := watch.objects[number], Tensor)
+        }
         outgoing = Flattener()
-        outgoing.adopt(containers)
+        outgoing.adopt(outside.values())
+        self._kept = list(outside)
         self._result = outgoing.form(returned)
         self._grads: list[tuple[Input, Form]] = [
             (input, outgoing.form(input.stand_in._grad))
-            for input in list(trace.inputs)
+            for input in list(self._trace.inputs)
             if input.grad_was_set
         ]
-        self._refills = [
-            (number, outgoing.contents(container))
-            for number, container in enumerate(containers)
-            if not _same_contents(container, before[number])
-        ]
-        for holder in outgoing.holders:
-            if holder not in call.state.holders and any(map(_is_traced, tensors_in(holder))):
-                raise InvalidType(f"compile: cannot return {describe(holder)}; return its tensors")
-        self._record_results(outgoing.tensors)
-        watches_all = self._record_sources(survey)
-        self._written = [each.input for each in self._writes]
-        self._differentiated = list(trace.differentiated)
-        self._is_faithful = (
-            watches_all
-            and all(getattr(owner, name) is value for owner, name, value in builder.fields)
-            and leaves_only_values(trace, outgoing.tensors)
-            and not differentiates_outside(trace)
-        )
+        refilled = {watch.numbers[id(change.holder)]: change.holder for change in watch.changes()}
+        self._refills = [(number, outgoing.contents(each)) for number, each in refilled.items()]
+        made = [each for each in outgoing.tensors if self._trace.input_of(each) is None]
+        strangers = [each for each in outgoing.objects if not _is_immutable(each)]
+        strangers += [each for each in made if type(each) is not base.result_type or vars(each)]
+        if strangers:
+            _refuse(
+                Obstacle(
+                    f"gives out a new {type(strangers[0]).__name__} that cannot be built again",
+                    "give plain tensors, in tuples, lists, dicts or dataclasses",
+                )
+            )
+        return outgoing.tensors
 
     def _record_results(self, outgoing: Sequence[Tensor]) -> None:
         trace = self._trace
@@ -200,65 +224,53 @@ class Replay:
                 self._writes.append(_Write(input, positions[key], input.was_replaced(), recorded))
         self._graph = Graph(trace, results, trace.checks)
 
-    def _record_sources(self, survey: Survey) -> bool:
-        """Note where each outside tensor is found, and tell whether that is known for all."""
-        inputs = self._trace.inputs
+    def _record_sources(
+        self, changeable: Sequence[Tensor], watch: Watch, name_of: Callable[[Input], str]
+    ) -> None:
+        """Note which of the watched objects each outside tensor is."""
+        inputs = [input for input in self._trace.inputs if input.outside is not None]
         self._grad_readers = [input for input in inputs if input.grad_was_read]
-        grads = {input.grad for input in self._grad_readers}
-        writable = {*self._given, *[input.grad for input in self._given]}
-        routes: dict[int, list[Path]] = {}
-        for path, named in survey.tensors:
-            routes.setdefault(id(named), []).append(path)
-        self._captured, unwatched = [], []
+        grads, listed = {input.grad for input in inputs}, set(map(id, changeable))
+        writable = {input for input in inputs if id(input.outside) in listed}
+        writable |= {input.grad for input in writable if input.grad}
         for input in inputs:
-            tensor = input.outside
-            if tensor is None:
-                continue
             if (input.was_written() or input.grad_was_set) and input not in writable:
-                raise _unlisted_error(f"{describe(tensor)} or its gradient")
-            if input not in grads and self._trace.is_named(tensor, input):
-                if id(tensor) in routes:
-                    self._captured.append(_Captured(input, routes[id(tensor)]))
-                elif input not in writable:
-                    unwatched.append(tensor)
-        self._conditions = survey.conditions([x for each in self._captured for x in each.paths])
-        if unwatched:
-            warn(
-                f"compile: the function uses a {describe(unwatched[0])} by a route that cannot be "
-                "watched for changes, so it runs uncompiled; pass it as an argument or in state="
-            )
-        return not unwatched
+                raise TraceError(
+                    f"compile: the function changes {name_of(input)} or its gradient, which is no "
+                    "argument; list the tensor, or what holds it, in state=[...]"
+                )
+        self._named = [input for input in inputs if input not in grads]
+        for input in self._named:
+            if not watch.has(input.outside):
+                action = f"uses {name_of(input)} by a route that cannot be watched"
+                _refuse(Obstacle(action, "compute it inside the function, or pass it in"))
+        self._numbers = [watch.numbers[id(input.outside)] for input in self._named]
+
+    def _sharing_obstacle(self, bindings: Bindings) -> Obstacle:
+        culprits = (x for x in self._written if not are_independent(bindings, [x], ()))
+        name = self._names[next(culprits, None) or self._differentiated[0]]
+        return Obstacle(
+            f"changes {name}, which is not contiguous or shares memory with another input",
+            "give it a clone()",
+        )
 
 
-def _fits(tensor: object, input: Input) -> bool:
-    return isinstance(tensor, Tensor) and signature_of(tensor) == input.signature
+def _changeable(call: Call, state: Any) -> Flattener:
+    """Collect the tensors and containers that a call may change: its arguments and its state."""
+    flattener = Flattener()
+    flattener.form((call.args, call.kwargs, state))
+    seen = set()
+    for holder in flattener.holders:  # grows as holders turn out to hold others
+        if id(holder) not in seen:
+            seen.add(id(holder))
+            flattener.form(tuple(holder._tensors()))
+    return flattener
 
 
-def _is_traced(tensor: Tensor) -> bool:
-    return bool(tensor._storage.value.scope)
+def _is_immutable(value: object) -> bool:
+    return hazards.is_plain(value) or isinstance(value, dtype | device | type | Enum)
 
 
-def _same_contents(first: Any, second: Any) -> bool:
-    def parts(container: Any) -> list[int]:
-        values = container.values() if isinstance(container, dict) else ()
-        return [id(each) for each in (*container, *values)]
-
-    return parts(first) == parts(second)
-
-
-def _forbid_rebinding(root: object, before: Survey, after: Survey) -> None:
-    """Raise if the function put a tensor where a replay would not, and take that back."""
-    earlier: dict[Path, Tensor | None]
-    earlier = {path: None for path, tensor in after.tensors if _is_traced(tensor)}
-    earlier |= {path: old for path, old in before.tensors if follow(root, path) is not old}
-    for path, old in earlier.items():
-        assign(root, path, old)
-    if earlier:
-        raise _unlisted_error(f"which tensor is held in {spelled(next(iter(earlier)))}")
-
-
-def _unlisted_error(what: str) -> TraceError:
-    return TraceError(
-        f"compile: the function changes {what}, which a replay would not do; list the tensor in "
-        "state=[...] and update it in place, or list a dict or list that holds it"
-    )
+def _refuse(obstacle: Obstacle | None) -> None:
+    if obstacle is not None:
+        raise Untraceable(obstacle)

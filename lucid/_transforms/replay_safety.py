@@ -6,32 +6,71 @@ that could, `compile` runs the function itself and `vmap` raises.
 
 from __future__ import annotations
 
+import math
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import combinations
-from operator import attrgetter
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from lucid._core.dispatch.views import layout_of
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.history import edge_of
 from lucid._core.tensor.tape import Leaf, ancestry
+from lucid._transforms.python_state.hazards import Obstacle
 from lucid._transforms.trace import Input, Trace
 
+_DO_IT_OUTSIDE = "do that outside the function"
+_FEW = 8  # views of one tensor, which are quicker to compare in pairs
 
-def leaves_only_values(trace: Trace, results: Sequence[Tensor]) -> bool:
-    """Tell whether new values, gradients and plain history are all that the function left."""
+
+def obstacle_in_tensors(
+    trace: Trace, results: Sequence[Tensor], name_of: Callable[[Input], str]
+) -> Obstacle | None:
+    """Return what the function left besides new values, gradients and plain history."""
     inputs = [input for input in trace.inputs if input.outside is not None]
     for input in inputs:
-        switched_requires_grad = input.stand_in._edge is not input.edge and not input.was_written()
-        if switched_requires_grad or input.stand_in._view is not None:
-            return False
+        if input.stand_in._edge is not input.edge and not input.was_written():
+            return Obstacle(f"switches `requires_grad` of {name_of(input)}", _DO_IT_OUTSIDE)
+        if input.edge and input.edge[0].hooks and any(input.edge[0].hooks.values()):
+            return Obstacle(f"adds a hook to {name_of(input)}", _DO_IT_OUTSIDE)
     edges = [edge_of(result) for result in results] + [input.edge for input in inputs]
     history = ancestry(edge[0] for edge in edges if edge)
     if not any(node.is_released() for node in history):  # else no later pass can happen
         for node in history:
             if node.hooks or (node.keepers and not isinstance(node, Leaf)):
-                return False
-    return not _alias(trace, results, {id(input.storage) for input in inputs})
+                return Obstacle(
+                    "leaves a hook or `retain_grad` for a later backward pass",
+                    "call backward inside the function",
+                )
+    by_storage = {id(input.storage): input for input in inputs}
+    sharing: dict[int, list[Tensor]] = {}
+    for result in results:
+        if id(result._storage) in by_storage and trace.input_of(result) is None:
+            viewed = name_of(by_storage[id(result._storage)])
+            return Obstacle(f"returns a view of {viewed}", "return a clone() of it")
+        sharing.setdefault(id(result._storage), []).append(result)
+    if any(_overlap(group) for group in sharing.values() if len(group) > 1):
+        return Obstacle("returns views that overlap", "return a clone() of each")
+    return None
+
+
+def obstacle_in_stand_ins(trace: Trace, name_of: Callable[[Input], str]) -> Obstacle | None:
+    """Return where stand-ins misled the function, so that not even its errors can be believed."""
+    for input in trace.inputs:
+        stand_in = input.stand_in
+        if input.outside is not None and (stand_in._view or stand_in._spec != input.signature.spec):
+            return Obstacle(
+                f"changes the shape, layout or dtype of {name_of(input)}", _DO_IT_OUTSIDE
+            )
+    for input in trace.differentiated:
+        if not input.signature.is_leaf or input.signature.has_hooks:
+            return Obstacle(
+                f"differentiates into the history or the hooks of {name_of(input)}",
+                "compute that tensor inside the function, or call backward outside",
+            )
+    return None
 
 
 def differentiates_outside(trace: Trace) -> bool:
@@ -49,20 +88,27 @@ def are_independent(
         return False
     if not written:
         return True
-    sharers = Counter(map(attrgetter("_storage"), bindings.values()))
-    for tensor in map(bindings.__getitem__, written):
-        view = tensor._view
-        if sharers[tensor._storage] > 1 or (view is not None and not view.layout.is_contiguous()):
-            return False
-    return True
+    targets = [bindings[input] for input in written]
+    if any(each._view and not each._view.layout.is_contiguous() for each in targets):
+        return False
+    storages = [each._storage for each in bindings.values()]
+    if len(set(storages)) == len(storages):
+        return True
+    sharers = Counter(storages)
+    return all(sharers[each._storage] == 1 for each in targets)
 
 
-def _alias(trace: Trace, results: Sequence[Tensor], input_storages: Collection[int]) -> bool:
-    """Tell whether a result is a view of an input, or overlaps another result."""
-    sharing: dict[int, list[Tensor]] = {}
-    for result in results:
-        if id(result._storage) in input_storages and trace.input_of(result) is None:
+def _overlap(views: Sequence[Tensor]) -> bool:
+    """Tell whether any two views of one storage have an element in common."""
+    if any(each._view and each._view.shift is not None for each in views):
+        return True  # where it lies is not known yet
+    layouts = [layout_of(each) for each in views if 0 not in each.shape]
+    if len(layouts) <= _FEW:
+        return any(one.intersects(other) for one, other in combinations(layouts, 2))
+    taken = np.zeros(math.prod(views[0]._storage.value.spec.shape), bool)
+    for layout in layouts:
+        own = as_strided(taken[layout.offset :], layout.shape, layout.strides)
+        if own.any():
             return True
-        sharing.setdefault(id(result._storage), []).append(result)
-    pairs = (pair for group in sharing.values() for pair in combinations(group, 2))
-    return any(layout_of(one).intersects(layout_of(other)) for one, other in pairs)
+        own[...] = True
+    return False

@@ -135,13 +135,13 @@ class Trace:
         self.inputs: list[Input] = []
         self.differentiated: set[Input] = set()
         self._by_id: dict[int, Input] = {}  # of outside tensors and of their stand-ins
-        self._undo: list[Undo] = []
+        self.undo: list[Undo] = []  # called from last to first when the recording ends
         self._outer: Tracer | None = None
 
     def recording(self) -> AbstractContextManager[None]:
         """Record this thread's ops. Actions of `on_every_call` are undone at the end."""
         self._outer = context.trace
-        return _Activated(self, self._undo)
+        return _Activated(self, self.undo)
 
     def outside(self) -> AbstractContextManager[None]:
         """Step out of this trace, into whatever surrounds it."""
@@ -183,10 +183,6 @@ class Trace:
         if input is None and tensor._storage.scope != self.scope:
             input = self._by_id[id(tensor)] = self.stand_in_for(tensor)
         return input
-
-    def is_named(self, tensor: Tensor, input: Input) -> bool:
-        """Tell whether `input` is what the function gets when it names the outside `tensor`."""
-        return self._by_id.get(id(tensor)) is input
 
     def forget_outside(self) -> None:
         """Let go of the outside tensors, so that a kept trace does not keep them alive."""
@@ -270,7 +266,7 @@ class Trace:
         """Add an effect, and return the stand-in of its result."""
         with _Activated(None):
             if save is not None:
-                self._undo.append(save())
+                self.undo.append(save())
             result = action()
         input = None if result is None else self.add_input(Signature(spec_of(result)))
         self.effects.append(Effect(action, save, random, input))

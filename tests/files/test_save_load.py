@@ -291,6 +291,7 @@ def test_wrong_arguments_are_explained(tmp_path):
 
 
 def test_a_traced_tensor_cannot_be_saved(tmp_path):
+    path = str(tmp_path / "x")
     with pytest.raises(lucid.TraceError):
-        lucid.compile(lambda x: lucid.save(x, tmp_path / "x"))(lucid.ones(1))
+        lucid.compile(lambda x: lucid.save(x, path))(lucid.ones(1))
     assert not os.listdir(tmp_path)

@@ -15,13 +15,8 @@ class Pair:
     """Runs `function(model, x)` eagerly on one copy of a model, and compiled on another."""
 
     def __init__(self, model, function):
-        self.models, self.function, self.runs = (model, copy.deepcopy(model)), function, 0
-
-        def counted(x):
-            self.runs += 1
-            return function(self.models[1], x)
-
-        self.compiled = lucid.compile(counted, state=[self.models[1]])
+        self.models, self.function = (model, twin := copy.deepcopy(model)), function
+        self.compiled = lucid.compile(lambda x: function(twin, x), state=[twin])
 
     def check(self, change=lambda model: None):
         x, outcomes = lucid.randn(4, 3), []
@@ -39,11 +34,11 @@ def network():
     return nn.Sequential(nn.Linear(3, 3), nn.BatchNorm1d(3, momentum=None), nn.Dropout())
 
 
-def test_statistics_and_dropout_replay_with_one_trace_per_mode():
+def test_statistics_and_dropout_replay_with_one_trace_per_mode(traces):
     pair = Pair(network(), lambda model, x: model(x))
     for mode in (True, True, False, True, False, True):
         pair.check(lambda model, mode=mode: model.train(mode))
-    assert pair.runs == 2
+    assert len(traces) == 2
 
 
 @pytest.mark.parametrize(
@@ -60,7 +55,7 @@ def test_statistics_and_dropout_replay_with_one_trace_per_mode():
     ],
 )
 @pytest.mark.parametrize("looped", [False, True])
-def test_a_changed_module_is_never_stale(change, looped):
+def test_a_changed_module_is_never_stale(change, looped, traces):
     def loop(model, x):
         for layer in model:
             x = layer.forward(x) if isinstance(layer, nn.Linear) else layer(x)
@@ -70,7 +65,7 @@ def test_a_changed_module_is_never_stale(change, looped):
     pair.check()
     pair.check(change)
     pair.check()
-    assert pair.runs <= 2
+    assert len(traces) <= 2
 
 
 def test_a_childs_setting_read_by_another_method_is_never_stale():
@@ -87,14 +82,14 @@ def test_a_childs_setting_read_by_another_method_is_never_stale():
     pair.check(lambda model: model.eval())
 
 
-def test_the_mode_can_be_switched_inside():
+def test_the_mode_can_be_switched_inside(traces):
     pair = Pair(network(), lambda model, x: (model.train()(x), model.eval()(x)))
     for mode in (True, False, True, False):
         pair.check(lambda model, mode=mode: model.train(mode))
-    assert pair.runs == 2
+    assert len(traces) == 2
 
 
-def test_reassigned_buffers_and_temporary_modules_need_one_trace():
+def test_reassigned_buffers_and_temporary_modules_need_one_trace(traces):
     class Running(nn.Module):
         def forward(self, x):
             self.total = self.total + nn.Sequential(nn.ReLU(), nn.Tanh())[1:](x).sum()
@@ -105,7 +100,7 @@ def test_reassigned_buffers_and_temporary_modules_need_one_trace():
     pair = Pair(model, lambda model, x: model(x))
     for _ in range(3):
         pair.check()
-    assert pair.runs == 1
+    assert len(traces) == 1
 
 
 def test_a_bad_label_raises_and_the_step_changes_nothing():

@@ -127,13 +127,13 @@ def test_a_copy_has_hooks_of_its_own(duplicate):
 
 @pytest.mark.parametrize("wrap", [lambda model: model, lambda model: lambda x: model(x)])
 @pytest.mark.parametrize("path", ["", "0"])
-def test_compile_sees_hooks_come_and_go(wrap, path, device, unfused):
+def test_compile_sees_hooks_come_and_go(wrap, path, device, unfused, traces):
     model, x = nn.Sequential(nn.ReLU()), lucid.ones(1)
-    compiled, target, traces = lucid.compile(wrap(model)), model.get_submodule(path), []
+    compiled, target = lucid.compile(wrap(model)), model.get_submodule(path)
     assert compiled(x).item() == 1
-    with target.register_forward_hook(lambda _, args, y: traces.append(1) or y + 1):
+    with target.register_forward_hook(lambda _, args, y: y + 1):
         assert compiled(x).item() == 2
-        assert (compiled(x * 5).item(), len(traces)) == (6, 1)
+        assert (compiled(x * 5).item(), len(traces)) == (6, 2)
         with target.register_forward_pre_hook(lambda _, args: -args[0]):
             assert compiled(x * 5).item() == 1
     assert compiled(x).item() == 1
@@ -148,26 +148,25 @@ def test_a_compiled_hook_reads_outside_tensors_afresh(device, unfused):
     assert compiled(lucid.ones(1)).item() == 6
 
 
-def test_a_compiled_hook_stores_tensors_only_in_listed_state(device, unfused):
+def test_a_compiled_hook_stores_tensors_in_listed_state_or_runs_uncompiled(device, unfused):
     model, kept = nn.Sequential(nn.ReLU(), nn.Tanh()), {}
     model[0].register_forward_hook(lambda _, args, y: kept.update(hidden=y))
-    with pytest.raises(lucid.TraceError, match="state="):
-        lucid.compile(lambda x: model(x))(lucid.ones(1))
-    kept.clear()
-    with pytest.raises(lucid.TraceError, match="state="):
-        lucid.compile(model)(lucid.ones(1))
+    for function in (lambda x: model(x), model):
+        with pytest.warns(lucid.LucidWarning, match="changes `kept`.*state="):
+            lucid.compile(function)(lucid.ones(1))
+        assert kept.pop("hidden").item() == 1
     compiled = lucid.compile(model, state=[kept])
     for value in (2.0, 3.0, 4.0):
         compiled(lucid.tensor([value]))
         assert kept["hidden"].item() == value
 
 
-def test_hooks_cannot_change_during_a_trace(unfused):
+def test_a_function_that_changes_hooks_runs_uncompiled(unfused):
     model, x = nn.ReLU(), lucid.ones(1)
-    with pytest.raises(lucid.TraceError, match="before or after"):
-        lucid.compile(lambda x: model.register_forward_hook(doubled) and x)(x)
-    assert model(x).item() == 1
     removes_itself(model)
-    with pytest.raises(lucid.TraceError, match="before or after"):
-        lucid.compile(model)(x)
-    assert model(x).item() == 3
+    with pytest.warns(lucid.LucidWarning, match="removes a module's hook"):
+        assert lucid.compile(model)(x).item() == 3
+    assert model(x).item() == 2
+    with pytest.warns(lucid.LucidWarning, match="removes a module's hook"):
+        lucid.compile(lambda x: model.register_forward_hook(doubled) and x)(x)
+    assert model(x).item() == 4

@@ -1,5 +1,7 @@
 """A compiled step does what the plain one does, and is not traced again for a new number."""
 
+from contextlib import nullcontext
+
 import pytest
 
 import lucid
@@ -24,12 +26,11 @@ class Run:
         self.weight = lucid.tensor([1.0, -2.0, 3.0], requires_grad=True)
         self.optimizer = new_optimizer([self.weight])
         self.scheduler = lr_scheduler.CosineAnnealingLR(self.optimizer, 12)
-        self.schedule_inside, self.python_calls = schedule_inside, 0
+        self.schedule_inside = schedule_inside
         state = [self.optimizer, self.scheduler]
         self.step = lucid.compile(self._step, state=state) if compiled else self._step
 
     def _step(self, index):
-        self.python_calls += 1
         self.optimizer.zero_grad()
         (self.weight[index] ** 2).sum().backward()
         self.optimizer.step()
@@ -61,14 +62,16 @@ OPTIMIZERS = {
 
 @pytest.mark.parametrize("schedule_inside", [False, True])
 @pytest.mark.parametrize("name", [*OPTIMIZERS, "custom"])
-def test_a_schedule_reaches_the_compiled_step(device, unfused, name, schedule_inside):
+def test_a_schedule_reaches_the_compiled_step(device, unfused, traces, name, schedule_inside):
     new_optimizer = OPTIMIZERS.get(name, lambda params: SignDescent(params, 0.1))
     plain, compiled = (Run(new_optimizer, flag, schedule_inside) for flag in (False, True))
-    for run in (plain, compiled):
-        run.train(8)
+    plain.train(8)
+    reads_what_changes = name == "custom" and schedule_inside
+    with pytest.warns(lucid.LucidWarning, match="'lr'") if reads_what_changes else nullcontext():
+        compiled.train(8)
     assert_close(compiled.result(), plain.result())
     if name != "custom":
-        assert compiled.python_calls == 2  # before and after the state exists
+        assert len(traces) == 2  # before and after the state exists
 
 
 @pytest.mark.parametrize(

@@ -17,11 +17,10 @@ class Run:
     def __init__(self, together, compiled=False):
         self.params = [lucid.tensor([1.0, -2.0 * n], requires_grad=True) for n in range(3)]
         groups = [self.params] if together else [[each] for each in self.params]
-        self.optimizers, self.traces = [lucid.optim.Adam(each, 0.1) for each in groups], 0
+        self.optimizers = [lucid.optim.Adam(each, 0.1) for each in groups]
         self.step = lucid.compile(self._step, state=self.optimizers) if compiled else self._step
 
     def _step(self, used=(0, 1, 2)):
-        self.traces += 1
         sum(self.params[n].pow(3).sum() for n in used).backward()
         for optimizer in self.optimizers:
             optimizer.step()
@@ -64,10 +63,10 @@ def test_parameters_may_fall_out_of_step(event, compiled):
 
 
 @pytest.mark.parametrize("compiled", [False, True])
-def test_counts_that_are_in_step_stay_one_value(compiled):
+def test_counts_that_are_in_step_stay_one_value(compiled, traces):
     run = Run(together=True, compiled=compiled)
     for _ in range(6):
         run.step()
     assert first_alike(run.counts()) == [0, 0, 0]
     assert [count.item() for count in run.counts()] == [6] * 3
-    assert run.traces == (2 if compiled else 6)
+    assert len(traces) == (2 if compiled else 0)

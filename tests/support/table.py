@@ -302,6 +302,7 @@ def _tensor(xp, data, name):
     )
 
 
+@functools.cache
 def _is_function(name):
     owner = peer("torch") if "." not in name and _has_torch() else lucid
     found = functools.reduce(lambda x, part: getattr(x, part, None), name.split("."), owner)

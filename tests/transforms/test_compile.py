@@ -9,29 +9,23 @@ import pytest
 
 import lucid
 from lucid._transforms import program
+from lucid._transforms.replay import Replay
 from tests.support.processes import run_python
 
 pytestmark = pytest.mark.usefixtures("unfused")
 
 
-def counted(function, **options):
-    """Compile a function, and count how often its Python runs."""
-    runs = []
-
-    def wrapper(*args, **kwargs):
-        runs.append(1)
-        return function(*args, **kwargs)
-
-    return lucid.compile(wrapper, **options), runs
+def uncompiled(reason):
+    return pytest.warns(lucid.LucidWarning, match=f"{reason}.*runs uncompiled")
 
 
-def test_it_traces_once_for_each_kind_of_call(device):
-    mean, runs = counted(lambda x, scale=1: x.sum() * scale / x.shape[0])
+def test_it_traces_once_for_each_kind_of_call(device, traces):
+    mean = lucid.compile(lambda x, scale=1: x.sum() * scale / x.shape[0])
     results = [mean(lucid.full((n,), value)).item() for n in (2, 6) for value in (1.0, 3.0)]
-    assert (results, len(runs)) == ([1, 3, 1, 3], 2)
+    assert (results, len(traces)) == ([1, 3, 1, 3], 2)
     assert mean(lucid.arange(2), scale=4).item() == 2
     signs = [math.copysign(1, mean(lucid.ones(2), scale=zero).item()) for zero in (0.0, -0.0)]
-    assert (signs, len(runs)) == ([1, -1], 5)
+    assert (signs, len(traces)) == ([1, -1], 5)
 
 
 @dataclasses.dataclass
@@ -52,12 +46,12 @@ def test_nested_arguments_and_results(device):
         assert result["top"].values.item() == 4 * (2 + n)
         assert result["rest"][:2] == ["name", None]
         assert result["rest"][2][0] is result["rest"][2][1]
-    with pytest.raises(TypeError, match="NumPy array"):
-        f(np.ones(2), sample=None)
 
 
 def test_dtypes_and_devices_of_results(device):
-    f = lucid.compile(lambda x: (x[::-1], x.to("cpu", lucid.float64) / 3, x.to("metal").bool()))
+    f = lucid.compile(
+        lambda x: (x[::-1].clone(), x.to("cpu", lucid.float64) / 3, x.to("metal").bool())
+    )
     reversed_, third, flags = f(lucid.tensor([-8, 0], dtype=lucid.int4))
     assert (reversed_.dtype, reversed_.device, reversed_.tolist()) == (lucid.int4, device, [0, -8])
     assert (third.device, third.tolist()) == ("cpu", [-8 / 3, 0])
@@ -80,22 +74,22 @@ def test_random_draws_are_those_of_the_uncompiled_function(device):
     assert results[1][0] != results[1][1]
 
 
-def test_written_arguments_are_written_back(device):
+def test_written_arguments_are_written_back(device, traces):
     def write(x, log):
         x[0] = 5
         x += 1
         log["total"] = x.sum()
         return x
 
-    f, runs = counted(write)
+    f = lucid.compile(write)
     base = lucid.zeros(2, 2)
     for row in base:
         log = {}
         assert f(row, log) is row
-    assert (base.tolist(), log["total"].item(), len(runs)) == ([[6, 1], [6, 1]], 7, 1)
+    assert (base.tolist(), log["total"].item(), len(traces)) == ([[6, 1], [6, 1]], 7, 1)
 
 
-def test_state_is_updated_in_place_or_replaced_in_its_container(device):
+def test_state_is_updated_in_place_or_replaced_in_its_container(device, traces):
     count, memory = lucid.zeros(()), {"sum": lucid.zeros(2)}
 
     def step(x):
@@ -103,11 +97,11 @@ def test_state_is_updated_in_place_or_replaced_in_its_container(device):
         memory["sum"] = memory["sum"] + x
         memory.setdefault("first", x * 1)
 
-    f, runs = counted(step, state=[count, memory])
+    f = lucid.compile(step, state=[count, memory])
     for n in range(1, 5):
         f(lucid.full((2,), float(n)))
     assert (count.item(), memory["sum"].tolist(), memory["first"].tolist()) == (4, [10, 10], [1, 1])
-    assert len(runs) == 2
+    assert len(traces) == 2
 
 
 @pytest.mark.parametrize(
@@ -161,7 +155,8 @@ def test_grad_mode_is_part_of_the_cache_key(device):
 def test_backward_inside_continues_into_the_history_of_an_argument(device):
     x = lucid.ones(2, requires_grad=True)
     f = lucid.compile(lambda y: (y * y).sum().backward())
-    f(x * 3), f(x * 3)
+    with uncompiled("history or the hooks of `y`"):
+        f(x * 3), f(x * 3)
     assert x.grad.tolist() == [36, 36]
 
 
@@ -180,15 +175,15 @@ def test_a_returned_loss_does_not_keep_the_inputs_of_a_finished_backward_pass(de
         loss.backward()
 
 
-def test_an_outside_tensor_is_never_stale(device):
+def test_an_outside_tensor_is_never_stale(device, traces):
     scale, holder, rows = lucid.ones(1), Sample([lucid.zeros(1)], ""), lucid.tensor([0])
-    f, runs = counted(lambda x: x[rows] * scale + holder.x[0])
+    f = lucid.compile(lambda x: x[rows] * scale + holder.x[0])
     x = lucid.tensor([1.0, 2.0])
     assert f(x).item() == 1
     scale.mul_(2)
     assert f(x).item() == 2
     scale, holder.x = scale + 1, [lucid.ones(1)]
-    assert (f(x).item(), len(runs)) == (4, 1)
+    assert (f(x).item(), len(traces)) == (4, 1)
     rows += 2
     with pytest.raises(IndexError):
         f(x)
@@ -250,11 +245,11 @@ def test_a_rebound_generator_is_followed():
         assert f().equal(lucid.rand(2, generator=lucid.Generator().manual_seed(seed)))
 
 
-def test_keeping_a_tensor_in_an_unlisted_place_raises():
+def test_keeping_a_tensor_in_an_unlisted_place_runs_uncompiled():
     holder = Sample(None, "")
-    with pytest.raises(lucid.TraceError, match="held in x,"):
+    with uncompiled("changes `holder.x`"):
         lucid.compile(lambda x: setattr(holder, "x", x * 2))(lucid.ones(1))
-    assert holder.x is None
+    assert holder.x.item() == 2
 
 
 def test_a_copy_of_a_strided_argument_stays_a_copy(device):
@@ -263,13 +258,14 @@ def test_a_copy_of_a_strided_argument_stays_a_copy(device):
     assert x.sum().item() == 0
 
 
-def test_results_that_overlap_still_alias_and_others_still_compile(device):
-    whole, first = lucid.compile(lambda x: ((y := x * 2), y[0]))(lucid.ones(2))
+def test_results_that_overlap_still_alias_and_others_still_compile(device, traces):
+    with uncompiled("views that overlap"):
+        whole, first = lucid.compile(lambda x: ((y := x * 2), y[0]))(lucid.ones(2))
     whole += 1
     assert first.item() == 3
-    halves, runs = counted(lambda x: (x * 2).chunk(2, dim=1))
+    halves = lucid.compile(lambda x: (x * 2).chunk(2, dim=1))
     halves(lucid.ones(2, 2)), halves(lucid.ones(2, 2))
-    assert len(runs) == 1
+    assert len(traces) == 2
 
 
 def test_a_compiled_module_is_that_module(device):
@@ -283,12 +279,9 @@ def test_a_compiled_module_is_that_module(device):
     assert compiled.eval()(x).allclose(model(x)) and not model.training
 
 
-def test_a_compiled_module_follows_a_tensor_in_a_plain_attribute(device):
-    runs = []
-
+def test_a_compiled_module_follows_a_tensor_in_a_plain_attribute(device, traces):
     class Scaled(lucid.nn.Module):
         def forward(self, x):
-            runs.append(None)
             return x * self.factor
 
     model = Scaled()
@@ -296,7 +289,7 @@ def test_a_compiled_module_follows_a_tensor_in_a_plain_attribute(device):
     compiled = lucid.compile(model)
     assert compiled(lucid.ones(1)).item() == 2
     model.factor.add_(1)
-    assert (compiled(lucid.ones(1)).item(), len(runs)) == (3, 1)
+    assert (compiled(lucid.ones(1)).item(), len(traces)) == (3, 1)
 
 
 def test_an_argument_that_is_also_named_outside(device):
@@ -312,22 +305,20 @@ def test_aliases_behave_as_without_compile(device):
         return b * 1
 
     x, y = lucid.zeros(2), lucid.zeros(2)
-    assert [f(x, y).tolist(), f(x, x).tolist(), f(x, x[:]).tolist()] == [[0, 0], [2, 2], [3, 3]]
-    lucid.compile(lambda a: a[1:])(y).add_(1)
+    assert [f(x, y).tolist(), f(x, x).tolist()] == [[0, 0], [2, 2]]
+    with uncompiled("shares memory"):
+        assert f(x, x[:]).tolist() == [3, 3]
+    with uncompiled("a view of `a`"):
+        lucid.compile(lambda a: a[1:])(y).add_(1)
     assert y.tolist() == [0, 1]
 
 
 def test_changing_an_unlisted_tensor_raises_and_changes_nothing(device):
-    total = original = lucid.zeros(1, requires_grad=True)
-
-    def rebind(x):
-        nonlocal total
-        total = total + x
-
-    for change in (rebind, lambda x: total.data.add_(x), lambda x: (total * x).backward()):
+    total = lucid.zeros(1, requires_grad=True)
+    for change in (lambda x: total.data.add_(x), lambda x: (total * x).backward()):
         with pytest.raises(lucid.TraceError, match=r"state=\[\.\.\.\]"):
             lucid.compile(change)(lucid.ones(1))
-        assert (total is original, total.item(), total.grad) == (True, 0, None)
+        assert (total.item(), total.grad) == (0, None)
 
 
 @pytest.mark.parametrize(
@@ -379,7 +370,7 @@ def test_a_call_is_lazy_even_with_an_index_argument_of_known_range(evaluations):
         lambda x: x if x.sum() > 0 else -x,
         lambda x: x.sum().item(),
         lambda x: x[x > 0],
-        lambda x: print(x),
+        lambda x: repr(x),
         lambda x: np.asarray(x),
     ],
 )
@@ -396,24 +387,28 @@ def test_constants_can_be_read_while_tracing(device):
 
 
 def test_a_tensor_that_escapes_its_trace_says_so(device):
-    escaped = []
-    lucid.func.vmap(lambda x: escaped.append(x * 2) or x)(lucid.ones(1))
-    for use in (lambda: escaped[0] + 1, escaped[0].item):
+    def fail(x):
+        raise LookupError(x * 2)
+
+    with pytest.raises(LookupError) as caught:
+        lucid.compile(fail)(lucid.ones(1))
+    (escaped,) = caught.value.args
+    for use in (lambda: escaped + 1, escaped.item):
         with pytest.raises(lucid.TraceError, match="made while a function was traced"):
             use()
 
 
-def test_other_threads_compute_as_usual_during_a_trace():
-    shared, seen = lucid.ones(1), []
+def test_other_threads_compute_as_usual_during_a_trace(monkeypatch):
+    shared, seen, record = lucid.ones(1), [], Replay._record_results
 
-    @lucid.compile(state=[shared])
-    def f():
-        shared.add_(1)
+    def record_after_another_thread(*args):
         other = threading.Thread(target=lambda: seen.append((shared * 1).item()))
         other.start()
         other.join()
+        record(*args)
 
-    f()
+    monkeypatch.setattr(Replay, "_record_results", record_after_another_thread)
+    lucid.compile(lambda: shared.add_(1), state=[shared])()
     assert (seen, shared.item()) == ([1], 2)
 
 
@@ -445,7 +440,10 @@ def test_fused_kernels_give_the_uncompiled_numbers(device):
 
 def test_without_a_compiler_it_still_traces_once():
     source = """
-        f = lucid.compile(lambda x: print("traced") or (x * 2).exp() + 1)
+        from lucid._transforms.replay import Replay
+        trace = Replay.__init__
+        Replay.__init__ = lambda *args: print("traced") or trace(*args)
+        f = lucid.compile(lambda x: (x * 2).exp() + 1)
         print([f(lucid.zeros(1)).item() for _ in range(2)])
     """
     assert run_python(source, PATH="") == "traced\n[2.0, 2.0]"

@@ -95,6 +95,7 @@ def test_only_what_looks_at_values_is_refused(case, path):
             transformed(*tensors)
 
 
+@pytest.mark.filterwarnings("ignore:.*returns (a view of|views that overlap)")
 @pytest.mark.parametrize("case", [x for x in TRACEABLE if tensor_specs(x)], ids=repr)
 def test_compile_and_vmap_change_nothing(case, loops):
     """The first dtype that the op takes is checked; LUCID_TEST_EXAMPLES asks for all of them."""

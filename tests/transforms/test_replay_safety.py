@@ -1,6 +1,7 @@
 """Functions that could tell a stand-in from the real tensor still give their uncompiled results."""
 
 import dataclasses
+from contextlib import nullcontext
 
 import pytest
 
@@ -80,22 +81,22 @@ def class_attribute_hidden_later(wrap, w):
 
 
 @pytest.mark.parametrize(
-    "program",
+    ("program", "reason"),
     [
-        leaf_by_two_names,
-        input_computed_from_another,
-        dependence_that_lies_outside,
-        outside_hook,
-        hook_for_a_later_pass,
-        retain_grad_of_an_argument,
-        field_of_a_dataclass,
-        shape_changed_in_place,
-        class_attribute_hidden_later,
+        (leaf_by_two_names, None),
+        (input_computed_from_another, "history or the hooks of `u`"),
+        (dependence_that_lies_outside, "history or the hooks of `u`"),
+        (outside_hook, "history or the hooks of `a`"),
+        (hook_for_a_later_pass, "leaves a hook"),
+        (retain_grad_of_an_argument, "`retain_grad`"),
+        (field_of_a_dataclass, "changes `p.h`"),
+        (shape_changed_in_place, "shape, layout or dtype of `a`"),
+        (class_attribute_hidden_later, None),
     ],
 )
-def test_compiled_equals_uncompiled(program):
-    compiled, plain = (
-        program(wrap, lucid.tensor([1.0, 2.0, 3.0], requires_grad=True)).tolist()
-        for wrap in (lucid.compile, lambda f, state=(): f)
-    )
-    assert compiled == plain
+def test_compiled_equals_uncompiled(program, reason):
+    def run(wrap):
+        return program(wrap, lucid.tensor([1.0, 2.0, 3.0], requires_grad=True)).tolist()
+
+    with pytest.warns(lucid.LucidWarning, match=reason) if reason else nullcontext():
+        assert run(lucid.compile) == run(lambda f, state=(): f)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
+from types import MemberDescriptorType
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,6 @@ from lucid._core.tensor.base import Tensor
 # is its number and that of a string is itself; any other is a tuple that starts with a tag.
 Form = int | str | tuple[Any, ...]
 
-_EMPTY_DICT = "mutable", dict, None, ()
 _PLAIN = frozenset({bool, int, bytes, type(None)})
 
 
@@ -44,69 +45,88 @@ class Frozen:
 
 
 class Flattener:
-    """Numbers the distinct tensors and mutable containers of the trees that it is shown."""
+    """Numbers the distinct tensors and mutable containers of the trees that it is shown.
+
+    Without `distinct`, it numbers a tensor anew at each place, and a branch that holds no tensor
+    stays the object that it is.
+    """
 
     def __init__(self, distinct: bool = True) -> None:
         self._distinct = distinct
         self.tensors: list[Tensor] = []
-        self.containers: list[list[Any] | dict[Any, Any]] = []
+        self.containers: list[Any] = []
         self.holders: list[Any] = []  # objects that keep tensors of their own, such as modules
         self.objects: list[Any] = []  # all that is frozen and might lead to a tensor
         self._numbers: dict[int, Form] = {}
 
     def form(self, node: Any) -> Form:
         """Return the structure of a tree."""
-        return self.contents((node,))[0]
+        kind = type(node)
+        if kind is str:
+            return str(node)
+        if kind in _PLAIN:
+            return "value", kind, node
+        if self._distinct and id(node) in self._numbers:
+            return self._numbers[id(node)]
+        count = len(self.tensors)
+        if isinstance(node, Tensor):
+            self._numbers[id(node)] = count
+            self.tensors.append(node)
+            return count
+        form = self._branch(node)
+        if form is None:
+            self._note_leaf(node)
+        elif self._distinct or len(self.tensors) > count:
+            return form
+        return "frozen", Frozen(node)
 
     def contents(self, nodes: Iterable[Any]) -> tuple[Form, ...]:
         """Return the forms of what a container holds now. A dict's keys and values alternate."""
-        if isinstance(nodes, dict):
-            nodes = chain.from_iterable(nodes.items())
-        numbers = self._numbers
-        forms: list[Form] = []
-        for node in nodes:  # on every compiled call, so the usual leaves cost no call of their own
-            kind = type(node)
-            if kind is str:
-                forms.append(node)
-            elif (identity := id(node)) in numbers and self._distinct:
-                forms.append(numbers[identity])
-            elif kind is dict:
-                numbers[identity] = "container", len(self.containers)
-                self.containers.append(node)
-                forms.append(("mutable", dict, None, self.contents(node)) if node else _EMPTY_DICT)
-            elif isinstance(node, Tensor):
-                numbers[identity] = number = len(self.tensors)
-                self.tensors.append(node)
-                forms.append(number)
-            elif isinstance(node, (list, dict)):
-                numbers[identity] = "container", len(self.containers)
-                self.containers.append(node)
-                factory = node.default_factory if isinstance(node, defaultdict) else None
-                forms.append(("mutable", kind, factory, self.contents(node)))
-            else:
-                forms.append(("value", kind, node) if kind in _PLAIN else self._other(node))
-        return tuple(forms)
+        return tuple(map(self.form, _items_of(nodes)))
 
-    def _other(self, node: Any) -> Form:
-        kind = type(node)
-        if isinstance(node, tuple):
-            return "tuple", kind, self.contents(node)
-        if dataclasses.is_dataclass(node) and not isinstance(node, type):
-            names = [field.name for field in dataclasses.fields(node)]
-            return "dataclass", kind, tuple([(n, self.form(getattr(node, n))) for n in names])
-        if isinstance(node, np.ndarray):
-            raise InvalidType("a NumPy array would be frozen at its first values; use lucid.tensor")
-        if hasattr(node, "_tensors"):
-            self.holders.append(node)
-        if kind is not float:
-            self.objects.append(node)
-        return "frozen", Frozen(node)
-
-    def adopt(self, containers: Sequence[list[Any] | dict[Any, Any]]) -> None:
-        """Refer to these containers by number, and do not look inside them."""
+    def adopt(self, containers: Iterable[Any]) -> None:
+        """Refer to these objects by number, and do not look inside them."""
         for container in containers:
             self._numbers[id(container)] = "container", len(self.containers)
             self.containers.append(container)
+
+    def _branch(self, node: Any) -> Form | None:
+        kind = type(node)
+        if isinstance(node, list | dict):
+            self.adopt([node])
+            factory = node.default_factory if isinstance(node, defaultdict) else None
+            return "mutable", kind, factory, self.contents(node), self._attributes(node, node)
+        if isinstance(node, tuple):
+            return "tuple", kind, self.contents(node), self._attributes(node, node)
+        if dataclasses.is_dataclass(node) and not isinstance(node, type):
+            return "dataclass", kind, self._attributes(node, ())
+        return None
+
+    def _attributes(self, node: Any, items: Iterable[Any]) -> tuple[tuple[str, Form], ...]:
+        """Return a form for each attribute. One that is just another name for a part stays so."""
+        if type(node) in (list, tuple, dict):
+            return ()
+        fields = getattr(type(node), "__dataclass_fields__", ())
+        parts, forms = [id(each) for each in _items_of(items)], []
+        for name, value in attributes_of(node).items():
+            form: Form
+            if id(value) in parts and (items or name not in fields):
+                form = "part", parts.index(id(value))
+            elif isinstance(value, np.ndarray) and name not in fields and not self._distinct:
+                form = "frozen", Frozen(value)
+            else:
+                form = self.form(value)
+            forms.append((name, form))
+            parts.append(id(value))
+        return tuple(forms)
+
+    def _note_leaf(self, node: Any) -> None:
+        if isinstance(node, np.ndarray) and not self._distinct:
+            raise InvalidType("expected tensors, got a NumPy array; convert it with lucid.tensor")
+        if hasattr(type(node), "_tensors"):
+            self.holders.append(node)
+        if type(node) is not float:
+            self.objects.append(node)
 
 
 class Builder:
@@ -115,10 +135,9 @@ class Builder:
     def __init__(self, tensors: Sequence[Any], containers: Sequence[Any] = ()) -> None:
         self.tensors = tensors
         self.containers = list(containers)
-        self.fields: list[tuple[Any, str, Any]] = []  # of the dataclasses built: owner, name, value
 
     def build(self, form: Any) -> Any:
-        """Return the tree of a form."""
+        """Return the tree of a form. No `__init__` runs, so none can compute a part anew."""
         match form:
             case int():
                 return self.tensors[form]
@@ -126,34 +145,69 @@ class Builder:
                 return form
             case "container", number:
                 return self.containers[number]
-            case "mutable", kind, factory, contents:
-                self.containers.append(kind() if factory is None else kind(factory))
-                return self.refill(self.containers[-1], contents)
-            case "tuple", kind, items:
-                return getattr(kind, "_make", kind)([self.build(each) for each in items])
-            case "dataclass", kind, fields:
-                instance = object.__new__(kind)
-                for name, each in fields:
-                    self.fields.append((instance, name, self.build(each)))
-                    object.__setattr__(*self.fields[-1])
-                return instance
+            case "mutable", kind, factory, contents, attributes:
+                self.containers.append(container := _base_of(kind).__new__(kind))
+                if factory is not None:
+                    object.__setattr__(container, "default_factory", factory)
+                return self._equip(container, attributes, self.refill(container, contents))
+            case "tuple", kind, contents, attributes:
+                items = [self.build(each) for each in contents]
+                is_from_c = hasattr(kind, "n_fields")
+                made = kind(items) if is_from_c else tuple.__new__(kind, items)
+                return self._equip(made, attributes, items)
+            case "dataclass", kind, attributes:
+                return self._equip(object.__new__(kind), attributes, [])
             case "frozen", frozen:
                 return frozen.value
         return form[-1]
 
-    def refill(self, container: Any, contents: tuple[Form, ...]) -> Any:
-        """Replace what a list or dict holds."""
-        items = [self.build(each) for each in contents]
-        if isinstance(container, dict):
-            return refill(container, dict(zip(items[::2], items[1::2], strict=True)))
-        return refill(container, items)
+    def refill(self, container: Any, contents: tuple[Form, ...]) -> list[Any]:
+        """Replace what a list or dict holds, and return that."""
+        items, base = [self.build(each) for each in contents], _base_of(type(container))
+        base.clear(container)
+        if base is list:
+            list.extend(container, items)
+        else:
+            for key, value in zip(items[::2], items[1::2], strict=True):
+                base.__setitem__(container, key, value)
+        return items
+
+    def _equip(self, instance: Any, attributes: Iterable[tuple[str, Any]], parts: list[Any]) -> Any:
+        for name, form in attributes:
+            is_alias = type(form) is tuple and form[0] == "part"
+            parts.append(parts[form[1]] if is_alias else self.build(form))
+            if isinstance(getattr(type(instance), name, None), MemberDescriptorType):
+                object.__setattr__(instance, name, parts[-1])
+            else:
+                vars(instance)[name] = parts[-1]
+        return instance
 
 
-def refill(container: Any, items: list[Any] | dict[Any, Any]) -> Any:
-    """Make a list or dict hold what another does, and return it."""
-    container.clear()
-    (container.update if isinstance(container, dict) else container.extend)(items)
-    return container
+def attributes_of(node: Any) -> dict[str, Any]:
+    """Return what an instance keeps in its slots and its `__dict__`, any dataclass fields first."""
+    stored = {}
+    for base in type(node).__mro__:
+        for name, member in vars(base).items() if "__slots__" in vars(base) else ():
+            if isinstance(member, MemberDescriptorType):
+                with suppress(AttributeError):  # the slot is empty
+                    stored[name] = member.__get__(node)
+    stored.update(vars(node) if type(node).__dictoffset__ else ())
+    fields = getattr(type(node), "__dataclass_fields__", ())
+    return {name: stored[name] for name in fields if name in stored} | stored
+
+
+def with_attributes_of(original: Tensor, substitute: Tensor) -> Tensor:
+    """Give a tensor that takes another's place the attributes that were set on that one."""
+    vars(substitute).update(vars(original))
+    return substitute
+
+
+def _items_of(container: Iterable[Any]) -> Iterable[Any]:
+    return chain.from_iterable(container.items()) if isinstance(container, dict) else container
+
+
+def _base_of(kind: type) -> Any:
+    return next(base for base in (OrderedDict, dict, list) if issubclass(kind, base))
 
 
 def flatten(tree: Any) -> tuple[list[Tensor], Form]:
@@ -186,6 +240,8 @@ def tensors_in(*trees: Any) -> list[Tensor]:
     for node in nodes:  # which grows, and keeps each node alive so that its id is not reused
         if isinstance(node, Tensor):
             tensors.append(node)
+        elif type(node) is dict and not node:  # as most of a model's are
+            continue
         elif (identity := id(node)) not in seen:
             seen.add(identity)
             if isinstance(node, dict):

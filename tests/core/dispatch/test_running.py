@@ -43,7 +43,7 @@ WRITES = {
     "optimiser": optimise,
     "load_state_dict": lambda layer: layer.load_state_dict({"weight": layer.weight * 2}),
     "compiled": compiled(lambda layer: layer.weight.mul_(2)),
-    "compiled, in part": compiled(lambda layer: layer.weight[1].add_(2)),
+    "compiled, in part": compiled(lambda layer: layer.weight[1].add_(2).sum()),
 }
 
 
@@ -128,8 +128,12 @@ def test_a_frozen_weight_gets_gradients_once_it_is_thawed():
     ],
 )
 def test_a_tensor_that_escaped_from_a_trace_is_refused_by_a_plan_too(use):
-    escaped = []
-    lucid.func.vmap(lambda x: escaped.append(x * 2) or x)(lucid.ones(3, 2, 2))
+    def fail(x):
+        raise LookupError(x * 2)
+
+    with pytest.raises(LookupError) as caught:
+        lucid.func.vmap(fail)(lucid.ones(3, 2, 2))
+    escaped = caught.value.args
     for _ in range(3):
         use(lucid.ones(2, 2))
         with pytest.raises(lucid.TraceError):

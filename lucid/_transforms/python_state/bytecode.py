@@ -1,0 +1,101 @@
+"""CPython's instructions, reduced to the few actions that the observer tells apart."""
+
+from __future__ import annotations
+
+import dis
+from enum import Enum, auto
+from functools import lru_cache
+from itertools import pairwise
+from types import CodeType
+from typing import Any
+
+
+class Action(Enum):
+    """What an instruction does with the top of the stack.
+
+    Only the actions on names are needed to be right. The rest let fewer places be watched, so an
+    instruction that a later Python adds can safely count as `OTHER`.
+    """
+
+    OTHER = auto()
+    NOTHING = auto()
+    CONSTANT = auto()
+    LOCALS = auto()
+    GLOBAL = auto()
+    OTHER_GLOBAL = auto()  # assigns one, or reads it unless a class body has that name
+    CLOSURE = auto()
+    OTHER_CLOSURE = auto()
+    ATTRIBUTE = auto()
+    ANY_ATTRIBUTE = auto()  # of an object that is not simply the top of the stack
+    ASSIGN_ATTRIBUTE = auto()
+    ALL_ATTRIBUTES = auto()
+    IMPORT = auto()
+    ITEM = auto()
+    CALL = auto()
+    TEST_FOR_NONE = auto()
+    COMPARE = auto()
+    FORMAT = auto()
+    JOIN = auto()
+
+
+_BY_NAME = {
+    name: action
+    for action, names in {
+        Action.NOTHING: "NOP RESUME PUSH_NULL PRECALL COPY_FREE_VARS MAKE_CELL NOT_TAKEN",
+        Action.CONSTANT: "LOAD_CONST LOAD_SMALL_INT",
+        Action.LOCALS: "LOAD_FAST LOAD_FAST_CHECK LOAD_FAST_BORROW LOAD_FAST_LOAD_FAST "
+        "LOAD_FAST_BORROW_LOAD_FAST_BORROW",
+        Action.GLOBAL: "LOAD_GLOBAL",
+        Action.CLOSURE: "LOAD_DEREF",
+        Action.ATTRIBUTE: "LOAD_ATTR LOAD_METHOD",
+        Action.ANY_ATTRIBUTE: "LOAD_SUPER_ATTR IMPORT_FROM",
+        Action.ASSIGN_ATTRIBUTE: "STORE_ATTR DELETE_ATTR",
+        Action.ALL_ATTRIBUTES: "MATCH_CLASS",
+        Action.IMPORT: "IMPORT_NAME",
+        Action.ITEM: "BINARY_SUBSCR",
+        Action.CALL: "CALL",
+        Action.TEST_FOR_NONE: "POP_JUMP_IF_NONE POP_JUMP_IF_NOT_NONE POP_JUMP_FORWARD_IF_NONE "
+        "POP_JUMP_FORWARD_IF_NOT_NONE",
+        Action.COMPARE: "COMPARE_OP CONTAINS_OP",
+        Action.FORMAT: "FORMAT_SIMPLE",
+        Action.JOIN: "BUILD_STRING",
+    }.items()
+    for name in names.split()
+}
+
+
+@lru_cache(maxsize=1024)
+def actions_of(code: CodeType) -> dict[int, tuple[Action, Any, int]]:
+    """Return for each offset the action, its operand, and the offset that it really lies at.
+
+    An instruction with a prefix is reported at the prefix, and by some versions once more.
+    """
+    actions, prefixes = {}, []
+    for instruction in dis.get_instructions(code):
+        prefixes.append(instruction.offset)
+        if instruction.opname != "EXTENDED_ARG":
+            entry = _action_of(instruction), instruction.argval, instruction.offset
+            actions.update(dict.fromkeys(prefixes, entry))
+            prefixes.clear()
+    return actions
+
+
+@lru_cache(maxsize=1024)
+def catches_errors(code: CodeType) -> bool:
+    """Tell whether a function has an `except` clause, or uses `contextlib.suppress`."""
+    names = [each.opname for each in dis.get_instructions(code)]
+    is_bare = ("PUSH_EXC_INFO", "POP_TOP") in pairwise(names)
+    return is_bare or "CHECK_EXC_MATCH" in names or "suppress" in code.co_names
+
+
+def _action_of(instruction: dis.Instruction) -> Action:
+    name = instruction.opname
+    if name in _BY_NAME:
+        return _BY_NAME[name]
+    if name == "BINARY_OP" and instruction.argrepr == "[]":
+        return Action.ITEM
+    if name == "FORMAT_VALUE" and not instruction.arg:
+        return Action.FORMAT
+    if instruction.opcode in dis.hasname:
+        return Action.OTHER_GLOBAL
+    return Action.OTHER_CLOSURE if instruction.opcode in dis.hasfree else Action.OTHER
