@@ -94,7 +94,7 @@ def inner(input: Tensor, other: Tensor) -> Tensor:
 def _contract(left: _Term, right: _Term, needed: Collection[Label], widens: bool = True) -> _Term:
     """Multiply two terms, and sum over the labels that are not needed afterwards."""
     ours, theirs = left.sizes(), right.sizes()
-    summed = [x for x in ours if x not in needed and ours[x] == theirs.get(x)]
+    summed = [x for x in ours if x not in needed and ours[x] == theirs.get(x) != 1]
     # As in PyTorch, small integers widen in a plain sum, but not on the way into a matrix product.
     keep_dtype = bool(summed) or not widens
     left, right = (_summed_to(term, {*needed, *summed}, keep_dtype) for term in (left, right))
@@ -116,10 +116,10 @@ def _summed_to(term: _Term, kept: Collection[Label], keep_dtype: bool) -> _Term:
     dims = [dim for dim, label in enumerate(labels) if label not in kept]
     if not dims:
         return term
-    return _Term(
-        tensor.sum(dims, dtype=tensor.dtype if keep_dtype else None),
-        [x for x in labels if x in kept],
-    )
+    remaining = [x for x in labels if x in kept]
+    if all(tensor.shape[dim] == 1 for dim in dims):
+        return _Term(tensor.squeeze(dims), remaining)
+    return _Term(tensor.sum(dims, dtype=tensor.dtype if keep_dtype else None), remaining)
 
 
 def _still_needed(terms: list[_Term], pair: tuple[int, int], output: list[Label]) -> set[Label]:

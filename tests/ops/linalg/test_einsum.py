@@ -15,6 +15,8 @@ CASES = [
     Case("einsum", "ij->", T(2, 3)),
     Case("einsum", "ij,k->ik", T(2, 3), T(2)),
     Case("einsum", "i,j", T(2), T(3, dtype="float32")),
+    Case("einsum", "i,ij->i", T(2), T(1, 1)),
+    Case("einsum", "ij,kji->i", T(2, 1), T(2, 1, 1)),
     einsum("b h i d, b h j d -> b h i j", T(2, 2, 3, 4), T(2, 2, 5, 4)),
     einsum("ii", T(3, 3)),
     einsum("iji->ji", T(3, 2, 3)),
