@@ -9,7 +9,7 @@ LOWERED = {
     "lucid._core.dispatch.running": {"SMALL_BYTES": 0},
     "lucid._core.dispatch.writes": {"LOOP_BASE_BYTES": 0, "LOOP_WRITES": 0},
     "lucid._core.kernels.argsort_keys": {"MANY": 2},
-    "lucid._core.kernels.attention": {"_LARGE_CACHE": 0, "_CACHE_BLOCK": 1},
+    "lucid._core.kernels.attention": {"_LARGE_CACHE": 0, "_CACHE_BLOCK": 1, "_COMPOSED_KEYS": 0},
     "lucid._core.kernels.factorisations": {"_LONG_SIDE": 0},
     "lucid._core.kernels.matmul": {"LONG": 1, "_EXACT_TERMS": 2, "_SHARING": 0},
     "lucid._core.kernels.pieces": {"_PIECE": 1, "_GPU_PIECE": 1, "_MAX_PIECES": 2, "_LEAST_RUN": 1},
@@ -25,7 +25,7 @@ LOWERED = {
     "lucid._ops.selection.indexing": {"_METAL_MAX_INDICES": 0},
     "lucid._ops.selection.scatter_rules": {"_ELEMENTS_PER_UPDATE": 0},
     "lucid._ops.selection.sparse_picks": {"_LARGE_VIEW": 0, "_SMALL_SHARE": 1},
-    "lucid.nn.functional._attention": {"_FUSED_KEYS": 0, "_SMALL_CACHE": 0},
+    "lucid.nn.functional._attention": {"_SMALL_CACHE": 0, "_SMALL_GPU_CACHE": 0},
     "lucid.nn.functional._convolution_kernels": {
         "_TILE_BYTES": 0, "_GPU_TILE_BYTES": 0, "_MAX_TILES": 3, "_FEW_TAPS": 2,
     },

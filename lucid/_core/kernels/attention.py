@@ -23,6 +23,7 @@ _NATIVE_FEATURES, _NATIVE_QUERIES = 128, 8
 _LOWEST_MASK = mx.finfo(mx.float32).min / 2
 _LARGE_CACHE = 2**22  # elements, beyond which keys and values are widened a block at a time
 _CACHE_BLOCK = 2**17
+_COMPOSED_KEYS = 2**10  # on the CPU, MLX's own attention keeps one running sum over the keys
 
 
 def grouped_product(left: mx.array, right: mx.array) -> mx.array:
@@ -31,6 +32,12 @@ def grouped_product(left: mx.array, right: mx.array) -> mx.array:
     groups = right.shape[-3]
     product = matrix_product(left.reshape(*batch, groups, heads // groups * rows, length), right)
     return product.reshape(*product.shape[:-3], heads, rows, right.shape[-1])
+
+
+def composes(query: Shape, key: Shape, dtype: mx.Dtype) -> bool:
+    """Tell whether `composed_by_mlx` is accurate on the CPU, and may have its inputs widened."""
+    fits = dtype == mx.float32 or (dtype.size == 2 and math.prod(key) <= _LARGE_CACHE)
+    return fits and len(query) == 4 and query[1] == key[1] and key[2] <= _COMPOSED_KEYS
 
 
 class Attention(NamedTuple):
@@ -64,7 +71,7 @@ class Attention(NamedTuple):
     def composed_by_mlx(
         self, q: mx.array, k: mx.array, v: mx.array, mask: mx.array | None = None
     ) -> mx.array:
-        """Do `portable` in one call, for float32 of rank 4 with few keys and no grouped heads."""
+        """Do `portable` in one call, for float32 arrays that it `composes`."""
         hidden = "causal" if self.is_causal else mask
         return mx.fast.scaled_dot_product_attention(q, k, v, scale=self.scale, mask=hidden)
 

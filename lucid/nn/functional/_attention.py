@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
 import mlx.core as mx
 
@@ -26,7 +27,8 @@ from lucid._core.base import dtypes
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import Shape, check_allocation
 from lucid._core.base.situations import EAGER, MAY_COMPACT, ON_GPU, Situation
-from lucid._core.kernels.attention import Attention, grouped_product
+from lucid._core.kernels.attention import Attention, composes, grouped_product
+from lucid._core.kernels.fusing import in_float32
 from lucid._core.kernels.matmul import matrix_product
 from lucid._ops.basics.creation import full
 from lucid._ops.linalg.matmul import check_same_dtype, product_op
@@ -35,8 +37,8 @@ from lucid._ops.selection.fill_where import where
 from lucid.nn.functional._arguments import on_gpu, present, wide
 from lucid.nn.functional._dropout import dropout
 
-_FUSED_KEYS = 2**10  # on the CPU, MLX's own attention keeps one running sum over the keys
-_SMALL_CACHE = 2**12  # elements; copying so few out of a larger cache costs less than avoiding it
+# Copying so few elements out of a larger cache costs less than avoiding it.
+_SMALL_CACHE, _SMALL_GPU_CACHE = 2**15, 2**12
 _LARGEST_GROUP = 16  # a fused backward pass may hold the gradient of a key head for each query head
 _FUSING = ON_GPU | MAY_COMPACT  # MLX cannot batch or export the fused kernels and their derivative
 
@@ -172,12 +174,13 @@ def _as_one_op(
     kernel: Kernel = attention.portable
     if needs_grad(q, k, v):
         routes[_FUSING] = attention.before_fused_vjp
-    elif math.prod(k.shape) > _SMALL_CACHE:
+    elif math.prod(k.shape) > (_SMALL_GPU_CACHE if on_gpu(q) else _SMALL_CACHE):
         k, v = borrowed(k), borrowed(v)
-    is_plain = q.dtype is dtypes.float32 and q.ndim == 4 and q.shape[1] == k.shape[1]
-    if is_plain and k.shape[2] <= _FUSED_KEYS and not on_gpu(q):
-        check_allocation((*q.shape[:3], k.shape[2]), q.dtype.itemsize)
+    if composes(q.shape, k.shape, q.dtype._mlx) and not on_gpu(q):
+        check_allocation((*q.shape[:3], k.shape[2]), dtypes.float32.itemsize)
         kernel = attention.composed_by_mlx
+        if q.dtype is not dtypes.float32:
+            kernel = partial(in_float32, kernel)
     vjp = RoutedRule(attention.portable_vjp, {_FUSING: attention.fused_vjp})
     # Grouping, or a mask whose first dimension is the heads', ties each head to its position.
     tied = q.shape[:-2] != k.shape[:-2] or (mask is not None and 2 < mask.ndim < q.ndim)
