@@ -57,10 +57,8 @@ from lucid._core.tensor.history import needs_grad
 from lucid._core.tensor.trace_hooks import (
     first_alike,
     guard,
-    is_first_sight,
     on_every_call,
     refuse_under_trace,
-    unless_replayed,
 )
 
 __all__ = [  # noqa: RUF022
@@ -133,8 +131,6 @@ __all__ = [  # noqa: RUF022
     # Python state that a compiled function must watch or repeat.
     "first_alike",
     "guard",
-    "is_first_sight",
     "on_every_call",
     "refuse_under_trace",
-    "unless_replayed",
 ]

@@ -73,12 +73,14 @@ class Replay:
         finally:
             trace.forget_outside()
         self._conditions = Conditions(observer.watch, observer.reach.owners)
+        self._modules = [module for module, _ in observer.reach.modes]
+        self._modes = [training for _, training in observer.reach.modes]
         self._may_catch_checks = observer.may_catch_checks
 
     def match(self, call: Call) -> Match | None:
         """Return what to run this trace on, or None if it does not fit the call."""
         objects = self._conditions.match(call.roots())
-        if objects is None:
+        if objects is None or [module.training for module in self._modules] != self._modes:
             return None
         for getter, expected in self._guards:
             if getter() != expected:
@@ -103,10 +105,11 @@ class Replay:
         """Say what keeps this trace from fitting a call."""
         if (name := self._conditions.first_misfit(call.roots())) is not None:
             return f"`{name}`"
-        for getter, expected in self._guards:
-            if getter() != expected:
-                owner = getattr(getter, "__self__", None)
-                return f"a setting of {'an optimiser' if owner is None else type(owner).__name__}"
+        for module, training in zip(self._modules, self._modes, strict=True):
+            if module.training != training:
+                return f"`training` of a {type(module).__name__}"
+        if any(getter() != expected for getter, expected in self._guards):
+            return "a switch of an optimiser"
         return "the gradient or the history of a tensor"
 
     def run(self, call: Call, match: Match) -> Any:

@@ -122,7 +122,6 @@ class Trace:
         # What is recorded here ends up in any trace around this one too.
         self.situation = situation if context.trace is None else situation & context.trace.situation
         self.op_name: str | None = None
-        self.seen: set[int] = set()
         self.single_use = single_use  # so what is known of the inputs' ranges holds
         self.scope = next(_scopes)
         self.steps: list[TracedKernel] = []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
-from typing import Any, Self, overload
+from typing import Any, Self, cast, overload
 
 from lucid._core.api.arguments import as_int, describe
 from lucid._core.base.errors import InvalidIndex, InvalidType
@@ -14,11 +14,7 @@ NamedModules = Mapping[str, Module] | Iterable[tuple[str, Module]]
 
 class _Container(Module):
     def __len__(self) -> int:
-        return len(self._children())
-
-    def _children(self) -> dict[str, Module]:
-        self._guard()
-        return self._modules
+        return len(self._modules)
 
     def _checked(self, module: Module) -> Module:
         if not isinstance(module, Module | None):
@@ -30,7 +26,7 @@ class _ModuleSequence(_Container):
     """What `Sequential` and `ModuleList` share: the methods of a list."""
 
     def __iter__(self) -> Iterator[Module]:
-        return iter(self._children().values())
+        return iter(self._modules.values())
 
     @overload
     def __getitem__(self, idx: int) -> Module: ...
@@ -38,7 +34,7 @@ class _ModuleSequence(_Container):
     def __getitem__(self, idx: slice) -> Self: ...
     def __getitem__(self, idx: int | slice) -> Module:
         if isinstance(idx, slice):
-            return self._part(list(self._children().items())[idx])
+            return self._part(list(self._modules.items())[idx])
         return self._modules[self._name_at(idx)]  # type: ignore[no-any-return]
 
     def __setitem__(self, idx: int, module: Module) -> None:
@@ -86,14 +82,13 @@ class _ModuleSequence(_Container):
         raise NotImplementedError
 
     def _name_at(self, idx: int) -> str:
-        position, names = as_int(idx, "an index"), list(self._children())
+        position, names = as_int(idx, "an index"), list(self._modules)
         if not -len(names) <= position < len(names):
             raise InvalidIndex(f"index {position} is out of range for {len(names)} modules")
         return names[position]
 
     def _renumber(self, modules: list[Module]) -> None:
         self._modules.clear()
-        self._changed()
         self.extend(modules)
 
 
@@ -136,7 +131,7 @@ class ModuleDict(_Container):
         self.update(() if modules is None else modules)
 
     def __getitem__(self, key: str) -> Module:
-        return self._children()[key]
+        return cast(Module, self._modules[key])
 
     def __setitem__(self, key: str, module: Module) -> None:
         self.add_module(key, module)
@@ -145,22 +140,22 @@ class ModuleDict(_Container):
         self.pop(key)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._children())
+        return iter(self._modules)
 
     def __contains__(self, key: object) -> bool:
-        return key in self._children()
+        return key in self._modules
 
     def keys(self) -> KeysView[str]:
         """Return the names."""
-        return self._children().keys()
+        return self._modules.keys()
 
     def values(self) -> ValuesView[Module]:
         """Return the modules."""
-        return self._children().values()
+        return self._modules.values()
 
     def items(self) -> ItemsView[str, Module]:
         """Return the pairs of name and module."""
-        return self._children().items()
+        return self._modules.items()
 
     def pop(self, key: str) -> Module:
         """Remove and return a module."""

@@ -21,8 +21,8 @@ class Hook(NamedTuple):
 class RemovableHandle:
     """Adds a hook to a module. `remove`, or the end of a `with` block, takes it off again.
 
-    The module keeps its hooks in a tuple. Assigning a new one is what makes a compiled function
-    stale, and lets a hook remove itself while the old tuple is being run through.
+    The module keeps its hooks in a tuple. Assigning a new one lets a hook remove itself while the
+    old tuple is being run through.
     """
 
     def __init__(self, module: object, attribute: str, hook: Hook, prepend: bool) -> None:

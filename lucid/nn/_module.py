@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, ClassVar, Self
 
-from lucid._core import guard, is_first_sight, on_every_call, unless_replayed
+from lucid._core import on_every_call
 from lucid._core.api.arguments import describe
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
@@ -47,7 +47,6 @@ class Module:
     _buffers: dict[str, Tensor | None]
     _modules: dict[str, Any]  # a module, or None
     _non_persistent: set[str]
-    _revision: int  # counts the changes of attributes that make a compiled function stale
     _forward_pre_hooks: tuple[Hook, ...] = ()
     _forward_hooks: tuple[Hook, ...] = ()
 
@@ -58,9 +57,7 @@ class Module:
             _buffers={},
             _modules={},
             _non_persistent=set(),
-            _revision=0,
         )
-        is_first_sight(self)  # one that a traced function makes needs no guard
 
     def _no_forward(self, *args: Any, **kwargs: Any) -> Any:
         """Compute the result. Call the module itself rather than this method."""
@@ -70,8 +67,6 @@ class Module:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run `forward`, and any hooks."""
-        if is_first_sight(self):
-            self._watch()
         if self._forward_hooks or self._forward_pre_hooks:
             return call_with_hooks(self, args, kwargs)
         return self.forward(*args, **kwargs)
@@ -81,8 +76,6 @@ class Module:
         for registry in _REGISTRIES:
             members = own.get(registry, ())
             if name in members:
-                if is_first_sight(self):  # the module may be used without being called
-                    self._watch()
                 return members[name]
         return object.__getattribute__(self, name)  # raises, with a failing property's own message
 
@@ -93,12 +86,9 @@ class Module:
         elif registry := self._registry_of(name):
             self._register(registry, name, value)
         elif name == "training" and name in own:
-            self._guard()
             switch = partial(object.__setattr__, self, name)
             on_every_call(partial(switch, value), lambda: partial(switch, own[name]))
         else:
-            if name != "training" and not _same_setting(own.get(name, self), value):
-                self._changed()
             object.__setattr__(self, name, value)
 
     def __delattr__(self, name: str) -> None:
@@ -107,7 +97,6 @@ class Module:
             self._non_persistent.discard(name)
         else:
             object.__delattr__(self, name)
-        self._changed()
 
     def __dir__(self) -> list[str]:
         names = [*super().__dir__(), *self._parameters, *self._buffers, *self._modules]
@@ -471,40 +460,14 @@ class Module:
             raise InvalidType(
                 f"{owner}.{name} must be a {kind.__name__} or None, got {describe(member)}"
             )
-        previous = own[registry].get(name, self)
-        if previous is member:  # as after `self.total += x`
+        if own[registry].get(name, self) is member:  # as after `self.total += x`
             return
         if name in own or self._registry_of(name) not in (None, registry):
             delattr(self, name)
         own[registry][name] = member
-        if isinstance(previous, Tensor) and member is not None:
-            unless_replayed(self._changed)
-        else:
-            self._changed()
-
-    def _guard(self) -> None:
-        """Have a compiled function traced again once this module's settings or members differ."""
-        if is_first_sight(self):  # only that shows what the call starts from
-            self._watch()
-
-    def _watch(self) -> None:
-        guard(self._fingerprint)
-        for child in self.children():  # whose settings this module may read itself
-            child._guard()
-
-    def _fingerprint(self) -> tuple[bool, int]:
-        return self.training, self._revision
-
-    def _changed(self) -> None:
-        vars(self)["_revision"] = vars(self).get("_revision", 0) + 1
 
 
 _REGISTRIES["_modules"] = Module
-
-
-def _same_setting(old: object, new: object) -> bool:
-    plain = type(old) is type(new) and isinstance(new, int | float | str)
-    return old is new or (plain and old == new)
 
 
 def _dotted(prefix: str, name: str) -> str:

@@ -27,7 +27,6 @@ class Tracer(Protocol):
     situation: Situation  # the conditions that its kernels may rely on
     op_name: str | None  # of the public op that is running
     guards: list[tuple[Callable[[], object], object]]
-    seen: set[int]
 
     def local(self, tensor: Tensor) -> Tensor: ...
     def grad_of(self, tensor: Tensor) -> Tensor | None: ...
@@ -100,21 +99,6 @@ def first_positions(items: Sequence[object]) -> list[int]:
     """Return for each item the position at which that object first occurs."""
     positions: dict[int, int] = {}
     return [positions.setdefault(id(item), position) for position, item in enumerate(items)]
-
-
-def is_first_sight(holder: object) -> bool:
-    """Tell whether a function is being traced, and has not been asked about this object before."""
-    trace = context.trace
-    if trace is None or id(holder) in trace.seen:
-        return False
-    trace.seen.add(id(holder))
-    return True
-
-
-def unless_replayed(action: Callable[[], None]) -> None:
-    """Run `action`, except for a change that a traced function will repeat on every call."""
-    if context.trace is None:
-        action()
 
 
 def refuse_under_trace(message: str) -> None:

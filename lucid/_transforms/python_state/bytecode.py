@@ -5,7 +5,7 @@ from __future__ import annotations
 import dis
 from enum import Enum, auto
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from types import CodeType
 from typing import Any
 
@@ -34,7 +34,9 @@ class Action(Enum):
     CALL = auto()
     TEST_FOR_NONE = auto()
     COMPARE = auto()
+    REMAINDER = auto()  # which also formats
     FORMAT = auto()
+    CONVERT = auto()  # as `!r` does in an f-string
     JOIN = auto()
 
 
@@ -58,6 +60,7 @@ _BY_NAME = {
         "POP_JUMP_FORWARD_IF_NOT_NONE",
         Action.COMPARE: "COMPARE_OP CONTAINS_OP",
         Action.FORMAT: "FORMAT_SIMPLE",
+        Action.CONVERT: "CONVERT_VALUE",
         Action.JOIN: "BUILD_STRING",
     }.items()
     for name in names.split()
@@ -88,14 +91,22 @@ def catches_errors(code: CodeType) -> bool:
     return is_bare or "CHECK_EXC_MATCH" in names or "suppress" in code.co_names
 
 
+def names_in(code: CodeType) -> list[str]:
+    """Return the globals and attributes that a function, or one defined in it, names."""
+    inner = [each for each in code.co_consts if isinstance(each, CodeType)]
+    return [*dict.fromkeys(chain(code.co_names, *map(names_in, inner)))]
+
+
 def _action_of(instruction: dis.Instruction) -> Action:
     name = instruction.opname
     if name in _BY_NAME:
         return _BY_NAME[name]
     if name == "BINARY_OP" and instruction.argrepr == "[]":
         return Action.ITEM
-    if name == "FORMAT_VALUE" and not instruction.arg:
-        return Action.FORMAT
+    if name == "BINARY_OP" and instruction.argrepr in ("%", "%="):
+        return Action.REMAINDER
+    if name == "FORMAT_VALUE":
+        return Action.CONVERT if instruction.arg else Action.FORMAT
     if instruction.opcode in dis.hasname:
         return Action.OTHER_GLOBAL
     return Action.OTHER_CLOSURE if instruction.opcode in dis.hasfree else Action.OTHER

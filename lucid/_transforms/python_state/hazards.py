@@ -8,6 +8,7 @@ import re
 import sys
 import threading
 import types
+import weakref
 from collections import OrderedDict, defaultdict, deque
 from decimal import Decimal, DecimalTuple
 from enum import Enum
@@ -34,7 +35,8 @@ _TRANSPARENT = frozenset(
         *_PLAIN, *CONTAINERS, object, type, defaultdict, partial, property, staticmethod,
         classmethod, Generic, re.Pattern, mx.Dtype, types.CodeType, types.FunctionType,
         types.GenericAlias, types.MethodType, types.ModuleType, types.NotImplementedType,
-        types.SimpleNamespace, types.UnionType, type(DecimalTuple.sign),  # a named tuple's field
+        types.SimpleNamespace, types.UnionType, types.MemberDescriptorType,
+        types.GetSetDescriptorType, type(DecimalTuple.sign),  # a named tuple's field
     }
 )  # fmt: skip
 _C_METHODS = types.WrapperDescriptorType, types.MethodDescriptorType
@@ -155,7 +157,7 @@ def obstacle_in(value: Any, name: str, transparent: bool) -> Obstacle | None:
     if kind is np.ndarray and not value.dtype.hasobject:
         return None if value.nbytes <= MAX_BYTES else too_large(name)
     if isinstance(value, type):
-        is_harmless = is_transparent(value) or _is_pure(value, home)
+        is_harmless = is_transparent(value) or _is_pure(value, home) or value is weakref.ref
     elif kind is types.FunctionType:
         is_harmless = not is_trusted(home) or _is_pure(value, home)
     elif transparent or kind is np.ufunc:

@@ -18,7 +18,7 @@ from lucid._core.base.errors import TraceError
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.trace_hooks import Undo
 from lucid._transforms.python_state import hazards
-from lucid._transforms.python_state.bytecode import Action, actions_of, catches_errors
+from lucid._transforms.python_state.bytecode import Action, actions_of, catches_errors, names_in
 from lucid._transforms.python_state.hazards import Obstacle, Untraceable, is_trusted
 from lucid._transforms.python_state.places import MISSING
 from lucid._transforms.python_state.reach import UNKNOWN, Reach
@@ -28,6 +28,7 @@ from lucid._transforms.trace import Trace
 Result = TypeVar("Result")
 
 _LIBRARIES = "lucid.nn", "lucid.optim", "lucid.labeled", "lucid.autograd", "lucid.func"
+_MODULE_MACHINERY = "lucid.nn._module", "lucid.nn._state"  # uses only its own attributes
 # These guard an optimiser's switches and feed in its numbers, so a new rate needs no new trace.
 _OPTIMIZER_STEP = "KernelOptimizer.step", "KernelOptimizer._plan", "Optimizer._params"
 _NOT_OBSERVED = Obstacle(
@@ -207,23 +208,30 @@ class Observer:
             pass
         elif home == "lucid.distributed":  # the rank and the size of the world depend on this
             self.reach.variable(frame.f_globals, {}, "_initialized")
+        elif name in ("Module.__setattr__", "Module.__delattr__"):
+            self.reach.assign_attribute(frame.f_locals["self"], frame.f_locals["name"])
         elif home.startswith(_LIBRARIES):
             given = frame.f_locals
             for argument in map(given.get, code.co_varnames[: code.co_argcount]):
                 if self.watch.has(argument) and not isinstance(argument, Tensor):
-                    self._on_library_call(code, argument)
+                    self._on_library_call(code, argument, home)
         else:
             return False
         return True
 
-    def _on_library_call(self, code: CodeType, argument: Any) -> None:
-        names = [name for name in code.co_names if not name.startswith("__")]
+    def _on_library_call(self, code: CodeType, argument: Any, home: str) -> None:
+        names = [name for name in names_in(code) if not name.startswith("__")]
         if code.co_qualname in _OPTIMIZER_STEP and "param_groups" in names:
             names.remove("param_groups")
             self._watch_groups(argument, is_read=code.co_name != "_params")
         if (id(code), id(argument)) not in self._library_calls:
             self._library_calls.add((id(code), id(argument)))
             self.reach.attributes_if_present(argument, names)
+            if home not in _MODULE_MACHINERY:
+                if "vars" in names:
+                    self.reach.open(argument)
+                for each in self.reach.modules_under(argument):  # a layer reads their settings
+                    self.reach.attributes_if_present(each, names)
 
     def _watch_groups(self, optimizer: Any, is_read: bool) -> None:
         """Watch which parameters an optimiser has. Its numbers are read before a replay starts."""
@@ -369,8 +377,9 @@ class _Frame:
 
     def _follow_loosely(self, action: Action, operand: Any, frame: FrameType) -> None:
         reach = self._reach
-        if action in (Action.COMPARE, Action.FORMAT):
-            reach.compare_or_show(*self._stack[-2:])
+        below, top = [UNKNOWN, UNKNOWN, *self._stack][-2:]
+        if action in _SHOWING or (action is Action.COMPARE and not hazards.is_plain(below)):
+            reach.compare_or_show(top)
         owner = self._pop() if action is Action.ASSIGN_ATTRIBUTE else UNKNOWN
         self._lose_track()
         match action:
@@ -439,6 +448,7 @@ class _Frame:
                 self._reach.expose(self._reach.watch.constant(sys.modules[path], path))
 
 
+_SHOWING = Action.REMAINDER, Action.FORMAT, Action.CONVERT
 _ASSIGNERS = setattr, delattr, object.__setattr__
 
 

@@ -58,7 +58,6 @@ _REFLECTIVE = frozenset(
 )  # fmt: skip
 _FIELD_WITH_ATTRIBUTE = re.compile(r"\{[^{}:]*\.")  # as in "{config.name}".format(...)
 _REGISTRIES = "_parameters", "_buffers", "_modules"
-_GUARDED_BY_MODULE = "training", "_revision"
 
 
 class Reach:
@@ -69,10 +68,11 @@ class Reach:
         self.functions: dict[int, list[FunctionType]] = {}  # exposed ones, by the id of their code
         self.cached: dict[int, str] = {}  # names of functions behind a cache, likewise
         self.owners: list[Any] = []  # the exposed objects that can have attributes
+        self.modes: list[tuple[Any, bool]] = []  # each module, and `training` as it was found
         self._exposed: set[int] = set()
         self._asked: dict[tuple[str, bool], int] = {}  # how many of those, for each name
         self._cells: dict[str, list[CellType]] = {}  # of running functions, until first used
-        self._is_reflective = False
+        self._is_reflective = self._opens_namespaces = False
         self._classes: dict[type, _Class] = {}
 
     def expose(self, *values: Any) -> None:
@@ -141,7 +141,7 @@ class Reach:
         if isinstance(owner, ModuleType):
             return self._module_attribute(owner, name)
         self.expose(owner)
-        if name in _GUARDED_BY_MODULE and self._class(type(owner)).is_module:
+        if self._is_mode(owner, name):
             return UNKNOWN
         if name == "__dict__" and not isinstance(owner, type):
             return self._namespace(owner, or_else=UNKNOWN)
@@ -163,7 +163,7 @@ class Reach:
         elif self.watch.has(owner):
             if not isinstance(owner, ModuleType):
                 self.expose(owner)
-            if not (name in _GUARDED_BY_MODULE and self._class(type(owner)).is_module):
+            if not self._is_mode(owner, name):
                 self._look_up(owner, name)
 
     def attribute_of_any(self, name: str) -> None:
@@ -195,11 +195,22 @@ class Reach:
         names = self._class(owner if isinstance(owner, type) else type(owner)).own_names
         self.attributes_if_present(owner, [x for x in names if not x.startswith(("__", "_abc_"))])
 
-    def compare_or_show(self, *values: Any) -> None:
+    def compare_or_show(self, value: Any) -> None:
         """Allow for `==` or `repr`, which for a `SimpleNamespace` read every attribute from C."""
-        for value in values:
-            if isinstance(value, SimpleNamespace):
-                self.open(value)
+        if not (is_plain(value) or isinstance(value, Tensor) or self._opens_namespaces):
+            self._opens_namespaces = True
+            for owner in [each for each in self.owners if isinstance(each, SimpleNamespace)]:
+                self.open(owner)
+
+    def modules_under(self, owner: Any) -> list[Any]:
+        """Return the children of a module, their children and so on. Other objects have none."""
+        found, seen = [owner], {id(owner)}
+        for module in found if self._class(type(owner)).is_module else ():
+            for child in vars(module).get("_modules", {}).values():
+                if child is not None and id(child) not in seen:
+                    seen.add(id(child))
+                    found.append(child)
+        return found[1:]
 
     def open_all(self) -> None:
         """Allow for the use of any attribute of whatever is or will be exposed."""
@@ -275,8 +286,10 @@ class Reach:
         for each in (*kind.__bases__, type(kind)):
             if not is_builtin(each):
                 yield self.watch.constant(each, each.__name__)
-        for name, member in list(vars(kind).items()) if not is_trusted(kind.__module__) else ():
-            if isinstance(member, _METHODS) or (name.startswith("__") and callable(member)):
+        is_own = not is_trusted(kind.__module__)
+        for name, member in list(vars(kind).items()):
+            is_method = isinstance(member, _METHODS) or (name.startswith("__") and callable(member))
+            if is_method and (is_own or name == "__call__"):  # which `compile(module)` replaces
                 yield self.watch.read(MEMBER, kind, name, f".{name}")
         if self._is_reflective:
             self.open(kind)
@@ -295,11 +308,17 @@ class Reach:
         if not kind.is_builtin or kind.itself.__dictoffset__:
             self.owners.append(value)
             # NumPy's Python, as in `np.vectorize`, reads attributes where nothing follows it.
-            if self._is_reflective or kind.itself.__module__.partition(".")[0] == "numpy":
+            is_numpy = kind.itself.__module__.partition(".")[0] == "numpy"
+            is_shown = self._opens_namespaces and isinstance(value, SimpleNamespace)
+            if self._is_reflective or is_numpy or is_shown:
                 self.open(value)
         if kind.is_module and "_modules" in vars(value):
-            value._guard()
+            self.modes.append((value, value.training))
             yield from [self._look_up(value, name)[0] for name in _REGISTRIES]
+
+    def _is_mode(self, owner: Any, name: str) -> bool:
+        """Tell whether this is a module's `training`, which a replay switches by itself."""
+        return name == "training" and self._class(type(owner)).is_module
 
     def _look_up(self, owner: Any, name: str) -> tuple[Any, bool]:
         """Return what is stored under a name, and whether the attribute is just that."""
@@ -370,7 +389,7 @@ class _Class:
         self.is_builtin = is_builtin(kind)
         self.is_transparent = hazards.is_transparent(kind)
         self.container = places.container_base(kind)
-        self.is_module = hasattr(kind, "_guard") and hasattr(kind, "_tensors")
+        self.is_module = hasattr(kind, "named_modules") and hasattr(kind, "_tensors")
         self.intercepts = type(kind.__getattribute__) is FunctionType
         self.own_names: dict[str, None] = {}  # what the user's classes define, and any slots
         self.library_names: set[str] = set()
