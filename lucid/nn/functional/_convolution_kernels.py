@@ -20,7 +20,7 @@ from lucid._core.kernels.matmul import LONG, matrix_product
 from lucid._core.kernels.summation import sum_in_pairs
 
 Tile = tuple[slice, ...]  # a run of windows: a slice of the batch, then one of each axis's places
-Patch = tuple[Sequence[slice], mx.array]  # where a part of the padded images lies, and that part
+Patch = tuple[Sequence[slice], mx.array]  # where a part of the images lies, and that part
 Range = tuple[int, int]  # how many positions, and the step between them
 
 _TILE_BYTES, _GPU_TILE_BYTES = 2**21, 2**26
@@ -45,10 +45,10 @@ class Convolution:
 
     def convolve(self, images: mx.array, filters: mx.array, unbatched: bool = False) -> mx.array:
         """Return the product of each filter with each window. `unbatched` rules out `vmap`."""
-        padded, rows = self._padded(images), self._by_group(filters)
+        rows = self._by_group(filters)
         lay_out = self._strided if unbatched and max(self.window) > _FEW_TAPS else self._columns
         products = [
-            matrix_product(rows, lay_out(padded, tile))
+            matrix_product(rows, lay_out(images, tile))
             for tile in self._tiles(images.shape[0], filters.shape, filters.itemsize)
         ]
         shape = (filters.shape[0], images.shape[0], *self.places)
@@ -58,29 +58,30 @@ class Convolution:
         """Add the filters, times each amount, into its window: the transpose of `convolve`."""
         batch, channels = amounts.shape[0], filters.shape[1] * self.groups
         rows = self._by_group(filters).swapaxes(1, 2)
-        whole = _whole(self._padded_shape(channels, batch, filters.itemsize)[2:])
+        whole = _whole(self.sizes)
+        check_allocation((channels, batch, *self.sizes), filters.itemsize)
 
         def patch(tile: Tile) -> Patch:
+            inside, margins = self._covered(tile, channels, filters.itemsize)
+            if 0 in _extents(inside):
+                return inside[1:], mx.zeros((channels, *_extents(inside)), filters.dtype)
             columns = matrix_product(rows, self._amounts(amounts, tile))
-            windows = columns.reshape(channels, *self.window, *_extents(tile))
-            return self._region(tile)[1:], self._overlap_add(windows)
+            region = self._overlap_add(columns.reshape(channels, *self.window, *_extents(tile)))
+            kept = [slice(before, -after or None) for before, after in margins]
+            return inside[1:], region[:, :, *kept]
 
         tiles = self._tiles(batch, filters.shape, filters.itemsize)
         samples = [
             _placed(_joined([patch(tile) for tile in run]), whole)
             for _, run in itertools.groupby(tiles, itemgetter(0))
         ]
-        inside = [
-            slice(lo, lo + size) for (lo, _), size in zip(self.padding, self.sizes, strict=True)
-        ]
-        return mx.concatenate(samples, 1)[:, :, *inside].swapaxes(0, 1)
+        return mx.concatenate(samples, 1).swapaxes(0, 1)
 
     def filter_gradient(self, images: mx.array, amounts: mx.array) -> mx.array:
         """Return, for each filter, the sum of the windows times their amounts."""
         shape = (amounts.shape[1], images.shape[1] // self.groups, *self.window)
-        padded = self._padded(images)
         parts = [
-            matrix_product(self._amounts(amounts, tile), self._columns(padded, tile).swapaxes(1, 2))
+            matrix_product(self._amounts(amounts, tile), self._columns(images, tile).swapaxes(1, 2))
             for tile in self._tiles(images.shape[0], shape, images.itemsize)
         ]
         return sum_in_pairs(parts).reshape(shape)
@@ -91,7 +92,8 @@ class Convolution:
             return self.convolve(images, filters)
         margins = [lo for lo, _ in self.padding]
         if not self._pads_within_a_window() or any(lo != hi for lo, hi in self.padding):
-            images, margins = self._padded(images).swapaxes(0, 1), [0] * len(margins)
+            everything = _whole((images.shape[0], *self.places))
+            images, margins = self._region(images, everything).swapaxes(0, 1), [0] * len(margins)
         images, filters = mx.moveaxis(images, 1, -1), mx.moveaxis(filters, 1, -1)
         result = mx.conv_general(images, filters, self.steps, margins, self.gaps, 1, self.groups)
         return mx.moveaxis(result[:, *map(slice, self.places)], -1, 1)
@@ -164,10 +166,33 @@ class Convolution:
             cut = slice(start, min(start + run, shape[axis]))
             yield (*[slice(index, index + 1) for index in outer], cut, *whole[axis + 1 :])
 
-    def _region(self, tile: Tile) -> Tile:
-        """Return the part of the padded images that a tile's windows cover."""
-        covered = zip(tile[1:], self.steps, self._spans, strict=True)
-        return tile[0], *[slice(a.start * n, (a.stop - 1) * n + span) for a, n, span in covered]
+    def _reach(self, places: Shape) -> Shape:
+        """Return the size of the region that so many windows cover."""
+        covered = zip(places, self.steps, self._spans, strict=True)
+        return tuple([(count - 1) * step + span for count, step, span in covered])
+
+    def _covered(
+        self, tile: Tile, channels: int, itemsize: int
+    ) -> tuple[Tile, list[tuple[int, int]]]:
+        """Return the part of the images that a tile's windows cover, and the padding around it."""
+        batch, *places = _extents(tile)
+        reach, inside, margins = self._reach(tuple(places)), [tile[0]], []
+        check_allocation((channels, batch, *reach), itemsize)
+        for axis, (length, size) in enumerate(zip(reach, self.sizes, strict=True)):
+            start = tile[1 + axis].start * self.steps[axis] - self.padding[axis][0]
+            first, last = (min(max(edge, 0), size) for edge in (start, start + length))
+            before = min(max(-start, 0), length)
+            inside.append(slice(first, last))
+            margins.append((before, length - before - (last - first)))
+        return tuple(inside), margins
+
+    def _region(self, images: mx.array, tile: Tile) -> mx.array:
+        """Return what a tile's windows cover, padded, and with the channels before the batch."""
+        inside, margins = self._covered(tile, images.shape[1], images.itemsize)
+        part = images.swapaxes(0, 1)[:, *inside]
+        if not part.size:  # MLX's rules for `vmap` are not safe with empty arrays
+            part = mx.zeros(part.shape, part.dtype)
+        return mx.pad(part, [(0, 0), (0, 0), *margins]) if any(map(any, margins)) else part
 
     def _taps(self, places: Shape) -> Iterator[list[slice]]:
         """Yield, for each element of a window, the positions in a region that it meets."""
@@ -179,17 +204,6 @@ class Convolution:
                 )
             ]
 
-    def _padded_shape(self, channels: int, batch: int, itemsize: int) -> Shape:
-        sizes = [size + sum(pair) for size, pair in zip(self.sizes, self.padding, strict=True)]
-        check_allocation((channels, batch, *sizes), itemsize)
-        return channels, batch, *sizes
-
-    def _padded(self, images: mx.array) -> mx.array:
-        """Return the padded images, with the channels before the batch."""
-        images = images.swapaxes(0, 1)
-        shape = self._padded_shape(images.shape[0], images.shape[1], images.itemsize)
-        return images if shape == images.shape else mx.pad(images, [(0, 0), (0, 0), *self.padding])
-
     def _by_group(self, filters: mx.array) -> mx.array:
         return filters.reshape(self.groups, filters.shape[0] // self.groups, -1)
 
@@ -198,18 +212,18 @@ class Convolution:
         shape = self.groups, amounts.shape[1] // self.groups, math.prod(_extents(tile))
         return amounts.swapaxes(0, 1)[:, *tile].reshape(shape)
 
-    def _columns(self, padded: mx.array, tile: Tile) -> mx.array:
+    def _columns(self, images: mx.array, tile: Tile) -> mx.array:
         """Return a tile's windows, of shape `(groups, elements, windows)`."""
-        columns, extents = padded[:, *self._region(tile)], _extents(tile)
+        columns, extents = self._region(images, tile), _extents(tile)
         for axis in range(-1, -1 - len(self.window), -1):
             taps, places = (self.window[axis], self.gaps[axis]), (extents[axis], self.steps[axis])
             columns = _shifted_rows(columns, axis, 1, taps, places)
-        length = padded.shape[0] // self.groups * math.prod(self.window)
+        length = images.shape[1] // self.groups * math.prod(self.window)
         return columns.reshape(self.groups, length, math.prod(extents))
 
-    def _strided(self, padded: mx.array, tile: Tile) -> mx.array:
+    def _strided(self, images: mx.array, tile: Tile) -> mx.array:
         """Like `_columns`, and twice as quick for long windows, but MLX cannot batch it."""
-        region, extents = padded[:, *self._region(tile)], _extents(tile)
+        region, extents = self._region(images, tile), _extents(tile)
         channel, sample, *units = (math.prod(region.shape[n + 1 :]) for n in range(region.ndim))
         within, between = (map(mul, units, each) for each in (self.gaps, self.steps))
         shape = region.shape[0], *self.window, *extents
@@ -227,7 +241,7 @@ class Convolution:
                 windows = _add_shifted_rows(paired, gap, step)
             return windows
         batch, *places = windows.shape[1 + rank :]
-        covered, taps = self._region(_whole((batch, *places)))[1:], windows.flatten(1, rank)
+        covered, taps = _whole(self._reach(tuple(places))), windows.flatten(1, rank)
         patches = [(met, taps[:, number]) for number, met in enumerate(self._taps(tuple(places)))]
         if max(self.steps) == 1:  # several times quicker than adding into slices
             return sum_in_pairs([_placed(patch, covered) for patch in patches])

@@ -194,8 +194,7 @@ def _as_tiles(input: Tensor, windows: list[Windows]) -> tuple[Tensor, tuple[int,
     if len(tiles) < len(windows):
         return None
     for each in reversed(tiles):
-        covered = input.narrow(each.axis, 0, each.number * each.size)
-        input = covered.unflatten(each.axis, (each.number, each.size))
+        input = each.tiled(input)
     return input, tuple(range(tiles[0].axis + 1, input.ndim, 2))
 
 

@@ -51,9 +51,7 @@ class Listed(NamedTuple):
 
     def largest(self, input: Tensor, labels: Tensor | None) -> tuple[Tensor, Tensor | None]:
         """Return the first largest element of each window, and the label in its place."""
-        inner = self.axis + 1
-        values, best = self._lay_out(input).max(inner)
-        return values, None if labels is None else pick(self._lay_out(labels), inner, best).values
+        return _largest_laid_out(self._lay_out, self.axis, input, labels)
 
     def _lay_out(self, input: Tensor) -> Tensor:
         """Replace the axis by two: the windows, and the elements of each."""
@@ -95,6 +93,8 @@ class Sliding(NamedTuple):
 
     def largest(self, input: Tensor, labels: Tensor | None) -> tuple[Tensor, Tensor | None]:
         """Return the first largest element of each window, and the label in its place."""
+        if self.are_tiles:
+            return _largest_laid_out(self.tiled, self.axis, input, labels)
 
         def kernel(array: mx.array) -> mx.array:
             places = mx.arange(self.length).reshape(-1, *[1] * (array.ndim - self.axis - 1))
@@ -107,6 +107,11 @@ class Sliding(NamedTuple):
         best = apply(finding, ordered(input).detach())
         values = pick(input, self.axis, best).values
         return values, None if labels is None else pick(labels, self.axis, best).values
+
+    def tiled(self, input: Tensor) -> Tensor:
+        """For tiles, return a view with two axes for this one: the windows, and their elements."""
+        covered = input.narrow(self.axis, 0, self.number * self.size)
+        return covered.unflatten(self.axis, (self.number, self.size))
 
     def listed(self) -> Listed:
         """Return the same windows as a table."""
@@ -181,6 +186,7 @@ def sliding(
             f"a window of {size} with dilation {dilation} does not fit a dimension of size "
             f"{length} with padding {padding}"
         )
+    size = min(size, -(-(length + 2 * padding) // dilation))  # `ceil_mode` may overhang by far
     windows = Sliding(axis, length, count, size, stride, padding, dilation, count_padding)
     if dilation > length and (windows.starts() % dilation >= length).any():
         raise InvalidArgument(f"with dilation {dilation}, a window holds nothing but padding")
@@ -217,6 +223,13 @@ def _listed(
 def _beside(data: npt.NDArray[np.generic], input: Tensor, axis: int, dtype: dtypes.dtype) -> Tensor:
     trailing = (1,) * (input.ndim - axis - 1)
     return constant_table(data.reshape(data.shape + trailing), dtype, input.device)
+
+
+def _largest_laid_out(
+    lay_out: Callable[[Tensor], Tensor], axis: int, input: Tensor, labels: Tensor | None
+) -> tuple[Tensor, Tensor | None]:
+    values, best = lay_out(input).max(axis + 1)
+    return values, None if labels is None else pick(lay_out(labels), axis + 1, best).values
 
 
 def _lowest(dtype: mx.Dtype) -> float:
