@@ -13,8 +13,9 @@ from lucid._core.base.limits import check_allocation
 from lucid._core.kernels.conversion import make_complex
 from lucid._core.kernels.matmul import matrix_product
 
-# MLX's SVD always builds both square factors, so beyond this size a long matrix is reduced first.
+# MLX's SVD always builds both square factors, so beyond these sizes a long matrix is reduced first.
 _LONG_SIDE = 128
+_SQUARE_ELEMENTS = 2**18  # in a whole batch
 
 
 def adjoint(a: mx.array) -> mx.array:
@@ -148,7 +149,8 @@ def svd(a: mx.array, full: bool = False) -> tuple[mx.array, mx.array, mx.array]:
     if not a.size:
         u, vh = _identity(batch, rows, width, a.dtype), _identity(batch, columns, columns, a.dtype)
         return u, mx.zeros((*batch, columns), real), vh
-    if not full and rows > max(_LONG_SIDE, 2 * columns):
+    is_large = rows > _LONG_SIDE or a.size // columns * rows > _SQUARE_ELEMENTS
+    if not full and is_large and rows > 2 * columns:
         q, r = qr(precise(a))
         u, s, vh = svd(r)
         return (q @ u).astype(a.dtype), s.astype(real), vh.astype(a.dtype)

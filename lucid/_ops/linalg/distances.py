@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from functools import partial
 
 import mlx.core as mx
@@ -103,15 +102,20 @@ def _middle_row(array: mx.array) -> mx.array:
 
 
 def _by_differences(order: float, a: mx.array, b: mx.array) -> mx.array:
-    parts = [norm_kernel(order, (a.ndim,), gaps) for _, gaps in _differences(a, b)]
+    parts: list[mx.array] = []
+    for rows in _blocks(a, b):
+        gaps = _differences(a[..., rows, :], b, after=parts[-1:])
+        parts.append(norm_kernel(order, (a.ndim,), gaps))
     return mx.concatenate(parts, -3).squeeze(-1)
 
 
 def _by_differences_vjp(
     order: float, grad: mx.array, result: mx.array, a: mx.array, b: mx.array
 ) -> list[mx.array]:
-    grads_a, grad_b = [], mx.zeros_like(b)
-    for rows, gaps in _differences(a, b):
+    grads_a: list[mx.array] = []
+    grad_b = mx.zeros_like(b)
+    for rows in _blocks(a, b):
+        gaps = _differences(a[..., rows, :], b, after=[grads_a[-1], grad_b] if grads_a else [])
         slopes = norm_slope(order, (a.ndim,), gaps, result[..., rows, :, None])
         pulls = grad[..., rows, :, None] * slopes
         grads_a.append(accurate_sum(pulls, [a.ndim - 1]))
@@ -119,9 +123,18 @@ def _by_differences_vjp(
     return [mx.concatenate(grads_a, -2), grad_b]
 
 
-def _differences(a: mx.array, b: mx.array) -> Iterator[tuple[slice, mx.array]]:
-    """Yield a few rows of `a` at a time, with their differences from every row of `b`."""
+def _blocks(a: mx.array, b: mx.array) -> list[slice]:
+    """Split the rows of `a` so that a few at a time are compared with every row of `b`."""
     step = max(_DIFFERENCES_AT_ONCE // b.size, 1)
-    for start in range(0, a.shape[-2], step):
-        rows = slice(start, start + step)
-        yield rows, a[..., rows, None, :] - b[..., None, :, :]
+    return [slice(start, start + step) for start in range(0, a.shape[-2], step)]
+
+
+def _differences(a: mx.array, b: mx.array, after: list[mx.array]) -> mx.array:
+    """Return each row of `a` less each of `b`, but not before the arrays in `after` are computed.
+
+    MLX would otherwise start on all the blocks, and hold them together. `mx.depends` says the same
+    more plainly, but cannot be batched.
+    """
+    for earlier in after:
+        a = mx.where(False, mx.stop_gradient(earlier).reshape(-1)[:1], a)
+    return a[..., None, :] - b[..., None, :, :]

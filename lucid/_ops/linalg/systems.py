@@ -108,7 +108,7 @@ def solved(A: Tensor, B: Tensor, checked: bool = False) -> Tensor:
 
     def backward(grads: Grads, A: Tensor, X: Tensor) -> Grads:
         grad_B = solved(A.mH, or_zeros(grads[0], X))
-        return -(grad_B @ X.mH), grad_B
+        return _matrix_gradient(A, grad_B, X), grad_B
 
     X, codes = factorise(_solve_by_lu, A, B, takes_lu=True)
     if checked:
@@ -131,13 +131,24 @@ def substituted(
 
     def backward(grads: Grads, A: Tensor, X: Tensor) -> Grads:
         grad_B = substituted(A.mH, or_zeros(grads[0], X), not upper, unit)
-        grad_A = -(grad_B @ X.mH)
+        grad_A = _matrix_gradient(A, grad_B, X)
         return grad_A.triu(int(unit)) if upper else grad_A.tril(-int(unit)), grad_B
 
     X, codes = factorise(partial(_solve_triangle, bool(upper), bool(unit)), A, B)
     if checked:
         require_sound(codes, _SINGULAR)
     return attach([X], [A, B], backward, [A, X])[0]
+
+
+def _matrix_gradient(A: Tensor, grad_B: Tensor, X: Tensor) -> Tensor:
+    """Return `-grad_B @ X.mH`, summed inside the product over the systems that share a matrix."""
+    batch = (1,) * (X.ndim - A.ndim) + A.shape[:-2]
+    shared = [dim for dim, size in enumerate(batch) if size != X.shape[dim]]
+    if not shared:
+        return -(grad_B @ X.mH)
+    last = list(range(-len(shared), 0))
+    left, right = (each.movedim(shared, last).flatten(last[0] - 1) for each in (grad_B, X))
+    return -(left @ right.mH).reshape(A.shape)
 
 
 def _solve_by_lu(lu: Kernel, a: mx.array, b: mx.array) -> list[mx.array]:

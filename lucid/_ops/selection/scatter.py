@@ -149,11 +149,12 @@ def index_fill(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor
     size = (input.shape or (1,))[axis]
     positions = checked_index(positions, size, axis, input.device)
     fill = fill_value(value, input)
-    if input.shape and not fill.requires_grad:
+    if input.shape and not fill.requires_grad and len(positions) <= size:
         result = clone(input)
         put(result, (*[slice(None)] * axis, positions), fill, accumulate=False)
         return result
-    # A mask costs a pass over the input, but counts a repeated index once in the value's gradient.
+    # A mask costs a pass over the input, but counts a repeated index once: in the value's gradient,
+    # and in memory.
     mask = new_zeros(input, size, dtype=dtypes.bool_)
     put(mask, positions, constant(True, dtypes.bool_), accumulate=False)
     upright = [size if each == axis else 1 for each in range(input.ndim)]
