@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import lucid
 from benchmarks import equality, op_costs, tables
 from benchmarks.__main__ import END, START, main
 from benchmarks.cases import steps
@@ -160,6 +161,19 @@ def test_op_costs_run_alone(capsys):
     op_costs.main(["--ops", "sin", "cos", "--rounds", "1", "--dearest", "1"])
     text = capsys.readouterr().out
     assert text.count(" in float32") == 2 and "| First call, with history |" in text
+
+
+def test_the_memory_sweep_finds_a_product_of_sizes_and_nothing_else():
+    peer("torch")
+    op_memory = importlib.import_module("benchmarks.op_memory")
+
+    def wasteful(xp, x):
+        return (x[:, None] * x).sum(0) if xp is lucid else x * x.sum()
+
+    cases = [Op("mul", T(4)).using(call=wasteful), Op("outer", T(4), T(4)), Op("sin", T(4))]
+    findings, measured, _ = op_memory.sweep(cases, elements=1024)
+    assert [each.case for each in findings] == ["mul(T[1024])"]
+    assert measured == {"mul", "outer", "sin"}
 
 
 @pytest.mark.parametrize(("seconds", "verdict"), [(1.9, "| yes |"), (2.1, "| **no** |")])
