@@ -20,9 +20,10 @@ from lucid._core.tensor.base import Tensor
 from lucid._ops.basics.gradients import set_data
 from lucid._transforms.graph import Bindings, Graph, performed
 from lucid._transforms.python_state import hazards
+from lucid._transforms.python_state.conditions import Conditions
 from lucid._transforms.python_state.hazards import Obstacle, Untraceable
 from lucid._transforms.python_state.observer import CAUGHT_CHECK, Observer, named_roots
-from lucid._transforms.python_state.watch import Conditions, Watch
+from lucid._transforms.python_state.watch import Watch
 from lucid._transforms.replay_safety import (
     are_independent,
     obstacle_in_stand_ins,
@@ -72,7 +73,9 @@ class Replay:
                 self._record(call, changeable, observer)
         finally:
             trace.forget_outside()
-        self._conditions = Conditions(observer.watch, observer.reach.owners)
+        self._conditions = Conditions(observer.watch, observer.reach.owners_to_check())
+        self._pick_named = self._conditions.picker(self._numbers)
+        self._pick_kept = self._conditions.picker(self._kept)
         self._modules = [module for module, _ in observer.reach.modes]
         self._modes = [training for _, training in observer.reach.modes]
         self._may_catch_checks = observer.may_catch_checks
@@ -85,7 +88,7 @@ class Replay:
         for getter, expected in self._guards:
             if getter() != expected:
                 return None
-        bindings = dict(zip(self._named, map(objects.__getitem__, self._numbers), strict=True))
+        bindings = dict(zip(self._named, self._pick_named(objects), strict=True))
         for input in self._grad_readers:
             grad = bindings[input]._grad
             if input.grad is None or grad is None:
@@ -135,12 +138,12 @@ class Replay:
                     (set_data if replaces_data else write)(target, results[position])
             else:  # the hot path of a training step; the trace has made the checks of `write`
                 target._storage.value = results[position]._storage.value
-        builder = Builder(tensors, [objects[number] for number in self._kept])
+        builder = Builder(tensors, self._pick_kept(objects))
         result = builder.build(self._result)
         for input, form in self._grads:
             bindings[input]._grad = tensors[form] if type(form) is int else builder.build(form)
         for number, contents in self._refills:
-            builder.refill(objects[number], contents)
+            builder.refill(builder.containers[number], contents)
         return result
 
     def _record(self, call: Call, changeable: Flattener, observer: Observer) -> None:
@@ -192,7 +195,8 @@ class Replay:
             for input in list(self._trace.inputs)
             if input.grad_was_set
         ]
-        refilled = {watch.numbers[id(change.holder)]: change.holder for change in watch.changes()}
+        positions = {id(each): position for position, each in enumerate(outside.values())}
+        refilled = {positions[id(change.holder)]: change.holder for change in watch.changes()}
         self._refills = [(number, outgoing.contents(each)) for number, each in refilled.items()]
         made = [each for each in outgoing.tensors if self._trace.input_of(each) is None]
         strangers = [each for each in outgoing.objects if not _is_immutable(each)]

@@ -10,6 +10,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import combinations
+from operator import attrgetter
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -23,6 +24,7 @@ from lucid._transforms.trace import Input, Trace
 
 _DO_IT_OUTSIDE = "do that outside the function"
 _FEW = 8  # views of one tensor, which are quicker to compare in pairs
+_view_of, _storage_of = attrgetter("_view"), attrgetter("_storage")
 
 
 def obstacle_in_tensors(
@@ -88,10 +90,10 @@ def are_independent(
         return False
     if not written:
         return True
-    targets = [bindings[input] for input in written]
-    if any(each._view and not each._view.layout.is_contiguous() for each in targets):
+    targets = [*map(bindings.__getitem__, written)]
+    if not all(view.layout.is_contiguous() for view in filter(None, map(_view_of, targets))):
         return False
-    storages = [each._storage for each in bindings.values()]
+    storages = [*map(_storage_of, bindings.values())]
     if len(set(storages)) == len(storages):
         return True
     sharers = Counter(storages)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -72,6 +72,7 @@ POSITION = Place(_read_position, _write_position)
 FIELD = Place(_read_field, _write_field)  # a slot, or an attribute of a type written in C
 MEMBER = Place(lambda kind, name, default: vars(kind).get(name, default), _write_member)
 NAMESPACE = Place(lambda holder, _, default: object.__getattribute__(holder, "__dict__"))
+PLAIN_NAMESPACE = Place(getattr)  # the same but quicker, where no `__getattribute__` is in the way
 CONSTANT = Place(lambda _, value, default: value)
 ARRAY_FORMAT = Place(lambda array, _, default: repr((array.dtype.descr, array.shape)))
 ARRAY_ELEMENTS = Place(lambda array, _, default: np.ndarray.tobytes(array), _write_elements)
@@ -82,10 +83,11 @@ def container_base(kind: type) -> Any:
     return next((base for base in CONTAINERS if issubclass(kind, base)), None)
 
 
+@cache
 def contents_reader(base: Any) -> Callable[[Any], list[Any]]:
     """Return a function that lists all that a container holds: of a dict, the keys and values."""
     if base is dict:
-        return _dict_contents
+        return dict_contents
     if base in (OrderedDict, MappingProxyType):
         return lambda holder: [*base.keys(holder), *base.values(holder)]
     return partial(_items, base)
@@ -104,7 +106,8 @@ def write_contents(holder: Any, contents: Sequence[Any]) -> None:
         (base.update if base is set else base.extend)(holder, contents)
 
 
-def _dict_contents(holder: dict[Any, Any]) -> list[Any]:
+def dict_contents(holder: dict[Any, Any]) -> list[Any]:
+    """Return the keys, and then the values."""
     return [*dict.keys(holder), *dict.values(holder)]
 
 

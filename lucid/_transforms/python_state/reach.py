@@ -29,6 +29,7 @@ from typing import Any
 import numpy as np
 
 from lucid._core.tensor.base import Tensor
+from lucid._tensor import Tensor as FullTensor
 from lucid._transforms.python_state import caches, hazards, places
 from lucid._transforms.python_state.hazards import Obstacle, is_builtin, is_plain, is_trusted
 from lucid._transforms.python_state.places import FIELD, ITEM, MEMBER, MISSING, NAMESPACE, POSITION
@@ -219,6 +220,13 @@ class Reach:
             for owner in list(self.owners):
                 self.open(owner)
 
+    def owners_to_check(self) -> list[Any]:
+        """Return the objects in which a look-up on an unknown one might find a new attribute."""
+        asked = [name for name, assigns in self._asked if not assigns]
+        if self._is_reflective or not all(hasattr(FullTensor, name) for name in asked):
+            return self.owners
+        return [each for each in self.owners if not isinstance(each, Tensor)]
+
     def _parts_of(self, value: Any) -> Iterator[Any]:
         """Yield what an object leads to without a look-up that the observer would see."""
         kind, name = self._class(type(value)), self.watch.name_of(value)
@@ -314,7 +322,10 @@ class Reach:
                 self.open(value)
         if kind.is_module and "_modules" in vars(value):
             self.modes.append((value, value.training))
-            yield from [self._look_up(value, name)[0] for name in _REGISTRIES]
+            registries = [self._look_up(value, name)[0] for name in _REGISTRIES]
+            for each in (vars(value), *registries):  # they last as long as the module does
+                self.watch.pin(each)
+            yield from registries
 
     def _is_mode(self, owner: Any, name: str) -> bool:
         """Tell whether this is a module's `training`, which a replay switches by itself."""
@@ -364,9 +375,10 @@ class Reach:
         """Return an instance's `__dict__`."""
         if not type(owner).__dictoffset__:
             return or_else
+        place = NAMESPACE if self._class(type(owner)).intercepts else places.PLAIN_NAMESPACE
         if note:
-            return self.watch.read(NAMESPACE, owner, None, "")
-        return NAMESPACE.read(owner, None, None)
+            return self.watch.read(place, owner, "__dict__", "")
+        return place.read(owner, "__dict__", None)
 
     def _field(self, function: FunctionType, name: str) -> Any:
         return self.watch.read(FIELD, function, vars(FunctionType)[name], f".{name}")
