@@ -42,7 +42,7 @@ TOPICS = {
     "Sorting, searching and counting": "sorting searching counting",
     "Products and matrices": "matmul einsum distances top_level",
     "Gradients": "gradients context _modes",
-    "Evaluation and memory": "evaluation explain",
+    "Evaluation and memory": "evaluation deferring explain",
     "Compiling and batching": "compile export vmap",
     "Devices and dtypes": "devices dtypes promotion type_info conversion",
     "Saving and printing": "save_load printing",

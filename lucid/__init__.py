@@ -91,6 +91,10 @@ from lucid._ops.basics.creation import (
     zeros as zeros,
     zeros_like as zeros_like,
 )
+from lucid._ops.basics.deferring import (
+    get_bytes_read as get_bytes_read,
+    set_progress_enabled as set_progress_enabled,
+)
 from lucid._ops.basics.evaluation import (
     async_eval as async_eval,
     eval as eval,

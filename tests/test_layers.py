@@ -15,7 +15,7 @@ LAYERS = [
     "_core.lazy",
     "_core.tensor",
     "_core.dispatch",
-    "_core.autograd _core.api",
+    "_core.autograd _core.api _core.deferred",
     "_core",
     "_ops.basics",
     "_ops.shapes",

@@ -4,6 +4,15 @@ They may also import from the folders `base`, `kernels` and `api`, which hold no
 """
 
 from lucid._core.autograd.derivatives import RoutedRule, attach
+from lucid._core.deferred.sources import Source
+from lucid._core.deferred.tensors import (
+    check_result,
+    deferred_copy,
+    deferred_tensor,
+    is_deferred,
+    pieces,
+)
+from lucid._core.dispatch.across import ADDING, Fold, Join, Pick, Shares, State, merging_by
 from lucid._core.dispatch.borrowing import borrowed, sources_of
 from lucid._core.dispatch.calls import (
     apply,
@@ -128,6 +137,20 @@ __all__ = [  # noqa: RUF022
     "require",
     "require_range",
     "within",
+    # Deferred tensors, and how an op works across their rows.
+    "Source",
+    "deferred_tensor",
+    "deferred_copy",
+    "is_deferred",
+    "pieces",
+    "check_result",
+    "ADDING",
+    "Fold",
+    "Join",
+    "Pick",
+    "Shares",
+    "State",
+    "merging_by",
     # Python state that a compiled function must watch or repeat.
     "first_alike",
     "guard",

@@ -20,7 +20,7 @@ from lucid._core.tensor.base import TensorBase
 from lucid._core.tensor.history import edge_of, is_leaf
 from lucid._core.tensor.trace_hooks import grad_of
 from lucid._ops import printing, random
-from lucid._ops.basics import conversion, creation, evaluation, gradients, interchange
+from lucid._ops.basics import conversion, creation, deferring, evaluation, gradients, interchange
 from lucid._ops.basics.legacy import from_data_or_sizes
 from lucid._ops.linalg import diagonals, einsum, matmul as matmul_ops, top_level
 from lucid._ops.pointwise import (
@@ -428,6 +428,7 @@ class Tensor(TensorBase):
     type_as = conversion.type_as
     cpu = conversion.cpu
     clone = conversion.clone
+    defer = deferring.defer
     item = conversion.item
     tolist = conversion.tolist
     numpy = conversion.numpy

@@ -16,7 +16,7 @@ import mlx.core as mx
 
 from lucid._core.base.devices import CPU, device
 from lucid._core.base.limits import Shape
-from lucid._core.base.streams import metal_is_emulated, on_stream
+from lucid._core.base.streams import metal_is_emulated, on_stream, streams
 from lucid._core.dispatch.ops import Kernel
 from lucid._core.lazy.computing import BRIEF_WORK
 from lucid._core.lazy.values import Value
@@ -161,7 +161,7 @@ class _Fused:
 
     def __call__(self, *arrays: mx.array) -> Any:
         if not self._is_checked:
-            blanks = [mx.zeros(array.shape, array.dtype) for array in arrays]
+            blanks = [mx.zeros(x.shape, x.dtype, stream=streams["cpu"]) for x in arrays]
             if _most_buffers(self._kernel(*blanks)) > _METAL_BUFFERS:
                 self._kernel = self._halved()
             self._is_checked = True

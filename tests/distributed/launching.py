@@ -9,7 +9,7 @@ import sys
 import sysconfig
 from contextlib import ExitStack, contextmanager
 
-from tests.support.processes import ROOT
+from tests.support.processes import child_environment
 
 LOOPBACK = "127.0.0.1"
 
@@ -38,7 +38,7 @@ def launch(*arguments, ranks=2):
         options = f"--backend ring --hosts {LOOPBACK} -n {ranks} --starting-port {port} --"
         with subprocess.Popen(
             [launcher, *options.split(), sys.executable, *map(str, arguments)],
-            env={**os.environ, "PYTHONPATH": str(ROOT)},
+            env=child_environment(),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -14,12 +14,17 @@ ROOT = Path(__file__).parents[2]
 needs_fork = pytest.mark.skipif(mx.metal.is_available(), reason="a forked child cannot use Metal")
 
 
+def child_environment():
+    """Return this process's environment, with the checkout first on the import path."""
+    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    return {**os.environ, "PYTHONPATH": path}
+
+
 def run(*arguments, cwd=None, **environment):
     """Run Python and return what it printed. It must exit cleanly, and in good time."""
-    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     finished = subprocess.run(
         [sys.executable, *map(str, arguments)],
-        env={**os.environ, "PYTHONPATH": path, **environment},
+        env={**child_environment(), **environment},
         cwd=cwd,
         capture_output=True,
         text=True,

@@ -7,7 +7,9 @@ from lucid._core.base.limits import Shape
 from lucid._core.dispatch.calls import apply_recurring
 from lucid._core.dispatch.drafts import every_call
 from lucid._core.dispatch.ops import Op, selection
+from lucid._core.dispatch.running import read
 from lucid._core.kernels import strided
+from lucid._core.lazy.values import DEFERRED
 from lucid._core.tensor.base import Tensor, wrap
 from lucid._core.tensor.history import needs_grad
 from lucid._core.tensor.trace_hooks import local
@@ -16,11 +18,12 @@ from lucid._core.tensor.trace_hooks import local
 def sources_of(tensor: Tensor) -> tuple[Layout, list[Tensor]] | None:
     """Return a view's layout, with its base and any pending offset, which have no history.
 
-    Anything else gives None, as does a part of complex numbers. This is for `every_call` code.
+    Anything else gives None, as do a part of complex numbers and a view of a deferred tensor.
+    This is for `every_call` code.
     """
     tensor = local(tensor)
     view = tensor._view
-    if view is None or view.part is not None:
+    if view is None or view.part is not None or tensor._storage.value.depth == DEFERRED:
         return None
     base = wrap(tensor._storage.value)
     return view.window.layout, [base] if view.shift is None else [base, view.shift]
@@ -32,6 +35,8 @@ def borrowed(tensor: Tensor) -> Tensor:
 
     The result may keep all of the base alive, so nothing may keep the result.
     """
+    if local(tensor)._storage.value.depth == DEFERRED and not needs_grad(tensor):
+        return wrap(read(tensor))
     found = None if needs_grad(tensor) else sources_of(tensor)
     if found is None:
         return tensor

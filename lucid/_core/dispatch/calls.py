@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 from lucid._core.base.devices import device
+from lucid._core.dispatch.across import Across
 from lucid._core.dispatch.drafts import as_action
 from lucid._core.dispatch.ops import ArrayKernel, Op, Routes, Rule, selection
 from lucid._core.dispatch.running import perform, perform_once
@@ -63,8 +64,9 @@ def rearrange(
     vjp: Rule | None = None,
     axes: tuple[int, ...] | None = None,
     routes: Routes | None = None,
+    across: Across | None = None,
     device: device | None = None,
 ) -> Tensor:
     """Apply the `selection` whose kernel takes the sources, then the indices or masks in `by`."""
-    op = selection(kernel, len(sources), vjp=vjp, axes=axes, routes=routes)
+    op = selection(kernel, len(sources), vjp=vjp, axes=axes, routes=routes, across=across)
     return apply(op, *sources, *by, device=device)

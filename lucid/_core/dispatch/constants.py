@@ -31,7 +31,7 @@ _SMALL_BYTES = 2**16
 
 def from_host(data: npt.NDArray[Any], dtype: dtypes.dtype, device: device) -> Tensor:
     """Copy a NumPy array into a tensor. A number that an integer dtype cannot hold raises."""
-    return wrap(_host_value(data, dtype, device))
+    return wrap(host_value(data, dtype, device))
 
 
 def constant_table(data: npt.NDArray[Any], dtype: dtypes.dtype, device: device) -> Tensor:
@@ -68,10 +68,11 @@ def _number_value(number: Number, dtype: dtypes.dtype, sign_of_zero: object) -> 
     is_real = type(number) is float or (type(number) is int and abs(number) <= 2**24)
     if is_real and dtype in (dtypes.float32, dtypes.float64):  # nothing to check
         return admit_copy(float(number.real), dtype, CPU, None)
-    return _host_value(np.asarray(number), dtype, CPU)
+    return host_value(np.asarray(number), dtype, CPU)
 
 
-def _host_value(data: npt.NDArray[Any], dtype: dtypes.dtype, device: device) -> Value:
+def host_value(data: npt.NDArray[Any], dtype: dtypes.dtype, device: device) -> Value:
+    """Do `from_host`, and return the value."""
     check_allocation(data.shape, dtype.itemsize)
     if data.dtype.kind == "c" and Kind.BOOL < dtype._kind < Kind.COMPLEX:
         raise InvalidType(f"complex data does not fit {dtype}; take its real part first")

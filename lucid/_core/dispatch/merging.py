@@ -15,6 +15,7 @@ from lucid._core.dispatch.ops import GENERAL, Op
 from lucid._core.dispatch.running import perform
 from lucid._core.dispatch.steps import Step
 from lucid._core.lazy.ledger import LARGE_BYTES
+from lucid._core.lazy.values import Value
 
 Picker = Callable[[list[Any]], Sequence[Any]]
 
@@ -81,8 +82,17 @@ def _as_one(run: list[Action], needed: Collection[int]) -> list[Action]:
                 arrays += results
         return pick_results(arrays)
 
+    steps, pick_all = [each.subject for each in run], picker([places[n] for n in gives])
+
+    def apart(given: Sequence[Value], run_step: Callable[..., list[Value]]) -> list[Value]:
+        values = [*given]
+        for each, (_, pick) in zip(steps, parts, strict=True):
+            values += run_step(each, pick(values))
+        return [*pick_all(values)]
+
     step = Step(Op(GENERAL, kernel), list(inputs.values()), run[0].subject.device)
     step.stream, step.work = run[0].subject.stream, sum(each.subject.work for each in run)
+    step.apart = apart
     outputs = [made[number] for number in gives]
     step.expect(outputs, len(run), sum(each.subject.weight for each in run))
     step.is_differentiable = False  # whatever history the inputs have, these results have none

@@ -11,6 +11,7 @@ import mlx.core as mx
 
 from lucid._core.base import dtypes
 from lucid._core.base.situations import MAY_COMPACT, Situation
+from lucid._core.dispatch.across import Across
 from lucid._core.lazy.values import Bounds
 
 Kernel = Callable[..., Any]  # from MLX arrays to one, or to a sequence of them
@@ -51,12 +52,14 @@ class Op:
         bounds: A closed range that holds every element of an integer result, or a function that
             gives one, or None, from the range of each input.
         axes: The dimensions of the first input that the op works along, if it treats the
-            positions on all others independently and alike.
+            positions on all others independently and alike. A deferred tensor stays so only if the
+            kernel then takes any size for those others.
         routes: Kernels that give what `kernel` gives but are better in some situations. The first
             whose conditions all hold is taken.
         sources: For a selection, how many of the first inputs its elements come from. The rest
             are indices or masks.
         dtype: The result's dtype, for an op that may take or give int4, which MLX holds as int8.
+        across: How it works along its `axes`, if a deferred tensor need not be loaded for that.
     """
 
     kind: OpKind
@@ -68,6 +71,7 @@ class Op:
     routes: Routes | None = None
     sources: int = 0
     dtype: dtypes.dtype | None = None
+    across: Across | None = None
 
     def route(self, situation: Situation) -> Kernel:
         """Return the best kernel for a situation."""
@@ -85,12 +89,13 @@ def selection(
     vjp: Rule | None = None,
     axes: tuple[int, ...] | None = None,
     routes: Routes | None = None,
+    across: Across | None = None,
 ) -> Op:
     """Return the op of a kernel that only moves the elements of sources that share a dtype.
 
     It is linear, works on int4, and passes on what is known of the range of an index.
     """
-    return Op(SELECTION, kernel, vjp, True, None, axes, routes, sources)
+    return Op(SELECTION, kernel, vjp, True, None, axes, routes, sources, None, across)
 
 
 def identity(array: mx.array) -> mx.array:

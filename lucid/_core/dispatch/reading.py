@@ -10,7 +10,7 @@ import numpy.typing as npt
 from lucid._core.base.context import context, forgo_plan
 from lucid._core.dispatch.running import read
 from lucid._core.lazy.evaluation import to_host
-from lucid._core.lazy.values import Bounds, Value
+from lucid._core.lazy.values import DEFERRED, Bounds, Value
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.trace_hooks import local
 
@@ -35,10 +35,14 @@ def known_bounds(tensor: Tensor) -> Bounds | None:
 
 
 def stored_values(tensors: Iterable[Tensor]) -> list[Value]:
-    """Return what evaluating tensors computes: for a view its base, and under a trace nothing."""
+    """Return what evaluating tensors computes: for a view its base, unless that is deferred.
+
+    Under a trace it is nothing.
+    """
     values = []
     for tensor in tensors if context.trace is None else ():
-        values.append(tensor._storage.value)
+        value = tensor._storage.value
+        values.append(read(tensor) if value.depth == DEFERRED else value)
         if tensor._view is not None and tensor._view.shift is not None:
             values.append(tensor._view.shift._storage.value)
     return values

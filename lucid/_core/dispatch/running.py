@@ -18,7 +18,15 @@ from lucid._core.dispatch.precautions import follow_cpu_work, reserve_memory
 from lucid._core.dispatch.steps import KernelNode, Step, reading_step
 from lucid._core.kernels import strided
 from lucid._core.lazy.ledger import LARGE_BYTES, ledger
-from lucid._core.lazy.values import MAX_DEPTH, STAND_IN_DEPTH, Storage, Value
+from lucid._core.lazy.values import (
+    DEFERRED,
+    MAX_DEPTH,
+    STAND_IN_DEPTH,
+    Bounds,
+    Storage,
+    Value,
+    deferral,
+)
 from lucid._core.tensor import base
 from lucid._core.tensor.base import Tensor, View, wrap
 from lucid._core.tensor.history import catch_up
@@ -54,6 +62,8 @@ def perform(step: Step, tensors: Sequence[Tensor]) -> list[Tensor]:
     bounds = step.bounds if step.find_bounds is None else step.find_bounds(values)
     results: list[Tensor] = []
     if depth >= MAX_DEPTH or ledger.until_sweep < 0 or ledger.overdue is not None:
+        if depth == DEFERRED:
+            return _defer(step, tensors, values, has_history, bounds)
         depth = _make_room(values, depth)
     with lock:
         try:
@@ -115,6 +125,8 @@ def read(tensor: Tensor) -> Value:
 def read_view(tensor: Tensor, view: View) -> Value:
     """Like `read`, for a view that needs no stand-in."""
     value, window = tensor._storage.value, view.window
+    if value.depth == DEFERRED and (shown := deferral.defer_view(value, view)):
+        return shown
     if view.shift is not None or value.scope or context.trace is not None:
         inputs = [wrap(value)] if view.shift is None else [wrap(value), view.shift]
         step = reading_step(window.layout, view.part, *[each._spec for each in inputs])
@@ -175,6 +187,23 @@ def _remember(value: Value, step: Step, result: Any) -> None:
         value.derived = {step: result}
     else:
         value.derived[step] = result
+
+
+def _defer(
+    step: Step,
+    tensors: Sequence[Tensor],
+    values: list[Value],
+    has_history: bool,
+    bounds: Bounds | None,
+) -> list[Tensor]:
+    is_recorded = has_history and step.is_differentiable and context.grad_enabled
+    made = deferral.defer_step(step, values, bounds, is_recorded)
+    if made is None:
+        return perform(step, tensors)
+    results = [*map(wrap, made)]
+    if is_recorded:
+        _put_on_tape(step, tensors, values, results)
+    return results
 
 
 def _make_room(values: Sequence[Value], depth: int) -> int:

@@ -41,7 +41,7 @@ class Step:
     """An op for inputs of these specs, on the device that they share or on the one given."""
 
     __slots__ = (
-        "_derivatives", "bounds", "device", "find_bounds", "inputs",
+        "_derivatives", "apart", "bounds", "device", "find_bounds", "inputs",
         "is_differentiable", "kernel", "largest", "length", "meets_cpu", "needs_precautions", "op",
         "outputs", "stream", "trace", "weight", "work",
     )  # fmt: skip
@@ -74,6 +74,7 @@ class Step:
         self.outputs: Sequence[Spec] = ()
         self.is_differentiable = True  # False keeps it off the tape
         self.length = 1  # how many ops in a row it stands for
+        self.apart: Callable[..., list[Value]] | None = None  # does those one by one
         self.weight = 0  # the bytes that a run adds to the pending graph
         self.largest = 0  # of its results, in bytes
         self.meets_cpu = self.needs_precautions = False

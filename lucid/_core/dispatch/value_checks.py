@@ -12,13 +12,15 @@ from lucid._core.base.context import context
 from lucid._core.base.devices import CPU, device
 from lucid._core.base.dtypes import Kind
 from lucid._core.base.errors import InvalidIndex, InvalidType, LucidError, mixed_devices_error
+from lucid._core.dispatch.across import Fold, merging_by
 from lucid._core.dispatch.calls import apply
 from lucid._core.dispatch.drafts import as_action, every_call
-from lucid._core.dispatch.ops import GENERAL, MOVE, POINTWISE, Kernel, Op, same_bounds
+from lucid._core.dispatch.ops import GENERAL, MOVE, POINTWISE, REDUCTION, Kernel, Op, same_bounds
 from lucid._core.dispatch.running import perform, read
 from lucid._core.dispatch.steps import Step
 from lucid._core.lazy.evaluation import evaluate, to_host
-from lucid._core.lazy.values import Bounds, Value
+from lucid._core.lazy.ledger import LARGE_BYTES
+from lucid._core.lazy.values import DEFERRED, Bounds, Value
 from lucid._core.tensor.base import Tensor, wrap
 from lucid._core.tensor.trace_hooks import local
 
@@ -91,7 +93,8 @@ def _check_range(
         return ()
     value = read(tensor)
     if not within(value.bounds, low, high):
-        data = to_host(value).real
+        is_long = value.depth == DEFERRED and value.spec.nbytes > LARGE_BYTES
+        data = to_host(_streamed_ends(value) if is_long else value).real
         smallest, largest = data.min().item(), data.max().item()
         for extreme in (smallest, largest):
             if not low - 1 < extreme < high + 1:  # a fraction is cut off; NaN fails
@@ -99,6 +102,15 @@ def _check_range(
         if value.spec.dtype._kind is Kind.INTEGER:
             value.bounds = (smallest, largest)
     return ()
+
+
+def _streamed_ends(value: Value) -> Value:
+    def ends(array: mx.array) -> mx.array:
+        return mx.stack([array.real.min(), array.real.max()])
+
+    fold = Fold(merging_by(lambda earlier, later: ends(mx.stack([earlier, later]))))
+    op = Op(REDUCTION, ends, axes=tuple(range(len(value.spec.shape))), across=fold)
+    return read(perform(Step(op, [value.spec]), [wrap(value)])[0])
 
 
 def within(known: Bounds | None, low: int, high: int) -> bool:

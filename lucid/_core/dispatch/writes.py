@@ -23,6 +23,7 @@ from lucid._core.kernels import strided
 from lucid._core.kernels.conversion import make_complex
 from lucid._core.lazy.evaluation import evaluate
 from lucid._core.lazy.ledger import LARGE_BYTES, ledger
+from lucid._core.lazy.values import DEFERRED, deferral
 from lucid._core.tensor.base import Tensor, View, base_of
 from lucid._core.tensor.history import edge_of, hand_over_grad
 from lucid._core.tensor.tape import Leaf
@@ -90,7 +91,10 @@ def _write(_: None, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
             result = source
         if base._spec.nbytes >= LARGE_BYTES:
             ledger.note_overwritten(base._storage.value)
-        base._storage.value = result._storage.value if result._view is None else read(result)
+        value = result._storage.value if result._view is None else read(result)
+        if value.depth == DEFERRED:
+            deferral.load([value])
+        base._storage.value = value
         if recorded:
             old, base._edge = base._edge, result._edge
             hand_over_grad(old, base)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import mlx.core as mx
@@ -23,23 +23,33 @@ from lucid._core.base.specs import Spec, spec_for
 from lucid._core.base.streams import lock, streams
 from lucid._core.lazy.computing import compute, schedule
 from lucid._core.lazy.ledger import LARGE_BYTES, ledger
-from lucid._core.lazy.values import SET_ASIDE, Bounds, Value
+from lucid._core.lazy.values import DEFERRED, SET_ASIDE, Bounds, Value, deferral
 
 
-def evaluate(values: Iterable[Value]) -> None:
+def evaluate(values: Sequence[Value]) -> None:
     """Compute the values that are still pending, in one pass over their graphs."""
+    _load_deferred(values)
     with lock:
         if pending := _pending(values):
             compute(pending)
             ledger.end_round(has_waited_for_metal=pending[0].spec.device is not CPU)
 
 
-def start_evaluating(values: Iterable[Value]) -> None:
+def start_evaluating(values: Sequence[Value]) -> None:
     """Like `evaluate`, but return once the work is queued."""
+    _load_deferred(values)
     with lock:
         if pending := _pending(values):
             schedule(pending)
             ledger.end_round()
+
+
+def _load_deferred(values: Sequence[Value]) -> None:
+    """Call this before taking the lock, so that other threads go on while files are read."""
+    for value in values:
+        if value.depth == DEFERRED:
+            deferral.load(values)
+            return
 
 
 def _pending(values: Iterable[Value]) -> list[Value]:
@@ -59,16 +69,16 @@ def _pending(values: Iterable[Value]) -> list[Value]:
 def to_number(value: Value) -> Any:
     """Evaluate a value of one element and return that as a Python number."""
     forgo_plan()
+    evaluate((value,))
     with lock:
-        evaluate((value,))
         return value.array.item()
 
 
 def to_host(value: Value) -> npt.NDArray[Any]:
     """Evaluate a value and return it as a read-only NumPy array. bfloat16 becomes float32."""
     forgo_plan()
+    evaluate((value,))
     with lock:
-        evaluate([value])
         array = value.array
         if value.spec.dtype is dtypes.bfloat16:
             array = array.astype(mx.float32, stream=streams["cpu"])

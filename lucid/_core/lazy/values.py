@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import mlx.core as mx
@@ -17,6 +18,7 @@ CpuWork = list[Any]
 MAX_DEPTH = 1000  # a graph node costs over a kilobyte, and MLX walks graphs recursively
 # These depths are past that limit, so the one test for a long chain catches them too.
 SET_ASIDE = 2**20  # evaluating the value may fail, so it waits until something uses it
+DEFERRED = 2**25  # the value has a recipe and no array
 STAND_IN_DEPTH = 2**30
 
 
@@ -25,7 +27,7 @@ class Value:
 
     __slots__ = (
         "__weakref__", "array", "bounds", "cpu_work", "depth", "derived", "failure",
-        "is_borrowed", "is_scheduled", "must_reuse_memory", "read_in", "scope", "spec",
+        "is_borrowed", "is_scheduled", "must_reuse_memory", "read_in", "recipe", "scope", "spec",
     )  # fmt: skip
 
     # These are set only where they apply, which spares every other value the time.
@@ -34,6 +36,7 @@ class Value:
     must_reuse_memory: bool  # it fits only if MLX computes it in the place of an input
     failure: LucidError  # its work was queued and then failed
     cpu_work: CpuWork
+    recipe: object  # see `_core/deferred`
 
     def __init__(self, array: mx.array, spec: Spec, depth: int, bounds: Bounds | None) -> None:
         self.array = array
@@ -46,6 +49,20 @@ class Value:
         self.read_in = -1  # the ledger's round in which an op last read this
         # What was read or derived from it lately. Kept here, that cannot outlast a write.
         self.derived: dict[object, Any] | None = None
+
+
+class _Deferral:
+    """What the layers up to the dispatcher call when they meet a deferred value.
+
+    `_core/deferred`, which is built on those layers, supplies the functions.
+    """
+
+    load: Callable[[Sequence[Value]], None]
+    defer_step: Callable[..., list[Value] | None]
+    defer_view: Callable[..., Value | None]
+
+
+deferral = _Deferral()
 
 
 class Storage:

@@ -35,9 +35,11 @@ class Window:
 
 
 class View:
-    """Which part of its base a view shows. It holds no value, so it pins no old one."""
+    """Which part of its base a view shows. It holds no value of it, so it pins no old one."""
 
-    __slots__ = ("base", "base_edge", "part", "shift", "tracked", "window")
+    __slots__ = ("base", "base_edge", "deferred", "part", "shift", "tracked", "window")
+
+    deferred: tuple[Any, ...]  # only of a deferred base: what this view has read, which it keeps
 
     def __init__(
         self, base: Tensor, window: Window, shift: Tensor | None, part: Part | None, tracked: bool

@@ -16,6 +16,7 @@ from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.tape import Edge, Node
 
 Result = TypeVar("Result", bound=Tensor | None)
+Result = TypeVar("Result")
 Undo = Callable[[], None]
 
 
@@ -111,3 +112,13 @@ def note_backward(roots: Sequence[Node], wanted: Collection[Edge] | None) -> Non
     """Tell a trace where a backward pass starts, and what it is after."""
     if context.trace is not None:
         context.trace.note_backward(roots, wanted)
+
+
+def untraced(work: Callable[[], Result]) -> Result:
+    """Do some work on real values, outside every trace."""
+    outer = context.trace, context.scope
+    try:
+        context.trace, context.scope = None, 0
+        return work()
+    finally:
+        context.trace, context.scope = outer

@@ -8,12 +8,15 @@ from collections.abc import Callable
 import mlx.core as mx
 
 from lucid._core import (
+    ADDING,
     LANEWISE,
     POINTWISE,
     PRODUCT,
+    Fold,
     Kernel,
     Op,
     Rule,
+    State,
     Tensor,
     apply,
     cast,
@@ -26,7 +29,8 @@ from lucid._core.base.dtypes import Kind, Number
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import Shape
 from lucid._core.base.situations import ON_GPU
-from lucid._core.kernels.matmul import is_plain_on_gpu, product_for
+from lucid._core.kernels.matmul import is_plain_on_gpu, matrix_product, product_for
+from lucid._core.kernels.summation import widen
 
 
 def check_same_dtype(first: Tensor, *others: Tensor) -> None:
@@ -64,7 +68,13 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     product = product_op(product_for(left, right, dtype._mlx), left, right)
     if is_plain_on_gpu(left, right, dtype._mlx):
         product.routes = {ON_GPU: mx.matmul}
+    cuts = len(left) - 1, max(len(right) - 2, 0)
+    product.across = Fold(ADDING, _wide_product, lambda total: total.astype(dtype._mlx), cuts)
     return apply(product, input, other)
+
+
+def _wide_product(_: int, left: mx.array, right: mx.array) -> State:
+    return [matrix_product(widen(left), widen(right))]
 
 
 def product_op(kernel: Kernel, left: Shape, right: Shape, vjp: Rule | None = None) -> Op:

@@ -8,12 +8,25 @@ from typing import NamedTuple
 
 import mlx.core as mx
 
-from lucid._core import LANEWISE, REDUCTION, ArrayKernel, Op, Tensor, apply, rearrange
+from lucid._core import (
+    LANEWISE,
+    REDUCTION,
+    ArrayKernel,
+    Fold,
+    Op,
+    Pick,
+    Shares,
+    State,
+    Tensor,
+    apply,
+    check_result,
+    rearrange,
+)
 from lucid._core.api.arguments import Dims, resolve_dim, resolve_dims
 from lucid._core.base import dtypes
 from lucid._core.base.dtypes import DTypeLike, as_dtype
 from lucid._core.base.errors import InvalidDimension, InvalidType, storage_only_error
-from lucid._core.base.limits import Shape, check_shape
+from lucid._core.base.limits import Shape
 from lucid._core.base.situations import ON_CPU
 
 
@@ -38,6 +51,10 @@ class Reduction(NamedTuple):
         """Give a result, or its gradient, the reduced axes back."""
         return array if self.keepdim else array.reshape(self.kept)
 
+    def finished(self, kept: mx.array) -> mx.array:
+        """Undo `restored`, whatever the sizes of the other dimensions."""
+        return kept if self.keepdim or not self.axes else kept.squeeze(self.axes)
+
     def require_elements(self) -> None:
         """Raise if a result would have no element to come from."""
         if not self.length:
@@ -52,26 +69,55 @@ def plan_reduction(input: Tensor, dim: Dims | None, keepdim: bool = False) -> Re
     source = input.shape
     named = () if dim is None else resolve_dims(dim, len(source))
     axes = tuple(sorted(named)) if named and source else tuple(range(len(source)))
+    return reduction_of(source, axes, bool(keepdim))
+
+
+def reduction_of(source: Shape, axes: tuple[int, ...], keepdim: bool) -> Reduction:
+    """Return the reduction of a shape along axes that are in order."""
     kept = tuple([1 if axis in axes else size for axis, size in enumerate(source)])
     shape = kept if keepdim else tuple([n for axis, n in enumerate(source) if axis not in axes])
     length = math.prod([source[axis] for axis in axes])
-    return Reduction(axes, bool(keepdim), source, kept, shape, length)
+    return Reduction(axes, keepdim, source, kept, shape, length)
 
 
-def reduce_by_rank(input: Tensor, dim: int | None, keepdim: bool, find: ArrayKernel) -> Tensor:
-    """Return the position that `find(lanes)` chooses along `dim`, or in the flattened tensor."""
+def reduce_by_rank(
+    input: Tensor, dim: int | None, keepdim: bool, find: ArrayKernel, *, is_extreme: bool = False
+) -> Tensor:
+    """Return the position that `find(lanes)` chooses along `dim`, or in the flattened tensor.
+
+    `is_extreme` says that it chooses the same among the winners of the pieces of a lane.
+    """
     axis = None if dim is None else resolve_dim(dim, input.ndim)
     plan = plan_reduction(ordered(input), axis, keepdim)
     plan.require_elements()
-    check_shape((plan.length,))
+    check_result((plan.length,), 0, input)
+
+    def lanes_of(array: mx.array) -> mx.array:
+        return array.reshape(-1) if axis is None else to_lanes(array, axis)
+
+    def shaped(positions: mx.array) -> mx.array:
+        wide = positions.astype(mx.int64)
+        return mx.expand_dims(wide, plan.axes) if plan.keepdim and plan.axes else wide
 
     def kernel(array: mx.array) -> mx.array:
         if not array.size:
             return mx.zeros(plan.shape, mx.int64)
-        lanes = array.reshape(-1) if axis is None else to_lanes(array, axis)
-        return find(lanes).reshape(plan.shape).astype(mx.int64)
+        lanes = lanes_of(array)
+        return shaped(find(lanes).reshape(lanes.shape[:-1]))
 
-    return apply(Op(REDUCTION, kernel, bounds=(0, plan.length - 1), axes=plan.axes), input)
+    def begin(first: int, piece: mx.array) -> State:
+        lanes = lanes_of(piece)
+        winner = find(lanes)[..., None]
+        start = mx.array(first * (piece[0].size if axis is None else 1), mx.int64)
+        return mx.take_along_axis(lanes, winner, -1), start + winner.astype(mx.int64)
+
+    def merge(earlier: State, later: State, _: Shares) -> State:
+        is_later = find(mx.concatenate([earlier[0], later[0]], -1))[..., None] > 0
+        return [mx.where(is_later, new, old) for old, new in zip(earlier, later, strict=True)]
+
+    fold = Fold(merge, begin, lambda _, at: shaped(at.squeeze(-1)), along=(axis or 0,))
+    bounds, across = (0, plan.length - 1), fold if is_extreme else None
+    return apply(Op(REDUCTION, kernel, bounds=bounds, axes=plan.axes, across=across), input)
 
 
 def find_positions(
@@ -88,7 +134,7 @@ def find_positions(
 
     def kernel(find: ArrayKernel, array: mx.array) -> mx.array:
         if length == 1 or 0 in shape:
-            return mx.zeros(shape, mx.int64)
+            return mx.zeros(shape if 0 in shape else array.shape, mx.int64)
         return mx.moveaxis(find(to_lanes(array, axis)), -1, axis).astype(mx.int64)
 
     routes = find_on_cpu and {ON_CPU: partial(kernel, find_on_cpu)}
@@ -109,7 +155,9 @@ def pick(input: Tensor, dim: int, indices: Tensor) -> ValuesAndIndices:
             return mx.take_along_axis(array, positions, axis)
         return mx.take_along_axis(array, mx.expand_dims(positions, axis), axis).squeeze(axis)
 
-    return ValuesAndIndices(rearrange(kernel, input, by=[indices], axes=(axis,)), indices)
+    across = Pick((axis,), shape, 0, (axis,) if len(shape) == input.ndim else ())
+    values = rearrange(kernel, input, by=[indices], axes=(axis,), across=across)
+    return ValuesAndIndices(values, indices)
 
 
 def to_lanes(array: mx.array, axis: int) -> mx.array:

@@ -7,7 +7,19 @@ from typing import Any
 
 import mlx.core as mx
 
-from lucid._core import GENERAL, Op, Tensor, apply, as_index, cast, constant, host, require
+from lucid._core import (
+    ADDING,
+    GENERAL,
+    Fold,
+    Op,
+    Tensor,
+    apply,
+    as_index,
+    cast,
+    constant,
+    host,
+    require,
+)
 from lucid._core.api.arguments import as_int, as_real, existing_dim
 from lucid._core.api.decorators import op
 from lucid._core.api.promotion import widened
@@ -21,6 +33,7 @@ from lucid._ops.reductions.extrema import aminmax
 from lucid._ops.reductions.sorting import argsort, run_starts, sorting_order
 from lucid._ops.selection.gather import take_slices
 from lucid._ops.selection.indexing import mask_positions
+from lucid._ops.shapes.join import stack
 from lucid._ops.shapes.views import movedim, reshape
 
 
@@ -69,13 +82,15 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     if weights is not None and weights.shape != input.shape:
         raise InvalidArgument(f"weights must have shape {input.shape}, got {weights.shape}")
     if input.shape[0]:
-        lowest, highest = (int(host(end)) for end in aminmax(bins))
+        lowest, highest = host(stack(aminmax(bins))).tolist()
         if lowest < 0:
             raise InvalidArgument(f"expected no negative element, got {lowest}")
         size = max(size, highest + 1)
     check_allocation((size,), 8)
     if weights is None or not input.shape[0]:
-        return apply(Op(GENERAL, lambda positions: _count(positions, size).astype(mx.int64)), bins)
+        counting = Op(GENERAL, lambda positions: _count(positions, size).astype(mx.int64))
+        counting.across = Fold(ADDING, cuts=(0,))
+        return apply(counting, bins)
     if weights.dtype.is_complex:
         raise InvalidType("weights must be real; count .real and .imag separately")
     single = weights.dtype is dtypes.float32 or weights.device is not CPU
@@ -85,6 +100,7 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
             lambda positions, amounts: _add_into_bins(positions, amounts, size),
             vjp=lambda grad, positions: (None, grad[positions]),
             linear=True,
+            across=Fold(ADDING, cuts=(0, 0)),
         ),
         bins,
         cast(weights, dtypes.float32 if single else dtypes.float64),

@@ -7,7 +7,7 @@ from typing import NamedTuple, overload
 
 import mlx.core as mx
 
-from lucid._core import REDUCTION, ArrayKernel, Op, Tensor, apply, same_bounds
+from lucid._core import REDUCTION, ArrayKernel, Fold, Op, Tensor, apply, merging_by, same_bounds
 from lucid._core.api.arguments import Dims
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument
@@ -51,13 +51,13 @@ def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> 
 @op
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """Return the position of the first largest element along `dim`, or in the flattened tensor."""
-    return reduce_by_rank(input, dim, keepdim, lambda lanes: mx.argmax(lanes, -1))
+    return reduce_by_rank(input, dim, keepdim, lambda lanes: mx.argmax(lanes, -1), is_extreme=True)
 
 
 @op
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """Return the position of the first smallest element along `dim`, or in the flattened tensor."""
-    return reduce_by_rank(input, dim, keepdim, lambda lanes: mx.argmin(lanes, -1))
+    return reduce_by_rank(input, dim, keepdim, lambda lanes: mx.argmin(lanes, -1), is_extreme=True)
 
 
 @overload
@@ -125,6 +125,7 @@ def _extreme(reduce: ArrayKernel, input: Tensor, dim: Dims | None, keepdim: bool
             vjp=partial(share_among_ties, plan),
             bounds=same_bounds,
             axes=plan.axes,
+            across=Fold(merging_by(lambda *both: reduce(mx.stack([*both]), 0))),
         ),
         input,
     )

@@ -7,7 +7,7 @@ from functools import partial
 
 import mlx.core as mx
 
-from lucid._core import LANEWISE, REDUCTION, Op, Tensor, apply, cast, require
+from lucid._core import LANEWISE, REDUCTION, Fold, Op, Shares, State, Tensor, apply, cast, require
 from lucid._core.api.arguments import Dims, as_int, as_real, describe
 from lucid._core.api.decorators import op
 from lucid._core.api.promotion import floating, widened
@@ -15,7 +15,7 @@ from lucid._core.base import dtypes
 from lucid._core.base.dtypes import Kind
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.kernels.summation import SHORT, divided, sum_of, widen
-from lucid._ops.reductions.axes import Reduction, fractional, plan_reduction
+from lucid._ops.reductions.axes import Reduction, fractional, plan_reduction, reduction_of
 from lucid._ops.reductions.sums import mean
 from lucid._ops.shapes.views import reshape
 
@@ -172,11 +172,11 @@ def _spread(
     def kernel(array: mx.array) -> mx.array:
         if not array.size:
             return mx.full(plan.shape, math.nan, widen(array).real.dtype)
-        pivot, offset = _centre(plan, array)
-        size = sum_of(lambda piece: mx.abs(widen(piece)), plan.axes, array)
-        scale = mx.where(size > _HUGE, 1 / _RESCALE, mx.where(size < _TINY, _RESCALE, 1.0))
-        scaled = divided(sum_of(_scaled_square, plan.axes, array, pivot, offset, scale), freedom)
-        return (mx.sqrt(scaled) / scale if root else scaled / scale / scale).reshape(plan.shape)
+        return finish(*_moments(plan, 0, array))
+
+    def finish(pivot: mx.array, offset: mx.array, squares: mx.array, scale: mx.array) -> mx.array:
+        scaled = divided(squares, freedom)
+        return plan.finished(mx.sqrt(scaled) / scale if root else scaled / scale / scale)
 
     def vjp(grad: mx.array, result: mx.array, array: mx.array) -> mx.array:
         grad, result = plan.restored(grad), plan.restored(result)
@@ -186,7 +186,31 @@ def _spread(
         flat = mx.equal(result, 0)
         return deviations / mx.where(flat, 1, result) * divided(mx.where(flat, 0, grad), freedom)
 
-    return cast(apply(Op(REDUCTION, kernel, vjp=vjp, axes=plan.axes), input), _real_dtype(dtype))
+    fold = Fold(partial(_merged_moments, plan), partial(_moments, plan), finish)
+    spread = apply(Op(REDUCTION, kernel, vjp=vjp, axes=plan.axes, across=fold), input)
+    return cast(spread, _real_dtype(dtype))
+
+
+def _moments(plan: Reduction, _: int, array: mx.array) -> State:
+    """Return the mean in two parts, the sum of the squared, scaled deviations, and that scale."""
+    pivot, offset = _centre(reduction_of(array.shape, plan.axes, True), array)
+    size = sum_of(lambda piece: mx.abs(widen(piece)), plan.axes, array)
+    scale = mx.where(size > _HUGE, 1 / _RESCALE, mx.where(size < _TINY, _RESCALE, 1.0))
+    return pivot, offset, sum_of(_scaled_square, plan.axes, array, pivot, offset, scale), scale
+
+
+def _merged_moments(plan: Reduction, earlier: State, later: State, shares: Shares) -> State:
+    """Add the two sums of squares, and what the distance between the two means contributes."""
+    (pivot, offset, _, _), (first, second) = earlier, shares
+    gap = (later[0] - pivot) + (later[1] - offset)
+    scale = mx.minimum(earlier[3], later[3])  # the one for the larger numbers
+    own = [squares * (scale / old) * (scale / old) for _, _, squares, old in (earlier, later)]
+    weight = mx.array(plan.length * first * second / (first + second), own[0].dtype)
+    between = mx.square(mx.abs(gap) * scale) * weight
+    moved = gap * mx.array(second / (first + second), own[0].dtype)
+    # The pivot follows the mean, or the offset would grow and lose the digits that it is there for.
+    centre = pivot + (offset + moved)
+    return centre, (pivot - centre) + offset + moved, own[0] + own[1] + between, scale
 
 
 def _scaled_square(array: mx.array, pivot: mx.array, offset: mx.array, scale: mx.array) -> mx.array:

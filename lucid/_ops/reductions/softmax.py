@@ -49,7 +49,7 @@ def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     def kernel(array: mx.array) -> mx.array:
         if not array.size:
             return mx.full(plan.shape, -math.inf, array.dtype)
-        return kernels.logsumexp(plan.axes, array).reshape(plan.shape)
+        return plan.finished(kernels.logsumexp(plan.axes, array))
 
     def vjp(grad: mx.array, result: mx.array, array: mx.array) -> mx.array:
         return plan.restored(grad) * mx.exp(array - plan.restored(result)).conj()

@@ -6,7 +6,18 @@ from functools import partial
 
 import mlx.core as mx
 
-from lucid._core import POINTWISE, REDUCTION, ArrayKernel, Op, Tensor, apply, cast
+from lucid._core import (
+    ADDING,
+    POINTWISE,
+    REDUCTION,
+    ArrayKernel,
+    Fold,
+    Op,
+    Tensor,
+    apply,
+    cast,
+    merging_by,
+)
 from lucid._core.api.arguments import Dims, as_ints
 from lucid._core.api.decorators import op
 from lucid._core.api.promotion import widened
@@ -39,6 +50,7 @@ def sum(
             vjp=lambda grad: mx.broadcast_to(plan.restored(grad), plan.source),
             linear=True,
             axes=plan.axes,
+            across=Fold(ADDING),
         ),
         input,
     )
@@ -75,6 +87,9 @@ def mean(
             ),
             linear=True,
             axes=plan.axes,
+            across=Fold(
+                ADDING, lambda _, piece: [total(piece)], partial(divided, count=plan.length)
+            ),
         ),
         input,
     )
@@ -112,11 +127,12 @@ def prod(
     def kernel(array: mx.array) -> mx.array:
         if array.dtype == widened(result_dtype)._mlx:
             return mx.prod(array, plan.axes, plan.keepdim)
-        return in_pieces(multiply, multiply, plan.axes, array).reshape(plan.shape)
+        return plan.finished(in_pieces(multiply, multiply, plan.axes, array))
 
     if result_dtype is not dtypes.int64:  # which may be eight times as large, so goes in pieces
         input = cast(cast(input, result_dtype), widened(result_dtype))
-    return cast(apply(Op(REDUCTION, kernel, vjp=vjp, axes=plan.axes), input), result_dtype)
+    product = Op(REDUCTION, kernel, vjp=vjp, axes=plan.axes, across=Fold(merging_by(mx.multiply)))
+    return cast(apply(product, input), result_dtype)
 
 
 @op
@@ -141,9 +157,9 @@ def count_nonzero(input: Tensor, dim: Dims | None = None) -> Tensor:
 
     def kernel(array: mx.array) -> mx.array:
         counts = in_pieces(lambda piece: total(convert(piece, mx.bool_)), total, plan.axes, array)
-        return counts.reshape(plan.shape)
+        return plan.finished(counts)
 
-    return apply(Op(REDUCTION, kernel, axes=plan.axes), input)
+    return apply(Op(REDUCTION, kernel, axes=plan.axes, across=Fold(ADDING)), input)
 
 
 def _summing(plan: Reduction, given: dtypes.dtype, dtype: dtypes.dtype) -> ArrayKernel:
@@ -155,12 +171,12 @@ def _summing(plan: Reduction, given: dtypes.dtype, dtype: dtypes.dtype) -> Array
     if dtype is dtypes.int64 and not given._differentiable:
         if sums_in_int32(given._mlx, plan.length):
             return lambda array: mx.sum(array, plan.axes, plan.keepdim).astype(mx.int64)
-        return lambda array: integer_sum(array, plan.axes).reshape(plan.shape)
+        return lambda array: plan.finished(integer_sum(array, plan.axes))
 
     def term(piece: mx.array) -> mx.array:
         return widen(convert(piece, dtype._mlx))
 
-    return lambda array: sum_of(term, plan.axes, array).reshape(plan.shape)
+    return lambda array: plan.finished(sum_of(term, plan.axes, array))
 
 
 def _not_nan(input: Tensor) -> Tensor:
@@ -175,6 +191,7 @@ def _reduce_truth(reduce: ArrayKernel, input: Tensor, dim: Dims | None, keepdim:
             REDUCTION,
             lambda array: reduce(convert(array, mx.bool_), axes, bool(keepdim)),
             axes=axes,
+            across=Fold(merging_by(lambda *both: reduce(mx.stack([*both]), 0))),
         ),
         input,
     )

@@ -12,6 +12,7 @@ from lucid._core import (
     POINTWISE,
     Kernel,
     Op,
+    Pick,
     Tensor,
     apply,
     apply_recurring,
@@ -125,7 +126,11 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Te
         index = as_index(indices, input.device)
         return rearrange(lambda array, _: mx.zeros(shape, array.dtype), input, by=[index])
     valid = checked_index(indices, input.shape[axis], axis, input.device)
-    taking = selection(lambda array, index: mx.take_along_axis(array, index, axis), axes=(axis,))
+    taking = selection(
+        lambda array, index: mx.take_along_axis(array, index, axis),
+        axes=(axis,),
+        across=Pick((axis,), shape, 0, (axis,)),
+    )
     if not is_sparse(input, shape):
         return apply(taking, input, valid)
     sizes = list(enumerate(input.shape))
@@ -167,12 +172,16 @@ def _taking(shape: Shape, index_shape: Shape, dim: int, wraps: bool | None = Non
     """Return the op of a gather. For a large one, `wraps` says if an index may be negative."""
     result = (*shape[:dim], *index_shape, *shape[dim + 1 :])
     if 0 in result:
-        return selection(lambda array, _: mx.zeros(result, array.dtype), axes=(dim,))
+        nothing = Pick((dim,), result, dim, ())
+        return selection(lambda array, _: mx.zeros(result, array.dtype), across=nothing)
     routes: dict[Situation, Kernel] = {}
     if wraps is not None:
         routes[ON_CPU | EAGER] = partial(take_in_bulk, dim=dim, wraps=wraps)
     routes[ON_CPU] = taker_on_cpu(shape, index_shape, dim)
-    return selection(lambda array, at: mx.take(array, at, dim), axes=(dim,), routes=routes)
+    pick = Pick((dim,), result, dim, range(len(index_shape)), takes_slices=True)
+    return selection(
+        lambda array, at: mx.take(array, at, dim), axes=(dim,), routes=routes, across=pick
+    )
 
 
 def _looks_per_element(input: Tensor, dim: int, index: Tensor) -> bool:

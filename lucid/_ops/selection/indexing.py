@@ -18,6 +18,7 @@ from lucid._core import (
     GENERAL,
     POINTWISE,
     Op,
+    Pick,
     Tensor,
     apply,
     as_index,
@@ -29,6 +30,7 @@ from lucid._core import (
     host,
     joined,
     move,
+    pieces,
     rearrange,
     selection,
     settled_source,
@@ -102,7 +104,8 @@ def getitem(input: Tensor, key: Any) -> Tensor:
     if len(picks.dims) == 1:
         return take_slices(view, picks.dims[0], indices[0])
     axes = tuple(picks.dims) if picks.are_adjacent() else None
-    taking = selection(partial(_gather, picks), axes=axes)
+    across = Pick(tuple(picks.dims), picks.shape, picks.position, range(len(picks.index_shape)))
+    taking = selection(partial(_gather, picks), axes=axes, across=across)
     if not is_sparse(view, picks.shape):
         return apply(taking, view, *indices)
     coordinates = slices_at(view.shape, picks.dims, picks.position)
@@ -153,7 +156,13 @@ def choose(mask: Tensor, chosen: Tensor, rest: Tensor) -> Tensor:
 
 def mask_positions(mask: Tensor) -> list[Tensor]:
     """Evaluate a mask and return the positions of its true elements, one tensor per dimension."""
-    return [from_host(each, dtypes.int64, mask.device) for each in np.nonzero(host(mask))]
+    found, start = [], 0
+    for piece in pieces(mask):
+        rows, *others = np.nonzero(host(piece))
+        found.append((rows + start if start else rows, *others))
+        start += piece.shape[0]
+    by_dim = found[0] if len(found) == 1 else map(np.concatenate, zip(*found, strict=True))
+    return [from_host(each, dtypes.int64, mask.device) for each in by_dim]
 
 
 def _resolve(selection: Selection) -> tuple[_Picks, list[Tensor]]:

@@ -8,12 +8,11 @@ from itertools import compress
 
 import mlx.core as mx
 
-from lucid._core import Tensor, cast, rearrange
+from lucid._core import Join, Tensor, cast, check_result, rearrange
 from lucid._core.api.arguments import as_tensors, existing_dim, resolve_dim
 from lucid._core.api.decorators import op
 from lucid._core.api.promotion import promote_types
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.base.limits import check_shape
 from lucid._ops.shapes.views import reshape
 
 
@@ -31,11 +30,15 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
         shape = part.shape
         if len(shape) != len(first) or (*shape[:axis], first[axis], *shape[axis + 1 :]) != first:
             raise InvalidArgument(f"shapes {first} and {shape} may differ only in dimension {axis}")
-    check_shape((*first[:axis], sum([part.shape[axis] for part in parts]), *first[axis + 1 :]))
+    length = sum([part.shape[axis] for part in parts])
+    check_result((*first[:axis], length, *first[axis + 1 :]), 0, *parts)
     kept = [each.shape != (0,) for each in given]
     axes = (axis,) if all(kept) else None
     return rearrange(
-        lambda *arrays: mx.concatenate([*compress(arrays, kept)], axis), *given, axes=axes
+        lambda *arrays: mx.concatenate([*compress(arrays, kept)], axis),
+        *given,
+        axes=axes,
+        across=Join(axis),
     )
 
 
@@ -52,7 +55,8 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
         if part.shape != first:
             raise InvalidArgument(f"expected tensors of one shape, got {first} and {part.shape}")
     axes = (axis,) if axis < len(first) else ()  # the dimension that makes way for the new one
-    return rearrange(lambda *arrays: mx.stack(list(arrays), axis), *parts, axes=axes)
+    across = Join(axis, is_new=True)
+    return rearrange(lambda *arrays: mx.stack(list(arrays), axis), *parts, axes=axes, across=across)
 
 
 @op

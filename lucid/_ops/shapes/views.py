@@ -5,7 +5,15 @@ from __future__ import annotations
 import math
 from typing import Any, overload
 
-from lucid._core import Tensor, check_broadcast, layout_of, make_part_view, make_view, rearrange
+from lucid._core import (
+    Tensor,
+    check_broadcast,
+    check_result,
+    layout_of,
+    make_part_view,
+    make_view,
+    rearrange,
+)
 from lucid._core.api.arguments import (
     Dims,
     Size,
@@ -19,7 +27,7 @@ from lucid._core.api.arguments import (
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.layout import Layout
-from lucid._core.base.limits import Shape, check_shape
+from lucid._core.base.limits import Shape
 from lucid._ops.basics.conversion import clone
 
 
@@ -82,7 +90,7 @@ def reshape(input: Tensor, *sizes: Size, shape: Size | None = None) -> Tensor:
 
     The result is a view where the strides allow it, and otherwise a copy.
     """
-    new_shape = _infer_shape(as_ints(sizes if shape is None else shape, "shape"), numel(input))
+    new_shape = _infer_shape(as_ints(sizes if shape is None else shape, "shape"), input)
     if layout_of(input).reshape(new_shape) is None:
         old_shape = input.shape
         return rearrange(
@@ -94,7 +102,7 @@ def reshape(input: Tensor, *sizes: Size, shape: Size | None = None) -> Tensor:
 @op
 def view(input: Tensor, *sizes: Size, size: Size | None = None) -> Tensor:
     """Like `reshape`, but raise where the result could not be a view."""
-    shape = _infer_shape(as_ints(sizes if size is None else size, "shape"), numel(input))
+    shape = _infer_shape(as_ints(sizes if size is None else size, "shape"), input)
     if layout_of(input).reshape(shape) is None:
         raise InvalidArgument(
             f"the strides of this tensor of shape {input.shape} cannot show it as {shape}; "
@@ -133,7 +141,7 @@ def unflatten(input: Tensor, dim: int, sizes: Size) -> Tensor:
     shape, dim, given = input.shape, existing_dim(input, dim), as_ints(sizes, "sizes")
     if not given:
         raise InvalidArgument("sizes must not be empty")
-    return reshape(input, (*shape[:dim], *_infer_shape(given, shape[dim]), *shape[dim + 1 :]))
+    return reshape(input, (*shape[:dim], *_infer_shape(given, input, dim), *shape[dim + 1 :]))
 
 
 @op
@@ -215,7 +223,8 @@ def expand(input: Tensor, *sizes: Size, size: Size | None = None) -> Tensor:
     given = as_ints(sizes if size is None else size, "size")
     current = (-1,) * (len(given) - input.ndim) + input.shape
     shape = tuple([old if new == -1 else new for old, new in zip(current, given, strict=False)])
-    check_broadcast(input.shape, check_shape(shape))
+    check_result(shape, 0, input)
+    check_broadcast(input.shape, shape)
     return make_view(input, lambda layout: layout.expand(shape))
 
 
@@ -290,10 +299,12 @@ def imag(input: Tensor) -> Tensor:
     return make_part_view(input, "imag")
 
 
-def _infer_shape(sizes: tuple[int, ...], count: int) -> Shape:
-    shape = sizes
+def _infer_shape(sizes: tuple[int, ...], input: Tensor, dim: int | None = None) -> Shape:
+    """Return the shape for all the elements of a tensor, or for one of its dimensions."""
+    shape, count = sizes, math.prod(input.shape) if dim is None else input.shape[dim]
     if sizes.count(-1) == 1 and (known := -math.prod(sizes)) > 0 and count % known == 0:
         shape = tuple([count // known if size == -1 else size for size in sizes])
     if min(shape, default=0) < 0 or math.prod(shape) != count:
         raise InvalidArgument(f"shape {sizes} does not determine a shape for {count} elements")
-    return check_shape(shape)
+    check_result(shape, 0, input)
+    return shape

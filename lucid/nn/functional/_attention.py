@@ -17,6 +17,7 @@ from lucid._core import (
     borrowed,
     cast,
     check_broadcast,
+    check_result,
     constant,
     needs_grad,
 )
@@ -25,7 +26,7 @@ from lucid._core.api.decorators import op
 from lucid._core.api.promotion import widened
 from lucid._core.base import dtypes
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.base.limits import Shape, check_allocation
+from lucid._core.base.limits import Shape
 from lucid._core.base.situations import EAGER, MAY_COMPACT, ON_GPU, Situation
 from lucid._core.kernels.attention import Attention, composes, grouped_product
 from lucid._core.kernels.fusing import in_float32
@@ -109,7 +110,7 @@ def attend(
     factor = 1 / math.sqrt(q.shape[-1] or 1) if scale is None else as_real(scale, "scale")
     is_one_op = not (need_weights or dropout_p) and _is_one_op(q, k, v, mask)
     if not is_one_op:
-        check_allocation(shape, widened(q.dtype).itemsize)
+        check_result(shape, widened(q.dtype).itemsize, q)
     attends = None
     if mask is not None:
         check_broadcast(mask.shape, shape)
@@ -177,7 +178,7 @@ def _as_one_op(
     elif math.prod(k.shape) > (_SMALL_GPU_CACHE if on_gpu(q) else _SMALL_CACHE):
         k, v = borrowed(k), borrowed(v)
     if composes(q.shape, k.shape, q.dtype._mlx) and not on_gpu(q):
-        check_allocation((*q.shape[:3], k.shape[2]), dtypes.float32.itemsize)
+        check_result((*q.shape[:3], k.shape[2]), dtypes.float32.itemsize, q)
         kernel = attention.composed_by_mlx
         if q.dtype is not dtypes.float32:
             kernel = partial(in_float32, kernel)

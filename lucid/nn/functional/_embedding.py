@@ -4,7 +4,17 @@ from __future__ import annotations
 
 import mlx.core as mx
 
-from lucid._core import GENERAL, Op, Tensor, apply, as_index, needs_grad, rearrange, require_range
+from lucid._core import (
+    GENERAL,
+    Op,
+    Pick,
+    Tensor,
+    apply,
+    as_index,
+    needs_grad,
+    rearrange,
+    require_range,
+)
 from lucid._core.api.arguments import as_int
 from lucid._core.api.decorators import op
 from lucid._core.api.promotion import widened
@@ -65,7 +75,8 @@ def embedding(
 
     if is_sparse(weight, (*ids.shape, table[1])) and not needs_grad(weight):
         return take_slices(weight, 0, ids)
-    return rearrange(kernel, weight, by=[ids], vjp=vjp, axes=(0,))
+    across = Pick((0,), (*ids.shape, table[1]), 0, range(ids.ndim), takes_slices=True)
+    return rearrange(kernel, weight, by=[ids], vjp=vjp, axes=(0,), across=across)
 
 
 @op

@@ -277,5 +277,6 @@ def _standardise(
         return [grad * gain - level - centred * slope, *affine_grads]
 
     given = [cast(each, x.dtype) for each in present(weight, bias)]
+    given = [each.reshape((1,) * (x.ndim - each.ndim) + each.shape) for each in given]
     result, rest, _, rough, var = apply_many(Op(LANEWISE, kernel, vjp=vjp, axes=axes), x, *given)
     return result, rough.detach() + rest.detach(), var.detach()

@@ -1,0 +1,233 @@
+"""What becomes of a step with a deferred input: a recipe for each result, or loaded inputs.
+
+An op's kind and `axes` say along which dimensions it treats positions independently. Building its
+kernel for a few rows of blanks then shows which other inputs have those rows, and where they end up
+in the results. Nothing is computed for that.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+import mlx.core as mx
+
+from lucid._core.base.errors import LucidError, float64_on_metal_error, kernel_error
+from lucid._core.base.limits import Shape
+from lucid._core.base.specs import Spec, spec_for
+from lucid._core.base.streams import lock, streams
+from lucid._core.deferred import arrays, folding
+from lucid._core.deferred.loading import load
+from lucid._core.deferred.recipes import (
+    Folded,
+    Joined,
+    Picked,
+    Recipe,
+    RowWise,
+    deferred,
+    pending_folds,
+    recipe_of,
+)
+from lucid._core.dispatch.across import Fold, Join, Pick
+from lucid._core.dispatch.ops import LANEWISE, POINTWISE, PRODUCT, SELECTION, Op
+from lucid._core.dispatch.steps import Step
+from lucid._core.lazy.values import Bounds, Value
+
+Cuts = tuple[int | None, ...]  # for each input, the dimension that holds the rows
+
+_TRIAL_LENGTHS = (3, 5, 7)  # two of them, which share no factor, differ from the real one
+_MAX_TRIALS = 64
+_MAX_WAITING = 32  # how long a chain of small results may wait for the passes below it
+
+
+def defer_step(
+    step: Step, inputs: Sequence[Value], bounds: Bounds | None, is_recorded: bool
+) -> list[Value] | None:
+    """Return the deferred results of a step. None means that its inputs have been loaded."""
+    if step.apart is not None:
+        return step.apart(inputs, arrays.run)
+    known = [recipe_of(value) for value in inputs]
+    for recipe in filter(None, known if is_recorded else ()):
+        recipe.is_recorded = True
+    axes = tuple([recipe.axis if recipe else None for recipe in known])
+    recipes = _across_rows(step, inputs, axes) or _row_by_row(step, inputs, axes)
+    if not recipes:
+        load(inputs)
+        return None
+    if not step.outputs:
+        step.expect([recipe.spec for recipe in recipes])
+    results = []
+    for recipe in recipes:
+        recipe.is_recorded = is_recorded
+        is_empty = 0 in recipe.spec.shape
+        results.append(arrays.blank(recipe.spec) if is_empty else deferred(recipe, bounds))
+    return results
+
+
+def _across_rows(step: Step, inputs: Sequence[Value], axes: Cuts) -> list[Recipe]:
+    """Return the recipe of an op that says how it works across a deferred dimension."""
+    op, across, first = step.op, step.op.across, step.inputs[0]
+    if isinstance(across, Pick) and axes[0] is not None and axes[0] in across.dims:
+        return [Picked(spec_for(across.shape, first.dtype, step.device), inputs, op, axes[0])]
+    if isinstance(across, Join) and across.dim in axes and not across.is_new:
+        parts = [value for value in inputs if value.spec.shape != (0,)]
+        length = sum(part.spec.shape[across.dim] for part in parts)
+        shape = arrays.with_size(parts[0].spec.shape, across.dim, length)
+        return [Joined(spec_for(shape, first.dtype, step.device), across.dim, parts)]
+    if isinstance(across, Fold) and all(0 not in spec.shape for spec in step.inputs):
+        if across.cuts is None:
+            cuts = axes[:1] if axes[0] in (across.along or op.axes or ()) else ()
+        else:
+            cuts = across.cuts if any(map(int.__eq__, across.cuts, _or_absent(axes))) else ()
+        if cuts:
+            found = tuple(_or_absent(cuts))
+            return [Folded(_folded_spec(step, found), inputs, op, across, found)]
+    return []
+
+
+def _or_absent(axes: Cuts) -> list[int]:
+    return [-1 if axis is None else axis for axis in axes]
+
+
+@lru_cache(maxsize=256)
+def _folded_spec(step: Step, cuts: tuple[int, ...]) -> Spec:
+    assert isinstance(step.op.across, Fold)
+    specs = _shortened(step.inputs, cuts, 1)
+    trial = _built(folding.in_one_piece(step.op, step.op.across), specs, step)
+    return trial.outputs[0]
+
+
+class _RowMap(NamedTuple):
+    op: Op
+    cuts: Cuts
+    results: list[tuple[Spec, int | None]]  # each with the dimension that holds its rows
+
+
+def _row_by_row(step: Step, inputs: Sequence[Value], axes: Cuts) -> list[Recipe]:
+    if any(axis is not None for axis in axes):
+        found = _row_map(step, axes)
+    elif step.op.kind in (POINTWISE, SELECTION) and _may_wait(inputs):
+        found = _whole_map(step)
+    else:
+        found = None
+    if found is None:
+        return []
+    return [
+        RowWise(spec, axis, inputs, found.op, found.cuts, place)
+        for place, (spec, axis) in enumerate(found.results)
+    ]
+
+
+def _may_wait(inputs: Sequence[Value]) -> bool:
+    """Waiting pays only if passes are pending, since they may yet be shared."""
+    waiting = [recipe for recipe in map(recipe_of, inputs) if recipe]
+    for _ in range(_MAX_WAITING):
+        below = {recipe_of(value) for recipe in waiting for value in recipe.inputs}
+        waiting = [recipe for recipe in below if recipe and recipe.axis is None]
+    return not waiting and any(map(pending_folds, inputs))
+
+
+def _whole_map(step: Step) -> _RowMap:
+    if not step.outputs:
+        trial = _built(step.op, step.inputs, step)
+        step.stream = trial.stream
+        step.expect(trial.outputs)
+    return _RowMap(step.op, (None,) * len(step.inputs), [(spec, None) for spec in step.outputs])
+
+
+@lru_cache(maxsize=512)
+def _row_map(step: Step, axes: Cuts) -> _RowMap | None:
+    """Find how a step can be done on any of the rows of its longest deferred input."""
+    lengths = [0 if x is None else spec.shape[x] for x, spec in zip(axes, step.inputs, strict=True)]
+    length = max(lengths)
+    lead = lengths.index(length)
+    if length < 2:  # it would pass for a dimension that is broadcast
+        return None
+    portable = [replace(step.op, routes=None)] if step.kernel is not step.op.kernel else []
+    for cuts in itertools.islice(_possible_cuts(step, lead, axes[lead] or 0), _MAX_TRIALS):
+        for op in (step.op, *portable):  # a route may be made for one shape only
+            if results := _tried(op, step, cuts, length):
+                return _RowMap(op, cuts, results)
+    return None
+
+
+def _possible_cuts(step: Step, lead: int, axis: int) -> Iterator[Cuts]:
+    """Yield the choices that the op's kind allows, if one input has its rows on a dimension."""
+    op, shapes = step.op, [spec.shape for spec in step.inputs]
+    length, from_right = shapes[lead][axis], len(shapes[lead]) - axis
+    is_stack = isinstance(op.across, Join) and op.across.is_new
+    if op.kind is POINTWISE or (op.axes is not None and op.sources == len(shapes)):
+        if op.kind is POINTWISE or is_stack or axis not in (op.axes or ()):
+            yield tuple([_aligned(shape, from_right, length) for shape in shapes])
+        return
+    options: list[list[int | None]] = [
+        [None, *[dim for dim, size in enumerate(shape) if size == length]] for shape in shapes
+    ]
+    if op.kind is LANEWISE:  # an input of the same rank has the same lanes
+        for shape, dims in zip(shapes, options, strict=True):
+            if len(shape) == len(shapes[lead]) and axis in dims:
+                dims[:] = [axis]
+    options[lead] = [axis]
+    # Each element of these results depends on one index, or on one column of the second matrix.
+    is_free = lead >= op.sources > 0 or (op.kind is PRODUCT and isinstance(op.across, Fold))
+    options[0] = [
+        dim
+        for dim in options[0]
+        if (is_free if dim is None else op.axes is not None and dim not in op.axes)
+    ]
+    yield from itertools.product(*options)
+
+
+def _aligned(shape: Shape, from_right: int, length: int) -> int | None:
+    has_rows = len(shape) >= from_right and shape[-from_right] == length
+    return len(shape) - from_right if has_rows else None
+
+
+def _tried(op: Op, step: Step, cuts: Cuts, length: int) -> list[tuple[Spec, int | None]]:
+    """Return the results for all rows, if the kernel takes any number and gives as many."""
+    counts = [count for count in _TRIAL_LENGTHS if count != length][:2]
+    try:
+        one, other = (_built(op, _shortened(step.inputs, cuts, count), step) for count in counts)
+    except LucidError as error:
+        if error.args == float64_on_metal_error().args:
+            raise
+        return []
+    results: list[tuple[Spec, int | None]] = []
+    for spec, twin in zip(one.outputs, other.outputs, strict=True):
+        axis = next(
+            (dim for dim, sizes in enumerate(zip(spec.shape, twin.shape, strict=False))
+             if [*sizes] == counts), None,
+        )  # fmt: skip
+        if axis is None or arrays.with_size(spec.shape, axis, counts[1]) != twin.shape:
+            return []
+        shape = arrays.with_size(spec.shape, axis, length)
+        results.append((spec_for(shape, spec.dtype, spec.device), axis))
+    if not step.outputs and op is step.op:
+        step.stream = one.stream
+    elif not step.outputs and one.stream != step.stream:
+        step.stream, step.kernel = one.stream, one.kernel
+    return results
+
+
+def _shortened(specs: Sequence[Spec], cuts: Cuts, count: int) -> list[Spec]:
+    return [
+        x if cut is None else spec_for(arrays.with_size(x.shape, cut, count), x.dtype, x.device)
+        for x, cut in zip(specs, cuts, strict=True)
+    ]
+
+
+def _built(op: Op, specs: Sequence[Spec], like: Step) -> Step:
+    """Return a step that has learnt its results from blanks."""
+    trial = Step(op, specs, like.device)
+    with lock:
+        try:
+            blanks = [mx.zeros(x.shape, x.dtype._mlx, stream=streams["cpu"]) for x in specs]
+            trial.run_first(blanks)
+        except LucidError:
+            raise
+        except (ValueError, IndexError, OverflowError, RuntimeError, TypeError) as error:
+            raise kernel_error(error) from error
+    return trial

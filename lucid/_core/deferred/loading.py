@@ -1,0 +1,186 @@
+"""Carrying out recipes: a piece at a time, so that memory stays bounded."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+
+from lucid._core.base.errors import OutOfMemory
+from lucid._core.base.limits import ALWAYS_FITS, MAX_DIMENSION, largest_allocation
+from lucid._core.base.specs import Spec
+from lucid._core.base.streams import lock
+from lucid._core.deferred import arrays
+from lucid._core.deferred.folding import Folding
+from lucid._core.deferred.progress import Progress
+from lucid._core.deferred.recipes import Folded, Need, Recipe, RowWise, pending_folds, recipe_of
+from lucid._core.deferred.tasks import Round
+from lucid._core.lazy.evaluation import evaluate, start_evaluating
+from lucid._core.lazy.ledger import LARGE_BYTES, ledger
+from lucid._core.lazy.values import DEFERRED, Value
+from lucid._core.tensor.trace_hooks import untraced
+
+PIECE_BYTES = 2**21  # of the widest value behind a piece
+_FIRST_ROWS = 512  # how wide rows are shows only once some have been ordered
+_MAX_GROWTH = 64
+
+Needs = Callable[[range], list[Need]]
+
+
+def load(values: Sequence[Value]) -> None:
+    """Turn deferred values into ordinary ones. A failure leaves them as they were."""
+    untraced(lambda: _load([value for value in values if value.depth == DEFERRED]))
+
+
+def pieces_of(value: Value) -> Iterator[Value]:
+    """Yield a value in evaluated pieces along its first dimension."""
+    recipe = recipe_of(value)
+    if recipe is None or recipe.axis != 0:
+        yield value
+        return
+    untraced(lambda: _make_passes(pending_folds(value)))
+    for _, (piece,) in _stream(recipe.length, lambda rows: [Need(value, 0, rows)]):
+        yield piece
+
+
+def _load(values: list[Value]) -> None:
+    for value in values:
+        _check_fits(value.spec)
+    _make_passes([fold for value in values for fold in pending_folds(value)])
+    for value in values:
+        for each in (*_recorded_below(value), value):
+            if recipe := recipe_of(each):
+                _become(each, _whole(each, recipe))
+
+
+def _check_fits(spec: Spec) -> None:
+    if max(spec.shape, default=0) > MAX_DIMENSION:
+        reason = "no tensor in memory has a dimension over 2**31 - 1"
+    elif spec.nbytes > ALWAYS_FITS and spec.nbytes > (room := largest_allocation()):
+        reason = f"this machine can allocate {room / 2**30:,.1f} GiB"
+    else:
+        return
+    raise OutOfMemory(
+        f"this needs every row of a deferred tensor of shape {spec.shape} in memory, which is "
+        f"{spec.nbytes / 2**30:,.1f} GiB, and {reason}. Select rows first, as in x[:1000], go "
+        "through x.split(1000) or a DataLoader, reduce it, or stream it to a file with lucid.save"
+    )
+
+
+def _whole(value: Value, recipe: Recipe) -> Value:
+    axis = recipe.axis
+    if axis is None:
+        return Round([Need(value, None, range(1))], load).results()[0]
+    whole = None
+    for rows, (piece,) in _stream(recipe.length, lambda rows: [Need(value, axis, rows)]):
+        if len(rows) == recipe.length:
+            return piece
+        whole = arrays.overwritten(whole or arrays.blank(recipe.spec), axis, rows.start, piece)
+        evaluate([whole])
+    assert whole is not None
+    return whole
+
+
+def _become(value: Value, loaded: Value) -> None:
+    if loaded.depth and value.spec.nbytes >= LARGE_BYTES:
+        evaluate([loaded])
+    with lock:
+        if value.depth != DEFERRED:  # another thread was quicker
+            return
+        for name in ("cpu_work", "is_scheduled"):
+            if hasattr(loaded, name):
+                setattr(value, name, getattr(loaded, name))
+        ledger.recent.append(weakref.ref(value))
+        value.array, value.bounds = loaded.array, loaded.bounds or value.bounds
+        value.depth = loaded.depth  # last, since other threads look without the lock
+        del value.recipe
+
+
+def _recorded_below(value: Value) -> list[Value]:
+    """Return the steps to a batch that a backward pass would otherwise each compute again."""
+    recipe = recipe_of(value)
+    if not (recipe and recipe.is_recorded):
+        return []
+    found, stack, nbytes = {value: recipe}, [recipe], 0
+    while stack:
+        user = stack.pop()
+        for each in user.inputs if isinstance(user, RowWise | Folded) else ():
+            if each not in found and (below := recipe_of(each)) and below.is_recorded:
+                found[each], nbytes = below, nbytes + each.spec.nbytes
+                stack.append(below)
+        if nbytes > ALWAYS_FITS:
+            return []
+    return sorted(found, key=lambda each: found[each].height)[:-1]
+
+
+def _make_passes(folds: list[Value]) -> None:
+    """Load the results of folds, with one pass for all that are ready and equally long."""
+    while folds := [fold for fold in dict.fromkeys(folds) if fold.depth == DEFERRED]:
+        groups: dict[int, dict[Value, Folded]] = {}
+        stack, met = folds[:], set(folds)
+        while stack:
+            fold = stack.pop()
+            if isinstance(recipe := recipe_of(fold), Folded):
+                earlier = {each for value in recipe.inputs for each in pending_folds(value)}
+                stack += earlier - met
+                met |= earlier
+                if not earlier:
+                    groups.setdefault(recipe.rows, {})[fold] = recipe
+        for length, group in groups.items():
+            _make_pass(length, group)
+
+
+def _make_pass(length: int, group: dict[Value, Folded]) -> None:
+    for fold in group:
+        load(_recorded_below(fold))
+    foldings = {fold: Folding(recipe) for fold, recipe in group.items()}
+
+    def needs(rows: range) -> list[Need]:
+        return [need for recipe in group.values() for need in recipe.needs(rows)]
+
+    def take_in(rows: range, parts: list[Value]) -> list[Value]:
+        left = iter(parts)
+        return [
+            state
+            for fold, recipe in group.items()
+            for state in foldings[fold].add(rows, [next(left) for _ in recipe.inputs])
+        ]
+
+    for _ in _stream(length, needs, take_in):
+        pass
+    for fold, folding in foldings.items():
+        _become(fold, folding.result())
+
+
+def _stream(
+    length: int, needs: Needs, use: Callable[[range, list[Value]], list[Value]] = lambda _, x: x
+) -> Iterator[tuple[range, list[Value]]]:
+    """Yield what `use` makes of each piece. MLX computes one while the next is being read."""
+    start, count, running = 0, _FIRST_ROWS, None
+    with Progress(length) as progress:
+        while start < length:
+            rows, work = untraced(lambda: _next_round(needs, start, count, length))  # noqa: B023
+            made = untraced(lambda: use(rows, work.results()))  # noqa: B023
+            if running is not None:
+                evaluate(running[1])
+                yield running
+            start, count, running = rows.stop, len(rows), (rows, made)
+            if len(rows) < length:
+                start_evaluating(made)
+            progress.reach(start)
+        if running is not None:
+            yield running
+
+
+def _next_round(needs: Needs, start: int, count: int, length: int) -> tuple[range, Round]:
+    """Return the next rows, as many as make a piece."""
+    may_grow = True
+    while True:
+        rows = range(start, min(start + count, length))
+        work = Round(needs(rows), load)
+        fitting = len(rows) * PIECE_BYTES // work.widest
+        if work.widest > 2 * PIECE_BYTES and len(rows) > 1:
+            count, may_grow = max(fitting, 1), False
+        elif may_grow and rows.stop < length and fitting >= 2 * count:
+            count = min(fitting, _MAX_GROWTH * count)
+        else:
+            return rows, work

@@ -1,0 +1,117 @@
+"""One round of work: every read and kernel behind some rows of some deferred values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy.typing as npt
+
+from lucid._core.base.errors import LucidError
+from lucid._core.deferred import arrays
+from lucid._core.deferred.recipes import Finish, Need, Read, Recipe, host_rows, recipe_of
+from lucid._core.deferred.rows import Rows, key_of
+from lucid._core.deferred.sources import read_together
+from lucid._core.dispatch.constants import host_value
+from lucid._core.lazy.evaluation import to_host
+from lucid._core.lazy.values import Value
+
+_POSITION_BYTES = 8
+
+
+@dataclass(slots=True, eq=False)
+class _Task:
+    need: Need
+    recipe: Recipe | None  # None if the rows are cut from a value in memory
+    finish: Finish | None = None
+    parts: list[_Task] = field(default_factory=list)
+    result: Any = None
+
+
+class Round:
+    """Making one decides what is to be read. `results` reads it, and adds the kernels."""
+
+    def __init__(self, needs: Sequence[Need], load: Callable[[Sequence[Value]], None]) -> None:
+        self._load = load
+        self._known: dict[object, _Task] = {}
+        self._keys: dict[int, tuple[Rows, object]] = {}
+        self._in_order: list[_Task] = []
+        self.widest = 1  # the most bytes that any one value of the round has
+        self._wanted = [*map(self._task, needs)]
+        self._expand()
+
+    def results(self) -> list[Value]:
+        """Return a value for each need."""
+        self._read()
+        for task in self._in_order:
+            value, axis, rows = task.need
+            if task.recipe is None:
+                task.result = value if axis is None else arrays.cut(value, axis, rows)
+            elif task.finish is not None:
+                task.result = _checked(task, task.finish([part.result for part in task.parts]))
+        results = [task.result for task in self._wanted]
+        for task in self._in_order:  # MLX reuses the memory of a temporary that nothing else holds
+            task.result = None
+        return results
+
+    def _task(self, need: Need) -> _Task:
+        value, axis, rows = need
+        if id(rows) not in self._keys:
+            self._keys[id(rows)] = rows, key_of(rows)
+        key = value if axis is None else (value, axis, self._keys[id(rows)][1])
+        if key not in self._known:
+            recipe = recipe_of(value)
+            # What is needed whole is kept, unless it is the very thing that is being loaded.
+            if recipe and (recipe.axis != axis or not len(rows) or (axis is None and self._known)):
+                self._load([value])
+                recipe = None
+            self._known[key] = _Task(need, recipe)
+        return self._known[key]
+
+    def _expand(self) -> None:
+        """List the tasks so that each follows its parts. Plans may be too deep for recursion."""
+        stack, met = [(task, False) for task in self._wanted], set()
+        while stack:
+            task, is_expanded = stack.pop()
+            if is_expanded:
+                self._in_order.append(task)
+            elif task not in met:
+                met.add(task)
+                stack.append((task, True))
+                value, axis, rows = task.need
+                if axis is not None:
+                    row_bytes = max(value.spec.nbytes // value.spec.shape[axis], _POSITION_BYTES)
+                    self.widest = max(self.widest, len(rows) * row_bytes)
+                if task.recipe and not isinstance(task.recipe, Read):
+                    needs, task.finish = task.recipe.order(rows, self._on_host)
+                    task.parts = [*map(self._task, needs)]
+                    stack += [(part, False) for part in task.parts]
+
+    def _on_host(self, need: Need) -> npt.NDArray[Any]:
+        recipe = recipe_of(need.value)
+        if recipe and need.axis is not None and recipe.axis == need.axis:
+            return to_host(Round([need], self._load).results()[0])
+        return host_rows(to_host(need.value), need.axis, need.rows)
+
+    def _read(self) -> None:
+        by_source: dict[Read, list[_Task]] = {}
+        for task in self._in_order:
+            if isinstance(task.recipe, Read):
+                by_source.setdefault(task.recipe, []).append(task)
+        for recipe, tasks in by_source.items():
+            found = read_together(recipe.source, [task.need.rows for task in tasks])
+            for task, data in zip(tasks, found, strict=True):
+                task.result = host_value(data, recipe.spec.dtype, recipe.spec.device)
+
+
+def _checked(task: _Task, result: Value) -> Value:
+    value, axis, rows = task.need
+    shape = value.spec.shape
+    expected = shape if axis is None else arrays.with_size(shape, axis, len(rows))
+    if result.spec.shape != expected or result.spec.dtype is not value.spec.dtype:
+        raise LucidError(
+            f"rows of a deferred tensor came out as {result.spec}, not in shape {expected}; "
+            "this is a fault in Lucid, which x.eval() before the op avoids"
+        )
+    return result

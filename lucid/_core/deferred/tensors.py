@@ -1,0 +1,68 @@
+"""Deferred values as the layers above see them: making, recognising and going through them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from lucid._core.base import dtypes
+from lucid._core.base.context import forgo_plan
+from lucid._core.base.devices import CPU, device
+from lucid._core.base.errors import InvalidArgument, OutOfMemory, float64_on_metal_error
+from lucid._core.base.limits import Shape, check_allocation
+from lucid._core.base.specs import spec_for
+from lucid._core.deferred import arrays
+from lucid._core.deferred.loading import pieces_of
+from lucid._core.deferred.recipes import Read, RowWise, deferred
+from lucid._core.deferred.sources import Source
+from lucid._core.dispatch.ops import MOVE
+from lucid._core.dispatch.running import read
+from lucid._core.lazy.evaluation import evaluate
+from lucid._core.lazy.values import DEFERRED
+from lucid._core.tensor.base import Tensor, wrap
+from lucid._core.tensor.trace_hooks import local
+
+
+def deferred_tensor(source: Source, device: device) -> Tensor:
+    """Return the tensor that shows a source, without reading any of it."""
+    forgo_plan()
+    if source.dtype is dtypes.float64 and device is not CPU:
+        raise float64_on_metal_error()
+    spec = spec_for(source.shape, source.dtype, device)
+    return wrap(arrays.blank(spec) if 0 in spec.shape else deferred(Read(spec, source)))
+
+
+def deferred_copy(tensor: Tensor) -> Tensor:
+    """Return a deferred tensor, without history, with the values that a tensor has now."""
+    forgo_plan()
+    value = read(tensor)
+    if value.depth >= DEFERRED or not value.spec.shape or 0 in value.spec.shape:
+        return wrap(value)
+    recipe = RowWise(value.spec, 0, [value], MOVE, [0])
+    recipe.label = "Defer"
+    return wrap(deferred(recipe, value.bounds))
+
+
+def is_deferred(tensor: Tensor) -> bool:
+    """Tell whether a tensor's values are still to be read. The running op gets no plan."""
+    forgo_plan()
+    return local(tensor)._storage.value.depth == DEFERRED and read(tensor).depth == DEFERRED
+
+
+def pieces(tensor: Tensor) -> Iterator[Tensor]:
+    """Yield a tensor in evaluated pieces along its first dimension. One in memory is one piece."""
+    forgo_plan()
+    for piece in pieces_of(read(tensor)):
+        evaluate([piece])
+        yield wrap(piece)
+
+
+def check_result(shape: Shape, itemsize: int, *inputs: Tensor) -> None:
+    """Like `check_allocation`, for the result of an op. With a deferred input it may be any size.
+
+    An `itemsize` of 0 checks the shape alone, as for a view.
+    """
+    try:
+        check_allocation(shape, itemsize)
+    except (InvalidArgument, OutOfMemory):
+        if min(shape, default=0) < 0 or not any(map(is_deferred, inputs)):
+            raise
