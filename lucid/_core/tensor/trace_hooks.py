@@ -16,7 +16,7 @@ from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.tape import Edge, Node
 
 Result = TypeVar("Result", bound=Tensor | None)
-Result = TypeVar("Result")
+Outcome = TypeVar("Outcome")
 Undo = Callable[[], None]
 
 
@@ -114,7 +114,7 @@ def note_backward(roots: Sequence[Node], wanted: Collection[Edge] | None) -> Non
         context.trace.note_backward(roots, wanted)
 
 
-def untraced(work: Callable[[], Result]) -> Result:
+def untraced(work: Callable[[], Outcome]) -> Outcome:
     """Do some work on real values, outside every trace."""
     outer = context.trace, context.scope
     try:
