@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lucid._core.api.arguments import as_ints, describe
-from lucid._core.api.trees import flatten, unflatten, with_attributes_of
+from lucid._core.api.trees import flatten, is_as_built, unflatten, with_attributes_of
 from lucid._core.autograd.backward import backpropagate
 from lucid._core.autograd.derivatives import conform, zeros
 from lucid._core.base.context import GradMode, context
-from lucid._core.base.errors import AutogradError, InvalidArgument, InvalidType
+from lucid._core.base.errors import AutogradError, InvalidArgument, InvalidType, warn
 from lucid._core.base.specs import Spec
 from lucid._core.dispatch.running import read
 from lucid._core.dispatch.views import make_alias
@@ -138,13 +138,19 @@ class _Linearised:
             for each in tensors
         ]
         self._input_edges = [edge for each in self.inputs if (edge := edge_of(each))]
+        arguments = unflatten(self._form, self.inputs)
         try:
             with GradMode(True):
-                output = func(*unflatten(self._form, self.inputs))
+                output = func(*arguments)
         finally:
             for node, _ in self._input_edges:
                 if isinstance(node, _Origin):
                     node.is_open = False
+        if not is_as_built(arguments, self._form, self.inputs):
+            warn(
+                "the function changes a list, dict or dataclass that it is differentiated by, but "
+                "it has a copy, so the change is lost; pass that part as another argument"
+            )
         if has_aux and not (isinstance(output, tuple) and len(output) == 2):
             raise InvalidType(f"has_aux needs a pair (output, aux), got {describe(output)}")
         output, *aux = output if has_aux else (output,)

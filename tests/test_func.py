@@ -1,3 +1,4 @@
+import dataclasses
 import warnings
 
 import numpy as np
@@ -109,6 +110,45 @@ def test_grad_works_under_no_grad_and_leaves_its_input_alone(device):
     with lucid.no_grad():
         slope = lucid.func.grad(lambda a: a * a)(x)
     assert (slope.item(), slope.requires_grad, x.grad) == (6, False, None)
+
+
+@dataclasses.dataclass
+class Weighted:
+    x: object
+
+    def __post_init__(self):
+        self.scale = 2
+
+
+@pytest.mark.parametrize("transform", [lucid.func.grad, lucid.func.vmap])
+def test_an_argument_keeps_its_attributes_and_its_class(transform):
+    def scaled(given):
+        return given.x.sum() * given.scale * given.x.boost * isinstance(given.x, lucid.nn.Parameter)
+
+    given = Weighted(lucid.nn.Parameter(lucid.ones(1)))
+    given.scale, given.x.boost = 3, 5
+    result = transform(scaled)(given)
+    assert getattr(result, "x", result).item() == 15
+
+
+@pytest.mark.parametrize(
+    "change", [lambda p: p.update(calls=1), lambda p: p.update(w=p["w"] * 1), dict.popitem]
+)
+def test_a_change_to_the_copy_that_grad_makes_is_not_lost_in_silence(change):
+    def total(params):
+        change(params)
+        return params["w"].sum()
+
+    with pytest.warns(lucid.LucidWarning, match="the change is lost"):
+        assert lucid.func.grad(total)({"w": lucid.ones(1), "calls": 0})["w"].item() == 1
+
+
+def test_a_dataclass_that_contains_itself():
+    given = Weighted(lucid.ones(1))
+    given.parent = given
+    assert lucid.compile(lambda given: given.parent.x * 2)(given).item() == 2
+    with pytest.raises(TypeError, match="contains itself"):
+        lucid.func.grad(lambda given: given.x.sum())(given)
 
 
 def test_randomness_under_vmap(device):

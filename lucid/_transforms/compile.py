@@ -42,7 +42,7 @@ def compile(fn: Function | None = None, state: Any = ()) -> Any:
             It cannot read their values. A module gives a module that shares its parameters and
             mode.
         state: The tensors that `fn` changes besides its arguments (with their `.grad`), or the
-            lists, dicts, modules and optimisers that hold them.
+            lists, dicts, modules, optimisers and other objects that hold them.
 
     Example:
         >>> scale, total = 2, lucid.zeros(())

@@ -69,7 +69,7 @@ def export(fn: Callable[..., Any], example_inputs: Any, path: str | os.PathLike[
     with GradMode(False), trace.recording():
         arguments = [trace.stand_in_for(tensor) for tensor in tensors]
         stand_ins = map(with_attributes_of, tensors, [input.stand_in for input in arguments])
-        returned = _run_for_good(fn, unflatten(form, list(stand_ins)), trace)
+        returned = _run_for_good(fn, unflatten(form, list(stand_ins)), tensors, trace)
         graph = Graph(trace, flatten(returned)[0], trace.checks)
     if any(input.was_written() or input.grad_was_set for input in trace.inputs):
         raise TraceError(
@@ -212,7 +212,9 @@ class _Exported:
         return result
 
 
-def _run_for_good(fn: Callable[..., Any], args: Sequence[Any], trace: Trace) -> Any:
+def _run_for_good(
+    fn: Callable[..., Any], args: Sequence[Any], examples: Sequence[Tensor], trace: Trace
+) -> Any:
     """Call `fn`, and raise if its Python would do something else on another call."""
     observer = Observer(named_roots(fn, args, {}), trace, trace.undo, runs_once=True)
     try:
@@ -223,6 +225,13 @@ def _run_for_good(fn: Callable[..., Any], args: Sequence[Any], trace: Trace) -> 
             f"the function {stop.obstacle.action}, which a file cannot do; do that outside the "
             "function, and pass in what it gives as a tensor"
         ) from None
+    for each in observer.watch.objects:
+        is_table = isinstance(each, dict | set | frozenset) and observer.watch.has_contents_of(each)
+        if is_table and not {*map(id, each)}.isdisjoint(map(id, examples)):
+            raise TraceError(
+                f"an example input is a key of `{observer.watch.name_of(each)}`, but a file "
+                "cannot tell one tensor from another; look it up outside, or pass a clone()"
+            )
     return returned
 
 

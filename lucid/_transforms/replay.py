@@ -167,7 +167,8 @@ class Replay:
         if context.grad_enabled != grad_enabled:
             _refuse(Obstacle("leaves the grad mode switched", "switch it in a `with` block"))
         outgoing = self._record_outgoing(returned, watch)
-        self._record_sources(changeable.tensors, watch, name_of)
+        held = watch.reached_from(changeable.objects)
+        self._record_sources([*changeable.tensors, *held], watch, name_of)
         _refuse(obstacle_in_tensors(trace, outgoing, name_of))
         self._record_results(outgoing)
         self._written = [each.input for each in self._writes]
@@ -232,7 +233,7 @@ class Replay:
         self._graph = Graph(trace, results, trace.checks)
 
     def _record_sources(
-        self, changeable: Sequence[Tensor], watch: Watch, name_of: Callable[[Input], str]
+        self, changeable: Sequence[object], watch: Watch, name_of: Callable[[Input], str]
     ) -> None:
         """Note which of the watched objects each outside tensor is."""
         inputs = [input for input in self._trace.inputs if input.outside is not None]

@@ -129,3 +129,10 @@ def test_a_forked_child_gets_an_error_and_not_a_hang(tmp_path):
         os.wait()
     """
     assert "spawn" in run_python(program)
+
+
+def test_a_lookup_by_the_identity_of_an_example_is_refused(tmp_path):
+    x = lucid.ones(1)
+    rates = {x: 5}
+    with pytest.raises(lucid.TraceError, match="a key of `rates`"):
+        lucid.export(lambda given: given * rates.get(given, 1), x, tmp_path / "function")

@@ -7,6 +7,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
+from operator import is_
 from types import MemberDescriptorType
 from typing import Any
 
@@ -58,6 +59,7 @@ class Flattener:
         self.holders: list[Any] = []  # objects that keep tensors of their own, such as modules
         self.objects: list[Any] = []  # all that is frozen and might lead to a tensor
         self._numbers: dict[int, Form] = {}
+        self._entered: set[int] = set()  # the dataclasses that it is inside
 
     def form(self, node: Any) -> Form:
         """Return the structure of a tree."""
@@ -98,8 +100,13 @@ class Flattener:
             return "mutable", kind, factory, self.contents(node), self._attributes(node, node)
         if isinstance(node, tuple):
             return "tuple", kind, self.contents(node), self._attributes(node, node)
-        if dataclasses.is_dataclass(node) and not isinstance(node, type):
-            return "dataclass", kind, self._attributes(node, ())
+        if id(node) in self._entered and not self._distinct:
+            raise InvalidType(f"expected a tree of tensors, but a {kind.__name__} contains itself")
+        if dataclasses.is_dataclass(kind) and id(node) not in self._entered:
+            self._entered.add(id(node))
+            attributes = self._attributes(node, ())
+            self._entered.remove(id(node))
+            return "dataclass", kind, attributes
         return None
 
     def _attributes(self, node: Any, items: Iterable[Any]) -> tuple[tuple[str, Form], ...]:
@@ -197,7 +204,10 @@ def attributes_of(node: Any) -> dict[str, Any]:
 
 
 def with_attributes_of(original: Tensor, substitute: Tensor) -> Tensor:
-    """Give a tensor that takes another's place the attributes that were set on that one."""
+    """Give a tensor that takes another's place the class and the attributes of that one."""
+    if type(original) is not type(substitute):
+        with suppress(TypeError):  # a subclass with slots of its own
+            substitute.__class__ = type(original)
     vars(substitute).update(vars(original))
     return substitute
 
@@ -220,6 +230,15 @@ def flatten(tree: Any) -> tuple[list[Tensor], Form]:
 def unflatten(form: Form, tensors: Sequence[Any]) -> Any:
     """Undo `flatten`, with other things in the tensors' places."""
     return Builder(tensors).build(form)
+
+
+def is_as_built(tree: Any, form: Form, tensors: Sequence[Tensor]) -> bool:
+    """Tell whether nothing has been added to, taken from or replaced in what `unflatten` gave."""
+    try:
+        tensors_now, form_now = flatten(tree)
+    except InvalidType:
+        return False
+    return form_now == form and all(map(is_, tensors_now, tensors))
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any, enter_dicts: bool = True) -> Any:

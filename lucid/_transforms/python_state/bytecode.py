@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import dis
-from enum import Enum, auto
+from enum import IntEnum, auto
 from functools import lru_cache
 from itertools import chain, pairwise
 from types import CodeType
 from typing import Any
 
 
-class Action(Enum):
+class Action(IntEnum):
     """What an instruction does with the top of the stack.
 
     Only the actions on names are needed to be right. The rest let fewer places be watched, so an
@@ -34,11 +34,13 @@ class Action(Enum):
     CALL = auto()
     TEST_FOR_NONE = auto()
     COMPARE = auto()
-    REMAINDER = auto()  # which also formats
+    SHOW = auto()  # may turn it into text, as `%` and `!r` do
     FORMAT = auto()
-    CONVERT = auto()  # as `!r` does in an f-string
     JOIN = auto()
 
+
+# For each offset the action, its operand, and the offset that the instruction really lies at.
+Actions = dict[int, tuple[Action, Any, int]]
 
 _BY_NAME = {
     name: action
@@ -60,24 +62,30 @@ _BY_NAME = {
         "POP_JUMP_FORWARD_IF_NOT_NONE",
         Action.COMPARE: "COMPARE_OP CONTAINS_OP",
         Action.FORMAT: "FORMAT_SIMPLE",
-        Action.CONVERT: "CONVERT_VALUE",
+        Action.SHOW: "CONVERT_VALUE",
         Action.JOIN: "BUILD_STRING",
     }.items()
     for name in names.split()
 }
+_WITHOUT_LOCALS = {Action.LOCALS: Action.OTHER, Action.CLOSURE: Action.OTHER_CLOSURE}
 
 
 @lru_cache(maxsize=1024)
-def actions_of(code: CodeType) -> dict[int, tuple[Action, Any, int]]:
-    """Return for each offset the action, its operand, and the offset that it really lies at.
+def actions_of(code: CodeType) -> Actions:
+    """Return what each instruction of a function does.
 
     An instruction with a prefix is reported at the prefix, and by some versions once more.
     """
     actions, prefixes = {}, []
+    # Since Python 3.12 a comprehension's variable can share a frame with a closure's of that name.
+    # Then `f_locals` may give the wrong one, and looking at it even overwrites one with the other.
+    is_ambiguous = not {*code.co_freevars}.isdisjoint([*code.co_varnames, *code.co_cellvars])
     for instruction in dis.get_instructions(code):
         prefixes.append(instruction.offset)
         if instruction.opname != "EXTENDED_ARG":
-            entry = _action_of(instruction), instruction.argval, instruction.offset
+            action = _action_of(instruction)
+            action = _WITHOUT_LOCALS.get(action, action) if is_ambiguous else action
+            entry = action, instruction.argval, instruction.offset
             actions.update(dict.fromkeys(prefixes, entry))
             prefixes.clear()
     return actions
@@ -104,9 +112,9 @@ def _action_of(instruction: dis.Instruction) -> Action:
     if name == "BINARY_OP" and instruction.argrepr == "[]":
         return Action.ITEM
     if name == "BINARY_OP" and instruction.argrepr in ("%", "%="):
-        return Action.REMAINDER
+        return Action.SHOW
     if name == "FORMAT_VALUE":
-        return Action.CONVERT if instruction.arg else Action.FORMAT
+        return Action.SHOW if instruction.arg else Action.FORMAT
     if instruction.opcode in dis.hasname:
         return Action.OTHER_GLOBAL
     return Action.OTHER_CLOSURE if instruction.opcode in dis.hasfree else Action.OTHER

@@ -41,6 +41,7 @@ _TRANSPARENT = frozenset(
 )  # fmt: skip
 _C_METHODS = types.WrapperDescriptorType, types.MethodDescriptorType
 _HEAP_TYPE = 1 << 9
+_is_builtin: weakref.WeakKeyDictionary[type, bool] = weakref.WeakKeyDictionary()
 _LOCKS = type(threading.Lock()), type(threading.RLock())
 
 # Their Python is not followed. Apart from what is listed below, it depends on its arguments alone.
@@ -57,19 +58,6 @@ _IMPURE_NAMES = {
 _RANDOM = ("random", "_random", "numpy.random", "mlx.core.random", "secrets", "uuid")
 _CLOCKS = ("time", "datetime", "_datetime")
 _IMPORTERS = ("importlib", "_frozen_importlib", "_frozen_importlib_external")
-
-# Lucid's own functions that read or change something other than tensors.
-LUCID_EFFECTS = {
-    "Generator.seed": "seeds a generator from the operating system",
-    "Generator.initial_seed": "reads a generator's seed",
-    "RemovableHandle._assign": "adds or removes a module's hook",
-    "HookHandle.remove": "removes a tensor's hook",
-    "set_default_device": "sets the default device",
-    "set_default_dtype": "sets the default dtype",
-    "set_printoptions": "sets print options",
-    **dict.fromkeys(["get_active_memory", "get_peak_memory", "reset_peak_memory"], "meters memory"),
-}
-LUCID_FILE_READERS = ("lucid._files.save_load", "lucid.labeled._io")
 
 
 class Obstacle(NamedTuple):
@@ -110,11 +98,15 @@ def is_standard(namespace: dict[str, Any]) -> bool:
 
 def is_builtin(kind: type) -> bool:
     """Tell whether a class is written in C."""
-    return not kind.__flags__ & _HEAP_TYPE or any(
-        (isinstance(member, _C_METHODS) and member.__objclass__ is kind)
-        or (name == "__new__" and getattr(member, "__self__", None) is kind)
-        for name, member in vars(kind).items()
-    )
+    if not kind.__flags__ & _HEAP_TYPE:
+        return True
+    if kind not in _is_builtin:
+        _is_builtin[kind] = any(
+            (isinstance(member, _C_METHODS) and member.__objclass__ is kind)
+            or (name == "__new__" and getattr(member, "__self__", None) is kind)
+            for name, member in vars(kind).items()
+        )
+    return _is_builtin[kind]
 
 
 def is_interchangeable(kind: type) -> bool:
@@ -256,4 +248,4 @@ def _is_pure(function: object, home: str) -> bool:
 
 
 def _within(module: str, *packages: str) -> bool:
-    return any(module == each or module.startswith(f"{each}.") for each in packages)
+    return module.startswith(packages) and any(f"{module}.".startswith(f"{x}.") for x in packages)

@@ -65,14 +65,16 @@ class Reach:
     """Does a function's look-ups ahead of it, through a watch."""
 
     def __init__(self, watch: Watch, refuse: Callable[[Obstacle], None]) -> None:
-        self.watch, self._refuse = watch, refuse
+        self.watch, self.refuse = watch, refuse
         self.functions: dict[int, list[FunctionType]] = {}  # exposed ones, by the id of their code
-        self.cached: dict[int, str] = {}  # names of functions behind a cache, likewise
+        self.all_functions: list[FunctionType] = []  # also those that have run
+        self.cached: dict[int, str] = {}  # by the id of its code, each function behind a cache
         self.owners: list[Any] = []  # the exposed objects that can have attributes
         self.modes: list[tuple[Any, bool]] = []  # each module, and `training` as it was found
         self._exposed: set[int] = set()
         self._asked: dict[tuple[str, bool], int] = {}  # how many of those, for each name
         self._cells: dict[str, list[CellType]] = {}  # of running functions, until first used
+        self._in_cells: defaultdict[str, list[Any]] = defaultdict(list)
         self._is_reflective = self._opens_namespaces = False
         self._classes: dict[type, _Class] = {}
 
@@ -83,7 +85,7 @@ class Reach:
             value = waiting.pop()
             if id(value) in self._exposed:
                 continue
-            if self.watch.has(value):
+            if id(value) in self.watch.numbers:
                 self._exposed.add(id(value))
                 waiting += self._parts_of(value)
             elif type(value) is BuiltinMethodType:  # just bound, as in `settings.get`
@@ -106,11 +108,11 @@ class Reach:
                 self._cells.setdefault(name, []).append(cell)
 
     def closure_variable(self, name: str) -> list[Any]:
-        """Watch the variables of that name in the closures of the functions that have run."""
-        return [
-            self.watch.read(FIELD, self.watch.constant(cell, name), _CELL_CONTENTS, name)
-            for cell in self._cells.pop(name, ())
-        ]
+        """Return the variables of that name in the closures of the functions that have run."""
+        for cell in self._cells.pop(name, ()):
+            found = self.watch.read(FIELD, self.watch.constant(cell, name), _CELL_CONTENTS, name)
+            self._in_cells[name].append(found)
+        return self._in_cells[name]
 
     def item(self, container: Any, key: Any) -> Any:
         """Return `container[key]`."""
@@ -142,6 +144,8 @@ class Reach:
         if isinstance(owner, ModuleType):
             return self._module_attribute(owner, name)
         self.expose(owner)
+        if type(owner) is super:
+            self.attribute_of_any(name)
         if self._is_mode(owner, name):
             return UNKNOWN
         if name == "__dict__" and not isinstance(owner, type):
@@ -240,7 +244,7 @@ class Reach:
             yield from self._parts_of_cache(value, name)
             return
         if obstacle := hazards.obstacle_in(value, name, kind.is_transparent):
-            self._refuse(obstacle)
+            self.refuse(obstacle)
             return
         is_c_callable = kind.is_builtin and callable(value) and kind.itself not in _PYTHON_CALLABLES
         if is_c_callable and getattr(value, "__name__", kind.itself.__name__) in _REFLECTIVE:
@@ -261,6 +265,7 @@ class Reach:
     def _parts_of_function(self, function: FunctionType) -> Iterator[Any]:
         if not is_trusted(function.__globals__.get("__name__")):
             self.functions.setdefault(id(function.__code__), []).append(function)
+            self.all_functions.append(function)
             self.owners.append(function)
         elif (wrapped := vars(function).get("__wrapped__")) is not None:  # as by `no_grad`
             name = self.watch.name_of(function)
@@ -279,7 +284,7 @@ class Reach:
             or type(function) is not FunctionType
             or is_trusted(function.__globals__.get("__name__"))
         ):
-            self._refuse(hazards.unwatchable(name))
+            self.refuse(hazards.unwatchable(name))
             return
         self.cached[id(function.__code__)] = name
         self.watch.read(caches.STILL_CACHED, cached, caches.Entries(entries), "")
@@ -294,10 +299,10 @@ class Reach:
         for each in (*kind.__bases__, type(kind)):
             if not is_builtin(each):
                 yield self.watch.constant(each, each.__name__)
-        is_own = not is_trusted(kind.__module__)
-        for name, member in list(vars(kind).items()):
-            is_method = isinstance(member, _METHODS) or (name.startswith("__") and callable(member))
-            if is_method and (is_own or name == "__call__"):  # which `compile(module)` replaces
+        # Of Lucid's methods, only the `__call__` that `compile(module)` makes leads anywhere.
+        for name in ["__call__"] if is_trusted(kind.__module__) else list(vars(kind)):
+            member = vars(kind).get(name)
+            if isinstance(member, _METHODS) or (name.startswith("__") and callable(member)):
                 yield self.watch.read(MEMBER, kind, name, f".{name}")
         if self._is_reflective:
             self.open(kind)
@@ -308,7 +313,7 @@ class Reach:
                 yield from [self.watch.read(FIELD, value, vars(wrapper)[x], "") for x in names]
         if kind.container is not None:
             if kind.container.__len__(value) > hazards.MAX_ITEMS:
-                self._refuse(hazards.too_large(self.watch.name_of(value)))
+                self.refuse(hazards.too_large(self.watch.name_of(value)))
                 return
             yield from self.watch.contents(value)
         if not kind.is_builtin:
@@ -353,7 +358,7 @@ class Reach:
     def _member(self, kind: type, name: str) -> Any:
         """Return what a class or one of its bases defines under a name."""
         for base in kind.__mro__:
-            if self._class(base).is_builtin or not self.watch.has(kind):
+            if self._class(base).is_builtin or not (self.watch.has(kind) or self.watch.has(base)):
                 found = vars(base).get(name, MISSING)
             else:
                 self.watch.constant(base, base.__name__)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -122,6 +123,30 @@ class Watch:
             elif False in (are_same := [*map(is_same, old, new)]):
                 changes.append(Change(self.names[first + are_same.index(False)], holder))
         return changes
+
+    def changed_number_in(self, container: Any) -> str | None:
+        """Return the name of an item of a list or dict that was one number and is another."""
+        old = self._contents[id(container)]
+        if isinstance(container, dict):
+            keys, old = old[: len(old) // 2], old[len(old) // 2 :]
+            new = [dict.get(container, key) for key in keys]
+        else:
+            keys, new = [*range(len(old))], list.copy(container)
+        for key, before, after in zip(keys, old, new, strict=False):
+            if {type(before), type(after)} <= {int, float} and not is_same(before, after):
+                return self.name_of(container) + (f"[{key!r}]" if is_plain(key) else "[...]")
+        return None
+
+    def reached_from(self, holders: Iterable[Any]) -> list[Any]:
+        """Return all that the function found by looking into these objects, at any depth."""
+        inside: defaultdict[int, list[Any]] = defaultdict(list)
+        for each in self.reads:
+            if each.read is not places.CONSTANT.read:
+                inside[id(self.objects[each.holder])] += [self.objects[n] for n in each.numbers()]
+        found = list(holders)
+        for each in found:  # which grows
+            found += inside.pop(id(each), ())
+        return found
 
     def _note(self, read: Any, holder: int, key: Any, size: int | None = None) -> None:
         self.reads.append(Read(read, holder, key, size, len(self.objects)))

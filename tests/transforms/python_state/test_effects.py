@@ -23,6 +23,7 @@ import pytest
 import lucid
 from lucid import nn
 from lucid.func import vmap
+from lucid.optim.lr_scheduler import LambdaLR, StepLR
 from lucid.utils.data import DataLoader
 
 pytestmark = pytest.mark.usefixtures("unfused")
@@ -184,12 +185,14 @@ def changes_by_a_helper_after_the_obstacle():
 
     def note():
         log.append(None)
+        return len(log)
 
     def function(x):
         try:
-            return x + next(numbers) + 10 * len(log)
+            x = x + next(numbers)
         finally:
-            note()
+            notes = note()
+        return x + 10 * notes
 
     return function
 
@@ -329,6 +332,82 @@ def test_a_rate_that_the_step_assigns_takes_effect(device, rates):
         for rate in rates:
             step(rate)
     assert (weight.item(), optimizer.param_groups[0]["lr"]) == (-sum(rates), rates[-1])
+
+
+def test_a_number_that_moves_on_in_listed_state_warns_at_once():
+    state = {"calls": 0}
+    counting = lucid.compile(lambda: state.update(calls=state["calls"] + 1), state=[state])
+    with pytest.warns(lucid.LucidWarning, match=r"changes `state\['calls'\]`"):
+        counting()
+    assert state == {"calls": 1}
+
+
+@pytest.mark.parametrize("is_argument", [False, True])
+def test_the_advice_works_for_a_cache_that_counts_its_position(device, traces, is_argument):
+    class Cache:
+        def __init__(self):
+            self.keys, self.offset = lucid.zeros(4), lucid.tensor(0)
+
+        def update(self, key):
+            self.keys[self.offset] = key
+            self.offset += 1
+            return self.keys.sum()
+
+    cache = Cache()
+    if is_argument:
+        step = functools.partial(lucid.compile(Cache.update), cache)
+    else:
+        step = lucid.compile(lambda key: cache.update(key), state=[cache])
+    assert [step(key).item() for key in lucid.tensor([1.0, 2.0, 3.0]).unbind()] == [1, 3, 6]
+    assert len(traces) == 1
+
+
+def with_a_schedule_that_remembers(weight):
+    steps, optimizer = [], lucid.optim.SGD([weight], 1.0)
+    schedule = LambdaLR(optimizer, lambda _: steps.append(None) or len(steps))
+    return lambda: (optimizer.step(), schedule.step())
+
+
+def with_a_schedule_that_iterates(weight):
+    factors, optimizer = itertools.count(1), lucid.optim.SGD([weight], 1.0)
+    schedule = LambdaLR(optimizer, lambda _: next(factors))
+    return lambda: (optimizer.step(), schedule.step())
+
+
+def with_its_own_optimizer(weight):
+    def step():
+        optimizer = lucid.optim.SGD([weight], 1.0)
+        optimizer.step()
+        optimizer.param_groups[0]["lr"] = 2.0
+
+    return step
+
+
+def with_its_own_schedule(weight):
+    def step():
+        optimizer = lucid.optim.SGD([weight], 1.0)
+        StepLR(optimizer, 1, 0.5).step()
+        optimizer.step()
+
+    return step
+
+
+@pytest.mark.parametrize(
+    ("build", "expected", "reason"),
+    [
+        (with_a_schedule_that_remembers, -6, None),
+        (with_a_schedule_that_iterates, -6, "consumes the iterator `factors`"),
+        (with_its_own_optimizer, -3, "makes an optimiser"),
+        (with_its_own_schedule, -1.5, "makes an optimiser"),
+    ],
+)
+def test_each_step_uses_its_own_rate(build, expected, reason):
+    weight = lucid.zeros(1, requires_grad=True)
+    weight.grad = lucid.ones(1)
+    step = lucid.compile(build(weight), state=[weight])
+    with pytest.warns(lucid.LucidWarning, match=reason) if reason else contextlib.nullcontext():
+        step(), step(), step()
+    assert weight.item() == expected
 
 
 def test_a_function_that_keeps_retracing_stops_and_names_the_cause(traces):

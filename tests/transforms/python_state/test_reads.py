@@ -13,6 +13,7 @@ import functools
 import operator
 import os
 import sys
+import typing
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
@@ -71,6 +72,11 @@ class Slotted:
     scale: int = 2
 
 
+@typing.runtime_checkable
+class HasExtra(typing.Protocol):
+    extra: int
+
+
 class Forwarding:
     def __init__(self):
         self.inner = Plain()
@@ -125,6 +131,7 @@ reading(
     absent=lambda h: getattr(h, "extra", 1),
     absent_from_a_result=lambda h: getattr(max([h]), "extra", 1),
     absent_and_caught=or_else,
+    absent_from_a_protocol=lambda h: 1 + isinstance(h, HasExtra),
 )
 reading(Plain, lambda h: delattr(h, "scale"), deleted=lambda h: 1 + hasattr(h, "scale"))
 reading(Plain, lambda h: setattr(h, "__class__", Child), class_swapped=lambda h: h())
@@ -153,6 +160,7 @@ reading(
     class_attribute=lambda h: h.scale,
     class_attribute_by_type=lambda h: type(h).scale,
     class_attribute_by_dunder=lambda h: h.__class__.scale,
+    class_attribute_by_a_new_subclass=lambda h: type("Sub", (type(h),), {})().scale,
     class_attribute_by_vars=lambda h: vars(type(h))["scale"],
 )
 reading(lambda: type("Made", (), {"scale": 2})(), rescale, shadowed=lambda h: max([h]).scale)
@@ -237,6 +245,11 @@ reading(
     list_of_a_layer=lambda h: len(h(lucid.ones(2))),
 )
 reading(
+    lambda: nn.TransformerEncoderLayer(2, 1, 2, dropout=0),
+    lambda h: setattr(h.norm2, "eps", 5.0),
+    setting_of_a_child=lambda h: h(lucid.eye(2))[0, 0].detach(),
+)
+reading(
     nn.ReLU,
     lambda h: setattr(h, "forward", lucid.neg),
     forward_replaced=lambda h: h(lucid.ones(1)),
@@ -279,6 +292,16 @@ def closure_variable():
         scale = 3
 
     return lambda x: sum(x * scale for _ in range(2)), change
+
+
+@scene
+def closure_variable_hidden_by_a_comprehension():
+    scales = [2]
+
+    def scaled(x):
+        return sum([x * scales[0] for scales in ([3], [4])]) * scales[0]
+
+    return scaled, lambda: scales.insert(0, 5)
 
 
 @scene
