@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import operator
 import os
 import re
 import sys
@@ -12,7 +13,7 @@ import weakref
 from collections import OrderedDict, defaultdict, deque
 from decimal import Decimal, DecimalTuple
 from enum import Enum
-from functools import partial
+from functools import cmp_to_key, partial
 from typing import Any, Generic, NamedTuple
 
 import mlx.core as mx
@@ -42,6 +43,7 @@ _TRANSPARENT = frozenset(
 _C_METHODS = types.WrapperDescriptorType, types.MethodDescriptorType
 _HEAP_TYPE = 1 << 9
 _is_builtin: weakref.WeakKeyDictionary[type, bool] = weakref.WeakKeyDictionary()
+_SORT_KEY = type(cmp_to_key(operator.sub))
 _LOCKS = type(threading.Lock()), type(threading.RLock())
 
 # Their Python is not followed. Apart from what is listed below, it depends on its arguments alone.
@@ -107,6 +109,13 @@ def is_builtin(kind: type) -> bool:
             for name, member in vars(kind).items()
         )
     return _is_builtin[kind]
+
+
+def is_closure_in_c(value: object) -> bool:
+    """Tell whether a callable that is written in C keeps objects that it was made from."""
+    if isinstance(value, np.ufunc):
+        return value.__name__.endswith("(vectorized)")  # by `np.frompyfunc`
+    return type(value) in (operator.itemgetter, operator.methodcaller, _SORT_KEY)
 
 
 def is_interchangeable(kind: type) -> bool:

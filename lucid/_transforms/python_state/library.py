@@ -89,8 +89,8 @@ class Library:
             names.remove("param_groups")
         self._reach.attributes_if_present(argument, names)
         if home not in _MODULE_MACHINERY:
-            if "vars" in names:
-                self._reach.open(argument)
+            if "vars" in names or "getattr" in names:
+                self._reach.attributes_if_present(argument, [*getattr(argument, "__dict__", ())])
             for each in self._reach.modules_under(argument):  # a layer reads their settings
                 self._reach.attributes_if_present(each, names)
 

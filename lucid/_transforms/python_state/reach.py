@@ -7,6 +7,7 @@ turn, and an instance answers for every later look-up on an unknown object.
 
 from __future__ import annotations
 
+import gc
 import re
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -44,6 +45,7 @@ _CALLED_THROUGH: dict[type, tuple[str, ...]] = {
     staticmethod: ("__func__",),
     classmethod: ("__func__",),
     defaultdict: ("default_factory",),
+    BaseException: ("args",),
 }
 _METHODS = FunctionType, property, staticmethod, classmethod
 _PYTHON_CALLABLES = FunctionType, MethodType
@@ -144,6 +146,8 @@ class Reach:
         if isinstance(owner, ModuleType):
             return self._module_attribute(owner, name)
         self.expose(owner)
+        if type(owner) is np.ndarray and name == "base":
+            return self.watch.read(FIELD, owner, vars(np.ndarray)[name], ".base")
         if type(owner) is super:
             self.attribute_of_any(name)
         if self._is_mode(owner, name):
@@ -255,6 +259,9 @@ class Reach:
         elif kind.itself in (BuiltinMethodType, MethodWrapperType):
             if not isinstance(value.__self__, ModuleType | None):
                 yield self.watch.constant(value.__self__, name)
+        elif hazards.is_closure_in_c(value):
+            held = [each for each in gc.get_referents(value) if each is not kind.itself]
+            yield from [self.watch.constant(each, name) for each in held]
         elif kind.itself is FunctionType:
             yield from self._parts_of_function(value)
         elif isinstance(value, type):

@@ -208,6 +208,7 @@ reading(
     array_method=lambda h: float(h.sum()),
     array_function=lambda h: lucid.from_numpy(np.exp(h)),
 )
+reading(lambda: np.ones(2)[:1], lambda h: h.base[1:].fill(3), base=lambda h: float(h.base[1]))
 reading(lambda: [0.0], lambda h: h.__setitem__(0, -0.0), sign_of_zero=lambda h: h[0])
 reading(lambda: [1], lambda h: h.__setitem__(0, True), type_of_one=lambda h: len(str(h[0])))
 reading(
@@ -345,6 +346,20 @@ def method_of_a_builtin():
     scales = [2]
     length, last = scales.__len__, scales.__getitem__
     return lambda x: x * length() + last(0), lambda: scales.append(3)
+
+
+@scene
+def held_by_a_callable_in_c():
+    extra = [2]
+    extended = operator.methodcaller("__add__", extra)
+    return lambda x: x * len(extended([])), lambda: extra.append(3)
+
+
+@scene
+def held_by_a_sort_key():
+    signs = [1]
+    key = functools.cmp_to_key(lambda a, b, signs=signs: (a - b) * signs[0])
+    return lambda x: x * min([2, 3], key=key), lambda: signs.insert(0, -1)
 
 
 @scene
@@ -500,6 +515,16 @@ def test_a_compiled_module_hands_its_hooks_the_module_itself():
     compiled = lucid.compile(layer)
     assert compiled(lucid.ones(1)).item() == 3
     assert copy.deepcopy(compiled)(lucid.ones(1)).item() == 1
+
+
+def test_a_layer_that_looks_up_its_weights_by_name(traces):
+    layer, x = nn.GRUCell(2, 1), lucid.ones(2)
+    weight = layer.weight_ih.detach()
+    del layer.weight_ih
+    compiled = lucid.compile(lambda x: layer.eval()(x))
+    for layer.weight_ih in (weight, weight + 1):
+        lucid.testing.assert_close(compiled(x), layer.train()(x))
+    assert len(traces) == 1
 
 
 def test_the_process_group_is_watched():
