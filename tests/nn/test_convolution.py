@@ -6,7 +6,7 @@ from hypothesis import given, settings, strategies as st
 import lucid
 from lucid._core.base import limits
 from lucid.nn import functional as F
-from lucid.nn.functional import _convolution_kernels
+from lucid.nn.functional import _convolution, _convolution_kernels
 from lucid.nn.functional._convolution_kernels import Convolution
 from tests.nn.cases import case, fails
 from tests.support.gpu_kernels import as_on_gpu  # noqa: F401
@@ -31,6 +31,7 @@ CASES = [
     conv("conv2d", T(4, 6, 5), T(3, 4, 1, 1), T(3), stride=3),
     conv("conv1d", T(1, 2, 2), T(3, 2, 2), None, 1, 9),  # most windows hold only padding
     conv("conv1d", T(2, 2, 1), T(3, 2, 1), None, 5, 2),  # and here all do
+    conv("conv2d", IMAGES, T(3, 4, 2, 3), None, (1, 2), (5, 7), (14, 8)),  # mostly gaps
     conv("conv2d", T(0, 4, 6, 5), T(3, 4, 3, 3), T(3)),
     # So many windows that the weight's gradient is summed in blocks.
     conv("conv2d", T(2, 4, 260, 135), T(2, 2, 3, 2), None, (2, 1), 1, (1, 2), 2).using(
@@ -53,6 +54,7 @@ CASES = [
     conv("conv_transpose1d", T(4, 2), T(4, 3, 5), T(6), 3, 1, 2, 2, 2),
     conv("conv_transpose2d", IMAGES, T(4, 3, 4, 4), T(3), 2, 1),
     conv("conv_transpose2d", IMAGES, T(4, 1, 2, 3), None, (3, 1), (0, 2), 1, 4, (1, 2)),
+    conv("conv_transpose2d", IMAGES, T(4, 2, 2, 6), None, (2, 3), (3, 4), (1, 2), 2),
     conv("conv_transpose2d", T(4, 1, 1), T(4, 3, 4, 4)),
     conv("conv_transpose2d", T(0, 4, 2, 2), T(4, 3, 2, 2), T(3), 2),
     fails("conv_transpose2d", IMAGES, T(3, 4, 1, 1), match="first of size 4"),
@@ -93,7 +95,9 @@ def test_the_routes_of_a_gpu(row):
 METHODS = {
     "whole": {},
     "tiles": {"_TILE_BYTES": 40, "_GPU_TILE_BYTES": 40},
-    "long windows": {"_FEW_TAPS": 2, "_TILE_BYTES": 200, "_GPU_TILE_BYTES": 0},
+    "phases": {"_MAX_PHASE_WASTE": 10**6, "_OVERLAP_COST": 10**6, "_TILE_BYTES": 400},
+    "batchable": {"_TILE_BYTES": 100},
+    "batchable long windows": {"_FEW_TAPS": 2, "_TILE_BYTES": 200, "_MAX_PHASE_WASTE": 0},
 }
 
 
@@ -105,6 +109,8 @@ def method(request, monkeypatch, fresh_plans):
     name, device = request.param
     for threshold, value in METHODS[name].items():
         monkeypatch.setattr(_convolution_kernels, threshold, value)
+    if name.startswith("batchable"):
+        monkeypatch.setattr(_convolution, "UNBATCHED", frozenset({"never"}))
     if device == "metal":
         request.getfixturevalue("as_on_gpu")
     with lucid.device(device):
@@ -141,6 +147,14 @@ def test_any_transposed_geometry_matches(method, data):
     x, weight = T(small(2), channels, *sizes), T(channels, small(2), *window)
     row = conv(f"conv_transpose{rank}d", x, weight, None, stride, padding, extra, groups, dilation)
     row.using(dtypes=WIDE_FLOATS, variants=()).check(method)
+
+
+@pytest.mark.parametrize("taps", [2, 3, 4])
+def test_an_infinite_element_reaches_only_its_own_window(taps):
+    x = lucid.zeros(1, 1, 20)
+    x[..., 5] = float("inf")
+    result = F.conv_transpose1d(x, lucid.ones(1, 1, taps), stride=2).flatten()
+    assert result.nonzero().flatten().tolist() == [*range(10, 10 + taps)]
 
 
 def test_float64_keeps_its_range_and_digits():

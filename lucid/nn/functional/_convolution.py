@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import math
+from dataclasses import replace
 from functools import partial
 
 import mlx.core as mx
 
-from lucid._core import PRODUCT, ArrayKernel, Op, Tensor, apply, cast
+from lucid._core import PRODUCT, ArrayKernel, Op, RoutedRule, Tensor, apply, cast, check_result
 from lucid._core.api.arguments import Size, as_int
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.base.limits import check_allocation
-from lucid._core.base.situations import ON_GPU, UNBATCHED, Situation
+from lucid._core.base.limits import largest_allocation
+from lucid._core.base.situations import ON_GPU, UNBATCHED
 from lucid._ops.linalg.matmul import check_same_dtype
 from lucid.nn.functional._arguments import (
     check_choice,
@@ -88,6 +89,12 @@ def check_groups(groups: int, in_channels: int, out_channels: int) -> None:
         )
 
 
+def check_results(x: Tensor, sample: Ints) -> None:
+    """Raise unless a result of this shape fits for every sample, or for one if deferred."""
+    one_fits = math.prod(sample) * x.dtype.itemsize <= largest_allocation()
+    check_result((x.shape[0], *sample), x.dtype.itemsize, *([x] if one_fits else []))
+
+
 def _convolve(
     rank: int,
     input: Tensor,
@@ -122,32 +129,18 @@ def _convolve(
     if min(slack) < 0:
         raise InvalidArgument(f"a window of {spans} exceeds the padded size {padded}")
     places = tuple([room // step + 1 for room, step in zip(slack, steps, strict=True)])
-    check_allocation((x.shape[0], filters, *places), x.dtype.itemsize)
+    check_results(x, (filters, *places))
     geometry = Convolution(
         x.shape[2:], places, window, steps, gaps, margins, int(groups), on_gpu(x)
     )
-    spread = geometry.spread_on_gpu if geometry.on_gpu else geometry.spread
-
-    def vjp(grad: mx.array, images: mx.array, filters: mx.array) -> list[mx.array]:
-        return [spread(grad, filters), geometry.filter_gradient(images, grad)]
-
-    routes: dict[Situation, ArrayKernel] = {
-        ON_GPU: geometry.convolve_on_gpu,
-        UNBATCHED: partial(geometry.convolve, unbatched=True),
-    }
-    result = apply_filters(geometry.convolve, routes, vjp, x, weight, bias)
+    result = apply_filters(geometry, x, weight, bias, transposed=False)
     return cast(result if batched else result.squeeze(0), input.dtype)
 
 
 def apply_filters(
-    portable: ArrayKernel,
-    routes: Mapping[Situation, ArrayKernel],
-    vjp: Callable[..., list[mx.array]],
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor | None,
+    geometry: Convolution, x: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool
 ) -> Tensor:
-    """Apply a kernel of a batch and its filters, whose rule is `vjp(grad, batch, filters)`.
+    """Apply a convolution, or its transpose. Each gives the gradient of the other's batch.
 
     The bias is added by the same op, or the tape would keep the result both with and without it.
     """
@@ -155,10 +148,25 @@ def apply_filters(
     def kernel(product: ArrayKernel, batch: mx.array, filters: mx.array, *b: mx.array) -> mx.array:
         return product(batch, filters) + b[0] if b else product(batch, filters)
 
-    def rule(grad: mx.array, _: mx.array, *arrays: mx.array) -> list[mx.array]:
-        return [*vjp(grad, *arrays[:2]), grad]
+    def rule(way: Convolution, grad: mx.array, _: mx.array, *arrays: mx.array) -> list[mx.array]:
+        batch, filters = arrays[:2]
+        images, amounts = (grad, batch) if transposed else (batch, grad)
+        back = _product(way, not transposed, way.on_gpu)
+        return [back(grad, filters), way.filter_gradient(images, amounts), grad]
 
-    faster = {situation: partial(kernel, each) for situation, each in routes.items()}
+    unbatched = replace(geometry, unbatched=True)
+    routes = {
+        ON_GPU: partial(kernel, _product(geometry, transposed, by_metal=True)),
+        UNBATCHED: partial(kernel, _product(unbatched, transposed, by_metal=False)),
+    }
+    portable = partial(kernel, _product(geometry, transposed, by_metal=False))
+    vjp = RoutedRule(partial(rule, geometry), {UNBATCHED: partial(rule, unbatched)})
     biases = [wide(each).reshape(-1, *[1] * (x.ndim - 2)) for each in present(bias)]
-    product = Op(PRODUCT, partial(kernel, portable), rule, axes=(*range(1, x.ndim),), routes=faster)
+    product = Op(PRODUCT, portable, vjp, axes=(*range(1, x.ndim),), routes=routes)
     return apply(product, x, wide(weight), *biases)
+
+
+def _product(geometry: Convolution, transposed: bool, by_metal: bool) -> ArrayKernel:
+    if transposed:
+        return geometry.spread_on_gpu if by_metal else geometry.spread
+    return geometry.convolve_on_gpu if by_metal else geometry.convolve

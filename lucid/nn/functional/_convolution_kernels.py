@@ -10,8 +10,9 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import itemgetter, mul
+from typing import TypeVar
 
 import mlx.core as mx
 
@@ -19,6 +20,7 @@ from lucid._core.base.limits import Shape, check_allocation
 from lucid._core.kernels.matmul import LONG, matrix_product
 from lucid._core.kernels.summation import sum_in_pairs
 
+Entry = TypeVar("Entry")
 Tile = tuple[slice, ...]  # a run of windows: a slice of the batch, then one of each axis's places
 Patch = tuple[Sequence[slice], mx.array]  # where a part of the images lies, and that part
 Range = tuple[int, int]  # how many positions, and the step between them
@@ -27,6 +29,8 @@ _TILE_BYTES, _GPU_TILE_BYTES = 2**21, 2**26
 _MAX_TILES = 2**12  # past this the tiles grow instead, which keeps the graph small
 _TILES_AT_ONCE = 32  # MLX allocates for about this many before the first is done
 _FEW_TAPS = 64  # up to this many elements of a window are each moved by an op of their own
+_OVERLAP_COST = 3  # adding an element of a window into an image takes as long as this many copies
+_MAX_PHASE_WASTE = 2  # how many times the products that are needed a spread by phase may make
 _MAX_WASTE = 8  # how many times its input MLX's transposed convolution may give
 
 
@@ -42,13 +46,13 @@ class Convolution:
     padding: tuple[tuple[int, int], ...]
     groups: int
     on_gpu: bool
+    unbatched: bool = False  # `vmap` is ruled out
 
-    def convolve(self, images: mx.array, filters: mx.array, unbatched: bool = False) -> mx.array:
-        """Return the product of each filter with each window. `unbatched` rules out `vmap`."""
+    def convolve(self, images: mx.array, filters: mx.array) -> mx.array:
+        """Return the product of each filter with each window."""
         rows = self._by_group(filters)
-        lay_out = self._strided if unbatched and max(self.window) > _FEW_TAPS else self._columns
         products = [
-            matrix_product(rows, lay_out(images, tile))
+            matrix_product(rows, self._columns(images, tile))
             for tile in self._tiles(images.shape[0], filters.shape, filters.itemsize)
         ]
         shape = (filters.shape[0], images.shape[0], *self.places)
@@ -57,9 +61,10 @@ class Convolution:
     def spread(self, amounts: mx.array, filters: mx.array) -> mx.array:
         """Add the filters, times each amount, into its window: the transpose of `convolve`."""
         batch, channels = amounts.shape[0], filters.shape[1] * self.groups
-        rows = self._by_group(filters).swapaxes(1, 2)
-        whole = _whole(self.sizes)
         check_allocation((channels, batch, *self.sizes), filters.itemsize)
+        if phases := self._phases(filters.shape):
+            return self._spread_by_phase(phases, amounts, filters)
+        rows, whole = self._by_group(filters).swapaxes(1, 2), _whole(self.sizes)
 
         def patch(tile: Tile) -> Patch:
             inside, margins = self._covered(tile, channels, filters.itemsize)
@@ -125,6 +130,53 @@ class Convolution:
     @property
     def _spans(self) -> list[int]:
         return [(size - 1) * gap + 1 for size, gap in zip(self.window, self.gaps, strict=True)]
+
+    def _phases(self, filters: Shape) -> Convolution | None:
+        """Return the convolution of the amounts that does what `spread` does, if that is quicker.
+
+        A phase is the positions of an image that are whole steps apart. It meets only every
+        step-th element of a filter, so it is a convolution with those, at steps of 1.
+        """
+        window, places, padding = [], [], []
+        for size, taps, step, gap, (before, _) in zip(
+            self.sizes, self.window, self.steps, self.gaps, self.padding, strict=True
+        ):
+            # Zeros that evened out the phases of a filter would turn an infinite amount into NaN.
+            if taps % step or (step > 1 and gap > 1):
+                return None
+            window.append(taps // step)
+            places.append((before + size - 1) // step - before // step + 1)
+            padding.append(((window[-1] - 1) * gap - before // step, 0))
+        ours, theirs = math.prod([*window, *places]), math.prod(self.window + self.places)
+        if (
+            ours * math.prod(self.steps) > _MAX_PHASE_WASTE * theirs
+            or ours * (filters[0] // self.groups) > _OVERLAP_COST * theirs * filters[1]
+        ):
+            return None
+        steps = (1,) * len(window)
+        shapes = self.places, tuple(places), tuple(window), steps, self.gaps, tuple(padding)
+        return Convolution(*shapes, self.groups, self.on_gpu, self.unbatched)
+
+    def _spread_by_phase(
+        self, phases: Convolution, amounts: mx.array, filters: mx.array
+    ) -> mx.array:
+        """Convolve with a reversed filter for each channel and phase, and interleave the phases."""
+        rank, batch, channels = len(self.window), len(amounts), filters.shape[1] * self.groups
+        split = itertools.chain(*zip(phases.window, self.steps, strict=True))
+        filters = filters.reshape(self.groups, -1, filters.shape[1], *split)
+        taps, steps = range(3, filters.ndim, 2), range(4, filters.ndim, 2)
+        filters = filters.transpose(0, 2, *steps, 1, *taps)[..., *[slice(None, None, -1)] * rank]
+        result = phases.convolve(amounts, filters.flatten(0, rank + 1))
+        if max(self.steps) == 1:
+            return result
+        result = result.reshape(batch, channels, *self.steps, *phases.places)
+        paired = [axis for step in range(2, 2 + rank) for axis in (step + rank, step)]
+        lengths = map(mul, phases.places, self.steps)
+        kept = [
+            slice(before % step, before % step + size)
+            for (before, _), step, size in zip(self.padding, self.steps, self.sizes, strict=True)
+        ]
+        return result.transpose(0, 1, *paired).reshape(batch, channels, *lengths)[:, :, *kept]
 
     def _pads_within_a_window(self) -> bool:
         """Tell whether MLX can be left to pad: more would be negative padding for its transpose."""
@@ -194,6 +246,23 @@ class Convolution:
             part = mx.zeros(part.shape, part.dtype)
         return mx.pad(part, [(0, 0), (0, 0), *margins]) if any(map(any, margins)) else part
 
+    def _packed(self, images: mx.array, tile: Tile) -> tuple[mx.array, Shape]:
+        """Return a tile's region without most of what wide gaps skip, and the gaps left."""
+        for axis, count in enumerate(_extents(tile)[1:]):
+            run, gap = (count - 1) * self.steps[axis] + 1, self.gaps[axis]
+            if 1 < self.window[axis] <= _FEW_TAPS and gap > 2 * run:
+                window, (before, after) = _changed(self.window, axis, 1), self.padding[axis]
+                shifted = [
+                    _changed(self.padding, axis, (before - tap * gap, after))
+                    for tap in range(self.window[axis])
+                ]
+                strips = [
+                    replace(self, window=window, padding=each)._region(images, tile)
+                    for each in shifted
+                ]
+                return mx.concatenate(strips, 2 + axis), _changed(self.gaps, axis, run)
+        return self._region(images, tile), self.gaps
+
     def _taps(self, places: Shape) -> Iterator[list[slice]]:
         """Yield, for each element of a window, the positions in a region that it meets."""
         for offsets in itertools.product(*map(range, self.window)):
@@ -214,21 +283,18 @@ class Convolution:
 
     def _columns(self, images: mx.array, tile: Tile) -> mx.array:
         """Return a tile's windows, of shape `(groups, elements, windows)`."""
-        columns, extents = self._region(images, tile), _extents(tile)
-        for axis in range(-1, -1 - len(self.window), -1):
-            taps, places = (self.window[axis], self.gaps[axis]), (extents[axis], self.steps[axis])
-            columns = _shifted_rows(columns, axis, 1, taps, places)
+        (region, gaps), extents = self._packed(images, tile), _extents(tile)
+        if self.unbatched and region.size:  # this takes one copy, but MLX cannot batch it
+            strides = [math.prod(region.shape[axis + 1 :]) for axis in range(region.ndim)]
+            within, between = (map(mul, strides[2:], each) for each in (gaps, self.steps))
+            shape = len(region), *self.window, *extents
+            columns = mx.as_strided(region, shape, (strides[0], *within, strides[1], *between))
+        else:
+            columns = region
+            for axis in range(-1, -1 - len(self.window), -1):
+                taps, places = (self.window[axis], gaps[axis]), (extents[axis], self.steps[axis])
+                columns = _shifted_rows(columns, axis, 1, taps, places)
         length = images.shape[1] // self.groups * math.prod(self.window)
-        return columns.reshape(self.groups, length, math.prod(extents))
-
-    def _strided(self, images: mx.array, tile: Tile) -> mx.array:
-        """Like `_columns`, and twice as quick for long windows, but MLX cannot batch it."""
-        region, extents = self._region(images, tile), _extents(tile)
-        channel, sample, *units = (math.prod(region.shape[n + 1 :]) for n in range(region.ndim))
-        within, between = (map(mul, units, each) for each in (self.gaps, self.steps))
-        shape = region.shape[0], *self.window, *extents
-        columns = mx.as_strided(region, shape, (channel, *within, sample, *between))
-        length = region.shape[0] // self.groups * math.prod(self.window)
         return columns.reshape(self.groups, length, math.prod(extents))
 
     def _overlap_add(self, windows: mx.array) -> mx.array:
@@ -257,6 +323,10 @@ def _whole(shape: Shape) -> Tile:
 
 def _extents(tile: Sequence[slice]) -> Shape:
     return tuple([each.stop - each.start for each in tile])
+
+
+def _changed(entries: tuple[Entry, ...], axis: int, entry: Entry) -> tuple[Entry, ...]:
+    return (*entries[:axis], entry, *entries[axis + 1 :])
 
 
 def _placed(patch: Patch, frame: Sequence[slice]) -> mx.array:

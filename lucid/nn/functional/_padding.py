@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import mlx.core as mx
 import numpy as np
 
-from lucid._core import Tensor, constant_table, rearrange
+from lucid._core import Tensor, check_result, constant_table, rearrange
 from lucid._core.api.arguments import as_ints
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
@@ -47,7 +47,7 @@ def pad(
     crops_first = mode in ("constant", "circular")
     if any(size + sum(min(n, 0) if crops_first else n for n in pair) < 0 for size, pair in sized):
         raise InvalidArgument(f"pad {amounts} crops more than shape {input.shape} has")
-    check_allocation(tuple([size + sum(pair) for size, pair in sized]), input.dtype.itemsize)
+    check_result(tuple([size + sum(pair) for size, pair in sized]), input.dtype.itemsize, input)
     if mode == "constant":
         return _with_constant(input, widths, fill_value(value or 0, input))
     if value:
@@ -55,6 +55,7 @@ def pad(
     result = input
     for axis, (size, (before, after)) in enumerate(sized):
         if before or after:
+            check_allocation((size + before + after,), 32)  # the positions are made on the host
             positions = constant_table(
                 _sources(size, before, after, mode), dtypes.int64, input.device
             )

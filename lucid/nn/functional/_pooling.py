@@ -8,11 +8,11 @@ from typing import Any
 
 import mlx.core as mx
 
-from lucid._core import REDUCTION, ArrayKernel, Op, Tensor, apply, cast
+from lucid._core import REDUCTION, ArrayKernel, Op, RoutedRule, Tensor, apply, cast
 from lucid._core.api.arguments import Size, as_int
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.base.situations import ON_GPU
+from lucid._core.base.situations import MAY_COMPACT, ON_CPU, ON_GPU
 from lucid._ops.basics.creation import arange
 from lucid._ops.reductions.axes import fractional, ordered, plan_reduction
 from lucid._ops.reductions.sums import mean
@@ -20,6 +20,8 @@ from lucid.nn.functional._arguments import per_axis, spatial_axes, wide, working
 from lucid.nn.functional._windows import Sliding, Windows, adaptive, sliding
 
 OutputSize = int | Sequence[int | None] | None
+
+_SMALL_TILE = 64  # elements
 
 
 @op
@@ -163,8 +165,8 @@ def _adaptive(input: Tensor, rank: int, output_size: OutputSize) -> list[Windows
 def _largest(input: Tensor, windows: list[Windows], return_indices: bool) -> Any:
     values, indices = input, None
     if return_indices:
-        image = input.shape[windows[0].axis :]
-        indices = arange(math.prod(image), device=input.device).reshape(image).expand(input.shape)
+        image = (1,) * windows[0].axis + input.shape[windows[0].axis :]  # shared by the batch
+        indices = arange(math.prod(image), device=input.device).reshape(image)
     elif tiled := _as_tiles(input, windows):
         return _largest_of_tiles(*tiled)
     for each in reversed(windows):  # rows first, so that a tie goes to the first in reading order
@@ -214,8 +216,22 @@ def _largest_of_tiles(tiles: Tensor, axes: tuple[int, ...]) -> Tensor:
         ranks = mx.where(is_largest, order.reshape(shape), plan.length)
         return mx.where(mx.equal(ranks, by_axis(mx.min, ranks)), plan.restored(grad), 0)
 
+    def by_tap(grad: mx.array, result: mx.array, array: mx.array) -> mx.array:
+        """The CPU is slow along short rows, so each place in a tile becomes one long row."""
+        order = [*axes, *[axis for axis in range(array.ndim) if axis not in axes]]
+        moved = array.transpose(order)
+        rows = mx.contiguous(moved).reshape(plan.length, result.size)
+        is_largest = mx.logical_or(mx.equal(rows, result.flatten()), mx.isnan(rows))
+        to_end = mx.arange(plan.length, 0, -1, dtype=mx.uint8)[:, None]
+        first = plan.length - (is_largest * to_end).max(0)
+        blank = mx.zeros((result.size, plan.length), grad.dtype)
+        spread = mx.put_along_axis(blank, first[:, None], grad.reshape(-1, 1), 1).T
+        return spread.reshape(moved.shape).transpose([*map(order.index, range(array.ndim))])
+
     def kernel(array: mx.array) -> mx.array:
         return by_axis(mx.max, array).squeeze(axes)
 
     routes = {ON_GPU: lambda array: array.max(axes)}
-    return apply(Op(REDUCTION, kernel, vjp=vjp, axes=axes, routes=routes), tiles)
+    is_small = plan.length <= _SMALL_TILE and tiles.numel() > 0
+    rule = RoutedRule(vjp, {ON_CPU | MAY_COMPACT: by_tap} if is_small else {})
+    return apply(Op(REDUCTION, kernel, vjp=rule, axes=axes, routes=routes), tiles)

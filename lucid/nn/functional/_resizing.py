@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import numpy.typing as npt
 
-from lucid._core import Tensor, cast, constant_table
+from lucid._core import Tensor, cast, check_result, constant_table
 from lucid._core.api.arguments import Size, as_real
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
@@ -58,7 +58,7 @@ def interpolate(
     if antialias and mode not in ("bilinear", "bicubic"):
         raise InvalidArgument(f"antialias does not apply to mode {mode!r}")
     new, ratios = _targets(old, size, scale_factor, bool(recompute_scale_factor))
-    check_allocation((*input.shape[:2], *new), input.dtype.itemsize)
+    check_result((*input.shape[:2], *new), input.dtype.itemsize, input)
     # The positions and weights are worked out on the host. A widened filter meets every element.
     check_allocation((max(*new, *old) if antialias else max(new),), 256)
     if mode == "area":

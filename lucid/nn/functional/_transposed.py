@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import mlx.core as mx
-
 from lucid._core import Tensor, cast
 from lucid._core.api.arguments import Size
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.base.limits import check_allocation
-from lucid._core.base.situations import ON_GPU
 from lucid._ops.linalg.matmul import check_same_dtype
 from lucid.nn.functional._arguments import (
     check_shape_of,
@@ -19,7 +15,7 @@ from lucid.nn.functional._arguments import (
     spatial_axes,
     wide,
 )
-from lucid.nn.functional._convolution import apply_filters, check_groups
+from lucid.nn.functional._convolution import apply_filters, check_groups, check_results
 from lucid.nn.functional._convolution_kernels import Convolution
 
 
@@ -83,7 +79,7 @@ def _spread(
     batched = spatial_axes(input, rank).start == 2
     check_same_dtype(input, weight, *present(bias))
     x = wide(input if batched else input.unsqueeze(0))
-    batch, channels, *sizes = x.shape
+    channels, *sizes = x.shape[1:]
     if weight.ndim != rank + 2 or 0 in weight.shape or weight.shape[0] != channels:
         raise InvalidArgument(
             f"an input of shape {input.shape} needs a non-empty weight with {rank + 2} "
@@ -104,15 +100,10 @@ def _spread(
     lengths = [size + extra for size, extra in zip(least, extras, strict=True)]
     if min(*sizes, *lengths) < 1:
         raise InvalidArgument(f"shape {input.shape} with padding {margins} leaves no result")
-    check_allocation((batch, filters, *lengths), x.dtype.itemsize)
+    check_results(x, (filters, *lengths))
     pairs = tuple([(margin, margin) for margin in margins])
     geometry = Convolution(
         tuple(lengths), tuple(sizes), window, steps, gaps, pairs, int(groups), on_gpu(x)
     )
-    convolve = geometry.convolve_on_gpu if geometry.on_gpu else geometry.convolve
-
-    def vjp(grad: mx.array, amounts: mx.array, filters: mx.array) -> list[mx.array]:
-        return [convolve(grad, filters), geometry.filter_gradient(grad, amounts)]
-
-    result = apply_filters(geometry.spread, {ON_GPU: geometry.spread_on_gpu}, vjp, x, weight, bias)
+    result = apply_filters(geometry, x, weight, bias, transposed=True)
     return cast(result if batched else result.squeeze(0), input.dtype)

@@ -17,11 +17,11 @@ from lucid._core.base.limits import check_allocation
 from lucid._ops.reductions.axes import ordered, pick
 from lucid._ops.selection.fill_where import where
 from lucid._ops.selection.gather import take_slices
+from lucid._ops.shapes.join import cat
 
 Integers = npt.NDArray[np.int64]
 Arrays = Sequence[mx.array]
 
-# Windows are gathered by a table only if that is short, and repeats an element only a few times.
 _LISTED_POSITIONS, _LISTED_OVERLAP = 2**16, 4
 
 
@@ -72,13 +72,24 @@ class Sliding(NamedTuple):
     count_padding: bool = False
 
     @property
+    def adjoin(self) -> bool:
+        """Whether each window starts where the one before it ends."""
+        return (self.stride == self.size or self.number == 1) and self.dilation == 1
+
+    @property
     def are_tiles(self) -> bool:
-        """Whether each window starts where the one before it ends, and all lie in the input."""
-        adjoin = self.stride == self.size or self.number == 1
-        return adjoin and self.dilation == 1 and not self.padding and self._end <= self.length
+        """Whether the windows adjoin, and all lie in the input."""
+        return self.adjoin and not self.padding and self._end <= self.length
+
+    @property
+    def are_few(self) -> bool:
+        """Whether a table of the windows is short, and repeats an element only a few times."""
+        return self.number * self.size <= min(_LISTED_POSITIONS, _LISTED_OVERLAP * self.length)
 
     def sum(self, input: Tensor) -> Tensor:
         """Add up each window."""
+        if self.adjoin:
+            return self._sum_adjoining(input)
 
         def kernel(array: mx.array) -> mx.array:
             return self._fold(lambda a, b: [a[0] + b[0]], [self._padded(array, 0)])[0]
@@ -95,6 +106,8 @@ class Sliding(NamedTuple):
         """Return the first largest element of each window, and the label in its place."""
         if self.are_tiles:
             return _largest_laid_out(self.tiled, self.axis, input, labels)
+        if self.are_few:
+            return self.listed().largest(input, labels)
 
         def kernel(array: mx.array) -> mx.array:
             places = mx.arange(self.length).reshape(-1, *[1] * (array.ndim - self.axis - 1))
@@ -128,6 +141,21 @@ class Sliding(NamedTuple):
     def _end(self) -> int:
         """Where the last window ends, counted from the start of the padding."""
         return (self.number - 1) * self.stride + (self.size - 1) * self.dilation + 1
+
+    def _sum_adjoining(self, input: Tensor) -> Tensor:
+        """Add up views: of the whole windows, and of one at either end that is cut short."""
+        stop = min(self._end - self.padding, self.length)
+        start = min(-self.padding % self.size, stop)
+        whole, rest = divmod(stop - start, self.size)
+        runs = (0, 1, start), (start, whole, self.size), (stop - rest, 1, rest)
+        sums = [
+            input.narrow(self.axis, first, count * size)
+            .unflatten(self.axis, (count, size))
+            .sum(self.axis + 1)
+            for first, count, size in runs
+            if count * size
+        ]
+        return cat(sums, self.axis) if len(sums) > 1 else sums[0]
 
     def _counts(self) -> Integers:
         starts, margin = self.starts(), self.padding if self.count_padding else 0
@@ -190,9 +218,7 @@ def sliding(
     windows = Sliding(axis, length, count, size, stride, padding, dilation, count_padding)
     if dilation > length and (windows.starts() % dilation >= length).any():
         raise InvalidArgument(f"with dilation {dilation}, a window holds nothing but padding")
-    if windows.are_tiles or count * size > min(_LISTED_POSITIONS, _LISTED_OVERLAP * length):
-        return windows
-    return windows.listed()
+    return windows.listed() if windows.are_few and not windows.adjoin else windows
 
 
 def adaptive(axis: int, length: int, count: int) -> Windows:
