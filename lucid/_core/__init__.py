@@ -12,7 +12,7 @@ from lucid._core.deferred.tensors import (
     is_deferred,
     pieces,
 )
-from lucid._core.dispatch.across import ADDING, Fold, Join, Pick, Shares, State, merging_by
+from lucid._core.dispatch.across import ADDING, Fold, Join, Pick, Relay, Shares, State, merging_by
 from lucid._core.dispatch.borrowing import borrowed, sources_of
 from lucid._core.dispatch.calls import (
     apply,
@@ -148,6 +148,7 @@ __all__ = [  # noqa: RUF022
     "Fold",
     "Join",
     "Pick",
+    "Relay",
     "Shares",
     "State",
     "merging_by",

@@ -193,9 +193,11 @@ class MultiheadAttention(Layer):
 @op(name="MultiheadAttention")
 def _split_heads(x: Tensor, shape: Shape, runs: int, order: Shape) -> tuple[Tensor, ...]:
     def kernel(array: mx.array) -> list[mx.array]:  # one backward step, where views take nine
-        return [each.transpose(order) for each in mx.split(array.reshape(shape), runs, 2)]
+        heads = array.reshape(*array.shape[:2], *shape[2:])
+        return [each.transpose(order) for each in mx.split(heads, runs, 2)]
 
-    return apply_many(Op(GENERAL, kernel, linear=True), x)
+    axes = (1, 2) if order[0] == 0 else None
+    return apply_many(Op(GENERAL, kernel, linear=True, axes=axes), x)
 
 
 @op(name="MultiheadAttention")
@@ -213,4 +215,6 @@ def _attend_and_merge(
     """Return the heads' results side by side, and then their weights if those are needed."""
     heads, weights = attend(q, k, v, mask, dropout, None, need_weights, is_causal)
     merging = Op(GENERAL, lambda array: array.transpose(order).reshape(shape), linear=True)
+    if order[0] == 0 and len(shape) == 3:  # the batch stays in front, and may have any size
+        merging.kernel, merging.axes = lambda array: array.transpose(order).flatten(2), (1, 2, 3)
     return present(apply(merging, heads), weights)

@@ -5,6 +5,7 @@ import numpy as np
 import lucid
 from lucid._core import deferred_tensor
 from lucid._core.deferred import loading
+from lucid._core.deferred.rows import as_positions
 
 
 class Watched:
@@ -37,8 +38,8 @@ class Computed(Watched):
         self.shape, self.dtype, self.reads = shape, lucid.uint8, []
 
     def read(self, rows):
-        self.reads.append(list(rows))
-        column = (np.asarray(rows) % 251).astype(np.uint8)
+        self.reads.append(rows)
+        column = (as_positions(rows) % 251).astype(np.uint8)
         return np.broadcast_to(column, (*self.shape[:0:-1], len(rows))).T
 
 

@@ -129,7 +129,10 @@ def existing_dim(input: Tensor, dim: int) -> int:
 
 def broadcast_shapes(*shapes: Size) -> Shape:
     """Return the shape that all the given shapes broadcast to."""
-    given = [as_shape(shape) for shape in shapes]
+    given = [as_ints(shape, "size") for shape in shapes]  # a deferred tensor's may be very long
+    for shape in given:
+        if min(shape, default=0) < 0:
+            check_shape(shape)
     result = [1] * max(map(len, given), default=0)
     for shape in given:
         for dim, size in enumerate(shape, len(result) - len(shape)):

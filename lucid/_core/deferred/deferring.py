@@ -8,6 +8,7 @@ in the results. Nothing is computed for that.
 from __future__ import annotations
 
 import itertools
+import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -16,6 +17,7 @@ from typing import NamedTuple
 import mlx.core as mx
 
 from lucid._core.base.errors import LucidError, float64_on_metal_error, kernel_error
+from lucid._core.base.layout import Layout, contiguous
 from lucid._core.base.limits import Shape
 from lucid._core.base.specs import Spec, spec_for
 from lucid._core.base.streams import lock, streams
@@ -31,15 +33,20 @@ from lucid._core.deferred.recipes import (
     pending_folds,
     recipe_of,
 )
-from lucid._core.dispatch.across import Fold, Join, Pick
+from lucid._core.deferred.viewing import viewed
+from lucid._core.dispatch.across import Fold, Join, Pick, Relay
 from lucid._core.dispatch.ops import LANEWISE, POINTWISE, PRODUCT, SELECTION, Op
-from lucid._core.dispatch.steps import Step
+from lucid._core.dispatch.running import read
+from lucid._core.dispatch.steps import Step, reading_step
+from lucid._core.lazy.evaluation import to_number
 from lucid._core.lazy.values import Bounds, Value
+from lucid._core.tensor.base import View
 
 Cuts = tuple[int | None, ...]  # for each input, the dimension that holds the rows
 
 _TRIAL_LENGTHS = (3, 5, 7)  # two of them, which share no factor, differ from the real one
 _MAX_TRIALS = 64
+_KEPT_VIEWS = 64
 _MAX_WAITING = 32  # how long a chain of small results may wait for the passes below it
 
 
@@ -67,6 +74,48 @@ def defer_step(
     return results
 
 
+def defer_view(base: Value, view: View) -> Value | None:
+    """Return what a view shows of a deferred value, or None once that has been loaded instead."""
+    recipe = recipe_of(base)
+    if recipe is None:
+        return None
+    layout = view.layout
+    if view.part is None and view.shift is None and layout == contiguous(base.spec.shape):
+        return base
+    if view.shift is not None:
+        layout = layout._replace(offset=layout.offset + to_number(read(view.shift)))
+    key = layout, view.part
+    if getattr(view, "deferred", ())[:2] == (weakref.ref(base), key):
+        kept: Value = view.deferred[2]
+        return kept
+    known = recipe.views.get(key)
+    value = known() if known else None
+    if value is None:
+        value = _showing(base, layout)
+        if value is None:
+            return None
+        if view.part is not None:
+            value = _part_of(value, view.part)
+        if len(recipe.views) >= _KEPT_VIEWS:
+            recipe.views.clear()
+        recipe.views[key] = weakref.ref(value)
+    view.deferred = weakref.ref(base), key, value  # so that it is loaded at most once
+    return value
+
+
+def _showing(base: Value, layout: Layout) -> Value | None:
+    if 0 in layout.shape:
+        return arrays.blank(spec_for(layout.shape, base.spec.dtype, base.spec.device))
+    if recipe := viewed(base, layout):
+        return deferred(recipe, base.bounds)
+    results = defer_step(reading_step(layout, None, base.spec), [base], base.bounds, False)
+    return results[0] if results else None
+
+
+def _part_of(value: Value, part: str) -> Value:
+    return arrays.run_op(Op(POINTWISE, lambda array: getattr(array, part)), [value])[0]
+
+
 def _across_rows(step: Step, inputs: Sequence[Value], axes: Cuts) -> list[Recipe]:
     """Return the recipe of an op that says how it works across a deferred dimension."""
     op, across, first = step.op, step.op.across, step.inputs[0]
@@ -77,6 +126,13 @@ def _across_rows(step: Step, inputs: Sequence[Value], axes: Cuts) -> list[Recipe
         length = sum(part.spec.shape[across.dim] for part in parts)
         shape = arrays.with_size(parts[0].spec.shape, across.dim, length)
         return [Joined(spec_for(shape, first.dtype, step.device), across.dim, parts)]
+    if isinstance(across, Relay):
+        value, recipe = inputs[0], None
+        for layout in across.layouts():
+            if (recipe := viewed(value, layout)) is None:
+                break
+            value = deferred(recipe, value.bounds)
+        return [recipe] if recipe else []
     if isinstance(across, Fold) and all(0 not in spec.shape for spec in step.inputs):
         if across.cuts is None:
             cuts = axes[:1] if axes[0] in (across.along or op.axes or ()) else ()
@@ -95,7 +151,7 @@ def _or_absent(axes: Cuts) -> list[int]:
 @lru_cache(maxsize=256)
 def _folded_spec(step: Step, cuts: tuple[int, ...]) -> Spec:
     assert isinstance(step.op.across, Fold)
-    specs = _shortened(step.inputs, cuts, 1)
+    specs = shortened(step.inputs, cuts, 1)
     trial = _built(folding.in_one_piece(step.op, step.op.across), specs, step)
     return trial.outputs[0]
 
@@ -190,7 +246,7 @@ def _tried(op: Op, step: Step, cuts: Cuts, length: int) -> list[tuple[Spec, int 
     """Return the results for all rows, if the kernel takes any number and gives as many."""
     counts = [count for count in _TRIAL_LENGTHS if count != length][:2]
     try:
-        one, other = (_built(op, _shortened(step.inputs, cuts, count), step) for count in counts)
+        one, other = (_built(op, shortened(step.inputs, cuts, count), step) for count in counts)
     except LucidError as error:
         if error.args == float64_on_metal_error().args:
             raise
@@ -212,7 +268,8 @@ def _tried(op: Op, step: Step, cuts: Cuts, length: int) -> list[tuple[Spec, int 
     return results
 
 
-def _shortened(specs: Sequence[Spec], cuts: Cuts, count: int) -> list[Spec]:
+def shortened(specs: Sequence[Spec], cuts: Sequence[int | None], count: int) -> list[Spec]:
+    """Return the specs of inputs that have only a few rows."""
     return [
         x if cut is None else spec_for(arrays.with_size(x.shape, cut, count), x.dtype, x.device)
         for x, cut in zip(specs, cuts, strict=True)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import os
+import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 
 from lucid._core.base.errors import OutOfMemory
 from lucid._core.base.limits import ALWAYS_FITS, MAX_DIMENSION, largest_allocation
 from lucid._core.base.specs import Spec
-from lucid._core.base.streams import lock
+from lucid._core.base.streams import holds_lock, lock
 from lucid._core.deferred import arrays
 from lucid._core.deferred.folding import Folding
 from lucid._core.deferred.progress import Progress
@@ -24,6 +27,9 @@ _FIRST_ROWS = 512  # how wide rows are shows only once some have been ordered
 _MAX_GROWTH = 64
 
 Needs = Callable[[range], list[Need]]
+
+_turn = threading.RLock()
+os.register_at_fork(after_in_child=_turn._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 def load(values: Sequence[Value]) -> None:
@@ -113,7 +119,14 @@ def _recorded_below(value: Value) -> list[Value]:
 
 
 def _make_passes(folds: list[Value]) -> None:
-    """Load the results of folds, with one pass for all that are ready and equally long."""
+    """Load the results of folds. A thread that needs them too waits, and so reads nothing."""
+    if folds:
+        with nullcontext() if holds_lock() else _turn:  # the thread that has it needs the lock
+            _make_passes_now(folds)
+
+
+def _make_passes_now(folds: list[Value]) -> None:
+    """Make one pass for all the folds that are ready and equally long, and so on."""
     while folds := [fold for fold in dict.fromkeys(folds) if fold.depth == DEFERRED]:
         groups: dict[int, dict[Value, Folded]] = {}
         stack, met = folds[:], set(folds)

@@ -222,7 +222,7 @@ class Folded(Recipe):
         super().__init__(spec, None, inputs)
         self.op, self.fold, self.cuts = op, fold, cuts
         self.rows = inputs[0].spec.shape[cuts[0]]
-        self.label = f"Streamed {op.kind.name.lower()}"
+        self.label = op.kind.name.capitalize()
 
     def needs(self, rows: Rows) -> list[Need]:
         """Return what one piece of the pass needs."""

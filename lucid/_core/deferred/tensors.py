@@ -12,7 +12,7 @@ from lucid._core.base.limits import Shape, check_allocation
 from lucid._core.base.specs import spec_for
 from lucid._core.deferred import arrays
 from lucid._core.deferred.loading import pieces_of
-from lucid._core.deferred.recipes import Read, RowWise, deferred
+from lucid._core.deferred.recipes import Read, RowWise, deferred, recipe_of
 from lucid._core.deferred.sources import Source
 from lucid._core.dispatch.ops import MOVE
 from lucid._core.dispatch.running import read
@@ -57,12 +57,16 @@ def pieces(tensor: Tensor) -> Iterator[Tensor]:
 
 
 def check_result(shape: Shape, itemsize: int, *inputs: Tensor) -> None:
-    """Like `check_allocation`, for the result of an op. With a deferred input it may be any size.
+    """Like `check_allocation`, for the result of an op. Of a deferred one only a row has to fit.
 
-    An `itemsize` of 0 checks the shape alone, as for a view.
+    An `itemsize` of 0 is for a view or a join, which checks the shape alone.
     """
     try:
         check_allocation(shape, itemsize)
     except (InvalidArgument, OutOfMemory):
-        if min(shape, default=0) < 0 or not any(map(is_deferred, inputs)):
+        recipes = [recipe_of(read(each)) for each in inputs if is_deferred(each)]
+        lengths = [recipe.length for recipe in recipes if recipe and recipe.length in shape]
+        if itemsize and lengths:
+            check_allocation(arrays.with_size(shape, shape.index(max(lengths)), 1), itemsize)
+        elif itemsize or not recipes or min(shape) < 0:
             raise

@@ -3,76 +3,30 @@
 from __future__ import annotations
 
 import math
-import weakref
 from collections.abc import Iterable
 
 import numpy as np
 
-from lucid._core.base.layout import Layout, contiguous
+from lucid._core.base.layout import Layout
 from lucid._core.base.specs import spec_for
 from lucid._core.deferred import arrays
-from lucid._core.deferred.deferring import defer_step
 from lucid._core.deferred.loading import PIECE_BYTES
-from lucid._core.deferred.recipes import HostReader, Need, Order, Recipe, deferred, recipe_of
+from lucid._core.deferred.recipes import HostReader, Need, Order, Recipe, recipe_of
 from lucid._core.deferred.rows import Rows, as_positions, places_in, union
-from lucid._core.dispatch.ops import POINTWISE, Op
-from lucid._core.dispatch.running import read
-from lucid._core.dispatch.steps import Step, reading_step
-from lucid._core.lazy.evaluation import to_number
 from lucid._core.lazy.values import Value
-from lucid._core.tensor.base import View
-
-_KEPT_VIEWS = 64
 
 
-def defer_view(base: Value, view: View) -> Value | None:
-    """Return what a view shows of a deferred value, or None once that has been loaded instead."""
-    recipe = recipe_of(base)
-    if recipe is None:
+def viewed(base: Value, layout: Layout) -> Recipe | None:
+    """Return the recipe of a layout over a value, unless that needs the value whole."""
+    recipe, shape = recipe_of(base), base.spec.shape
+    if recipe is None or recipe.axis is None:
         return None
-    layout = view.layout
-    if view.part is None and view.shift is None and layout == contiguous(base.spec.shape):
-        return base
-    if view.shift is not None:
-        layout = layout._replace(offset=layout.offset + to_number(read(view.shift)))
-    key = layout, view.part
-    if getattr(view, "deferred", ())[:2] == (weakref.ref(base), key):
-        kept: Value = view.deferred[2]
-        return kept
-    known = recipe.views.get(key)
-    value = known() if known else None
-    if value is None:
-        value = _showing(base, recipe, layout)
-        if value is None:
-            return None
-        if view.part is not None:
-            value = _part_of(value, view.part)
-        if len(recipe.views) >= _KEPT_VIEWS:
-            recipe.views.clear()
-        recipe.views[key] = weakref.ref(value)
-    view.deferred = weakref.ref(base), key, value  # so that it is loaded at most once
-    return value
-
-
-def _showing(base: Value, recipe: Recipe, layout: Layout) -> Value | None:
-    spec = base.spec
-    if 0 in layout.shape:
-        return arrays.blank(spec_for(layout.shape, spec.dtype, spec.device))
-    if recipe.axis is not None:
-        row = math.prod(spec.shape[recipe.axis + 1 :])
-        grains = {row}
-        if row * recipe.length == math.prod(spec.shape):
-            grains |= {1, *[math.gcd(row, stride) for stride in layout.strides]}
-        for grain in sorted(grains, reverse=True):
-            if _fits(layout, grain, row * recipe.length):
-                return deferred(Viewed(base, recipe.axis, layout, grain), base.bounds)
-    results = defer_step(reading_step(layout, None, spec), [base], base.bounds, False)
-    return results[0] if results else None
-
-
-def _part_of(value: Value, part: str) -> Value:
-    step = Step(Op(POINTWISE, lambda array: getattr(array, part)), [value.spec])
-    return arrays.run(step, [value])[0]
+    row = math.prod(shape[recipe.axis + 1 :])
+    span, grains = row * recipe.length, {row}
+    if span == math.prod(shape):
+        grains |= {1, *[math.gcd(row, stride) for stride in layout.strides]}
+    grain = max([each for each in grains if _fits(layout, each, span)], default=None)
+    return None if grain is None else Viewed(base, recipe.axis, layout, grain)
 
 
 def _fits(layout: Layout, grain: int, span: int) -> bool:

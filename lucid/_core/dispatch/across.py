@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import mlx.core as mx
 
+from lucid._core.base.layout import Layout
 from lucid._core.base.limits import Shape
 
 State = Sequence[mx.array]
@@ -28,6 +29,12 @@ class Join(NamedTuple):
 
     dim: int
     is_new: bool = False  # the result gains it, so every dimension of the inputs is free
+
+
+class Relay(NamedTuple):
+    """The result is a copy of a view of the input, or of a view of such a copy, and so on."""
+
+    layouts: Callable[[], Sequence[Layout]]
 
 
 class Fold(NamedTuple):
@@ -57,4 +64,4 @@ def merging_by(combine: Callable[[mx.array, mx.array], mx.array]) -> Callable[..
 
 
 ADDING = merging_by(mx.add)
-Across = Pick | Join | Fold
+Across = Pick | Join | Relay | Fold

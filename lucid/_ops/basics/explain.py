@@ -17,10 +17,16 @@ from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.errors import unreadable_error
 from lucid._core.base.streams import lock, on_cpu
+from lucid._core.deferred.deferring import shortened
+from lucid._core.deferred.folding import in_one_piece
+from lucid._core.deferred.outlining import bytes_to_read, recipes_below
+from lucid._core.deferred.recipes import Folded, Recipe, RowWise
 from lucid._core.dispatch.running import read
+from lucid._core.lazy.values import Value
 from lucid._core.tensor.base import Tensor
 
 _MAX_LINES = 60
+_MAX_NAMED = 3  # MLX ops in the name of a deferred step
 _MAX_DRAWN = 300  # Graphviz takes minutes over larger graphs
 _SHARES_MEMORY = frozenset(
     {"Broadcast", "ExpandDims", "Slice", "Split", "Squeeze", "StopGradient", "Transpose"}
@@ -54,6 +60,12 @@ class Explanation:
 
     _steps: Sequence[_Step]
     _result: _Array
+    _to_read: int | None = None
+
+    @property
+    def bytes_to_read(self) -> int:
+        """About how many bytes a deferred tensor would read, with any passes for its statistics."""
+        return self._to_read or 0
 
     @property
     def ops(self) -> list[str]:
@@ -74,7 +86,7 @@ class Explanation:
             lines.append(f'{names[array.name]} [label="{array}", shape=ellipse]')
         for step in self._steps:
             for output in step.outputs:
-                lines.append(f'{names[output.name]} [label="{step.op}\\n{output}"]')
+                lines.append(f'{names[output.name]} [label="{_quoted(step.op)}\\n{output}"]')
                 lines += [f"{names[x.name]} -> {names[output.name]}" for x in step.inputs]
         return "digraph {\n" + "".join(f"  {line};\n" for line in lines) + "}\n"
 
@@ -85,7 +97,8 @@ class Explanation:
         rows = [(f"{names[array.name]} = evaluated", str(array)) for array in self._ready()]
         for step in self._steps:
             targets, sources = (", ".join(names[x.name] for x in xs) for xs in (step[2], step[1]))
-            rows.append((f"{targets} = {step.op}({sources})", "; ".join(map(str, step.outputs))))
+            call = step.op if step.op.startswith("Read ") else f"{step.op}({sources})"
+            rows.append((f"{targets} = {call}", "; ".join(map(str, step.outputs))))
         if len(rows) > _MAX_LINES:
             hidden = (f"... {len(rows) - _MAX_LINES} more", "")
             rows = [*rows[: _MAX_LINES // 2], hidden, *rows[-_MAX_LINES // 2 :]]
@@ -93,7 +106,10 @@ class Explanation:
         table = [f"  {left:<{width}}  {right}".rstrip() for left, right in rows]
         sized = all(array.dtype for step in self._steps for array in step.outputs)
         total = f"producing {_size(self.nbytes)}" if sized else "of sizes that MLX does not report"
-        return "\n".join([f"{len(self._steps)} pending ops, {total}", *table])
+        heading = f"{len(self._steps)} pending ops, {total}"
+        if self._to_read is not None:
+            heading = f"{len(self._steps)} deferred steps, which would read {_size(self._to_read)}"
+        return "\n".join([heading, *table])
 
     def _repr_svg_(self) -> str | None:
         program = shutil.which("dot")
@@ -117,18 +133,51 @@ def explain(input: Tensor) -> Explanation:
     """Show the MLX ops that are pending behind a tensor, with shapes, dtypes and bytes.
 
     Nothing is evaluated. The result prints as text; `.dot` is Graphviz source, `.ops` the names
-    of the ops and `.nbytes` what they produce.
+    of the ops and `.nbytes` what they produce. For a deferred tensor it shows the plan, in which
+    each step has the shape of all its rows, and `.bytes_to_read` is what loading it would read.
     """
     value = read(input)
     if value.scope:
         raise unreadable_error()
-    result = _Array("", value.spec.shape, value.array.dtype)
+    result = _Array("", value.spec.shape, value.spec.dtype._mlx)
+    if plan := recipes_below(value):
+        steps = [
+            _Step(_label(recipe), [*map(_described, recipe.inputs)], [_described(each)])
+            for each, recipe in plan.items()
+        ]
+        return Explanation(steps, result, bytes_to_read(plan))
     with lock, on_cpu():
         try:
             steps = _exported_steps(value.array)
         except (ValueError, RuntimeError):  # MLX cannot export fused kernels or LU
             steps = _drawn_steps(value.array, result)
     return Explanation(steps, result)
+
+
+def _described(value: Value) -> _Array:
+    return _Array(str(id(value)), value.spec.shape, value.spec.dtype._mlx)
+
+
+def _label(recipe: Recipe) -> str:
+    """Name a step by the MLX ops of its kernel, where it has one."""
+    if not isinstance(recipe, RowWise | Folded):
+        return recipe.label
+    specs = shortened([each.spec for each in recipe.inputs], recipe.cuts, 3)
+    op = in_one_piece(recipe.op, recipe.fold) if isinstance(recipe, Folded) else recipe.op
+    with lock, on_cpu():
+        blanks = [mx.zeros(spec.shape, spec.dtype._mlx) for spec in specs]
+        drawn = [_drawn_steps(each, _Array("")) for each in blanks]
+        made = op.kernel(*blanks)
+        steps = _drawn_steps(made if isinstance(made, mx.array) else made[0], _Array(""))
+    ignored = _SHARES_MEMORY | {step.op for each in drawn for step in each}
+    names = [*dict.fromkeys(step.op for step in steps if step.op not in ignored)]
+    text = "+".join(names) if 0 < len(names) <= _MAX_NAMED else recipe.label
+    return f"Streamed {text}" if isinstance(recipe, Folded) else text
+
+
+def _quoted(text: str) -> str:
+    """Return the name of a file as the inside of a string in DOT, where it can only be text."""
+    return re.sub(r'(["\\])', r"\\\1", text).replace("&", "&amp;").replace("\n", "\\n")
 
 
 def _exported_steps(array: mx.array) -> list[_Step]:

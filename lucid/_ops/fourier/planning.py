@@ -9,7 +9,7 @@ from typing import Literal
 
 import mlx.core as mx
 
-from lucid._core import LANEWISE, POINTWISE, Op, Tensor, apply, cast, identity
+from lucid._core import LANEWISE, POINTWISE, Op, Tensor, apply, cast, check_result, identity
 from lucid._core.api.arguments import Dims, Size, as_ints, resolve_dims
 from lucid._core.api.promotion import floating
 from lucid._core.base import dtypes
@@ -19,7 +19,7 @@ from lucid._core.base.errors import (
     InvalidType,
     storage_only_error,
 )
-from lucid._core.base.limits import Shape, check_allocation
+from lucid._core.base.limits import Shape
 from lucid._core.base.situations import ON_CPU
 from lucid._core.base.streams import on_cpu
 from lucid._ops.basics.creation import new_zeros
@@ -199,7 +199,7 @@ def _plan(
     if min(lengths, default=1) < 1:
         raise InvalidArgument(f"a transform needs at least one point, got {min(lengths)}")
     whole = dict(enumerate(input.shape)) | dict(zip(axes, lengths, strict=True))
-    check_allocation(tuple(whole.values()), dtypes.complex64.itemsize)
+    check_result(tuple(whole.values()), dtypes.complex64.itemsize, input)
     return _Plan(axes, tuple(lengths), norm or "backward")
 
 

@@ -7,12 +7,11 @@ from functools import partial
 
 import mlx.core as mx
 
-from lucid._core import LANEWISE, Op, Tensor, apply, cast
+from lucid._core import LANEWISE, Op, Tensor, apply, cast, check_result
 from lucid._core.api.arguments import as_real, broadcast_shapes
 from lucid._core.api.decorators import op
 from lucid._core.api.promotion import widened
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.base.limits import check_allocation
 from lucid._core.kernels.matmul import matrix_product
 from lucid._core.kernels.summation import accurate_sum
 from lucid._ops.linalg.matmul import check_same_dtype, product_op
@@ -53,7 +52,7 @@ def cdist(
         raise InvalidArgument(f"compute_mode must be one of {list(_MODES)}, got {compute_mode!r}")
     batch, counts = broadcast_shapes(x1.shape[:-2], x2.shape[:-2]), (x1.shape[-2], x2.shape[-2])
     working = widened(x1.dtype)
-    check_allocation((*batch, *counts), working.itemsize)
+    check_result((*batch, *counts), working.itemsize, x1)
     first, second = (cast(x, working).expand(*batch, -1, -1) for x in (x1, x2))
     if 0 in first.shape or 0 in second.shape:
         distances = first @ second.mT

@@ -7,7 +7,7 @@ from functools import partial
 
 import mlx.core as mx
 
-from lucid._core import REDUCTION, Op, Tensor, apply, cast
+from lucid._core import REDUCTION, Fold, Op, Tensor, apply, cast, merging_by
 from lucid._core.api.arguments import Dims, as_ints, as_real, resolve_dims
 from lucid._core.api.decorators import op
 from lucid._core.api.promotion import promote_types
@@ -43,7 +43,7 @@ def vector_norm(
         raise InvalidArgument(
             f"the norm of order {order} is not defined over an empty dimension of shape {x.shape}"
         )
-    shape = [1 if a in axes else size for a, size in enumerate(x.shape) if keepdim or a not in axes]
+    dropped, rank = () if keepdim else axes, x.ndim
     if x.dtype.is_complex and order == 2:  # unlike abs, smooth where an element is zero
         x, axes = stack([x.real, x.imag], -1), (*axes, x.ndim)
     elif x.dtype.is_complex:
@@ -54,9 +54,13 @@ def vector_norm(
         return grad.reshape(kept) * norm_slope(order, axes, widen(array), result.reshape(kept))
 
     def kernel(array: mx.array) -> mx.array:
-        return norm_kernel(order, axes, array).reshape(shape)
+        return norm_kernel(order, axes, array).squeeze((*dropped, *range(rank, array.ndim)))
 
-    return cast(apply(Op(REDUCTION, kernel, vjp=vjp, axes=axes), x), result_dtype)
+    def combined(*both: mx.array) -> mx.array:
+        return norm_kernel(order or 1, (0,), mx.stack([*both])).squeeze(0)
+
+    norm = Op(REDUCTION, kernel, vjp=vjp, axes=axes, across=Fold(merging_by(combined)))
+    return cast(apply(norm, x), result_dtype)
 
 
 @op

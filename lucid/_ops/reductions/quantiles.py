@@ -153,7 +153,9 @@ def _quantile(
         if 0 in shape:
             return mx.zeros(shape, array.dtype)
         read = partial(_read_quantiles, interpolation, skip_nan)
-        return mx.moveaxis(read(to_lanes(array, axis or 0), wanted.flatten()), -1, 0).reshape(shape)
+        found = mx.moveaxis(read(to_lanes(array, axis or 0), wanted.flatten()), -1, 0)
+        found = found.reshape(wanted.shape + found.shape[1:])
+        return mx.expand_dims(found, [wanted.ndim + x for x in plan.axes]) if keepdim else found
 
     # Several fractions put a dimension of their own in front of the result.
     reading = Op(GENERAL, kernel, axes=None if fractions.shape or axis is None else plan.axes)

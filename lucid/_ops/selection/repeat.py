@@ -8,11 +8,24 @@ from typing import Literal
 
 import mlx.core as mx
 
-from lucid._core import GENERAL, Op, Tensor, apply, as_index, cast, host, rearrange, require
+from lucid._core import (
+    GENERAL,
+    Op,
+    Relay,
+    Tensor,
+    apply,
+    as_index,
+    cast,
+    check_result,
+    host,
+    rearrange,
+    require,
+)
 from lucid._core.api.arguments import Size, as_int, as_ints, as_tensors, existing_dim
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.errors import InvalidArgument, InvalidType, LucidError
+from lucid._core.base.layout import contiguous
 from lucid._core.base.limits import MAX_DIMENSION, Shape, check_allocation
 from lucid._core.kernels.summation import sum_to_shape
 from lucid._ops.selection.gather import index_tensor, take_slices
@@ -142,7 +155,7 @@ def _repeated(input: Tensor, counts: Shape, each_element: bool) -> Tensor:
     original = input.shape
     pairs = list(zip(counts, (1,) * (len(counts) - input.ndim) + original, strict=True))
     shape = tuple([count * size for count, size in pairs])
-    check_allocation(shape, input.dtype.itemsize)
+    check_result(shape, input.dtype.itemsize, input)
     if 0 in shape:
         return rearrange(lambda array: mx.zeros(shape, array.dtype), input)
     order = -1 if each_element else 1
@@ -154,6 +167,7 @@ def _repeated(input: Tensor, counts: Shape, each_element: bool) -> Tensor:
         input,
         vjp=lambda grad: sum_to_shape(grad.reshape(wide), narrow).reshape(original),
         axes=changed if len(shape) == len(original) else None,
+        across=Relay(lambda: [contiguous(narrow).expand(wide), contiguous(shape)]),
     )
 
 

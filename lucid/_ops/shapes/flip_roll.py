@@ -6,10 +6,11 @@ from functools import partial
 
 import mlx.core as mx
 
-from lucid._core import Tensor, rearrange
+from lucid._core import Relay, Tensor, rearrange
 from lucid._core.api.arguments import Dims, Size, as_int, as_ints, existing_dim, resolve_dims
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument
+from lucid._core.base.layout import contiguous
 from lucid._core.base.situations import MAY_COMPACT
 from lucid._ops.basics.conversion import clone
 from lucid._ops.shapes.views import reshape, transpose
@@ -30,7 +31,11 @@ def flip(input: Tensor, *which: Dims, dims: Dims | None = None) -> Tensor:
 
     # Without a copy, the negative strides would slow every later kernel.
     routes = {MAY_COMPACT: lambda array: mx.contiguous(kernel(array))}
-    return rearrange(kernel, input, vjp=kernel, axes=axes, routes=routes)
+    layout = contiguous(input.shape)
+    for axis in axes:
+        layout = layout.narrow(axis, layout.shape[axis] - 1, layout.shape[axis], -1)
+    across = Relay(lambda: [layout])
+    return rearrange(kernel, input, vjp=kernel, axes=axes, routes=routes, across=across)
 
 
 @op

@@ -6,6 +6,7 @@ import math
 from typing import Any, overload
 
 from lucid._core import (
+    Relay,
     Tensor,
     check_broadcast,
     check_result,
@@ -26,7 +27,7 @@ from lucid._core.api.arguments import (
 )
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.base.layout import Layout
+from lucid._core.base.layout import Layout, contiguous as plain_layout
 from lucid._core.base.limits import Shape
 from lucid._ops.basics.conversion import clone
 
@@ -94,7 +95,10 @@ def reshape(input: Tensor, *sizes: Size, shape: Size | None = None) -> Tensor:
     if layout_of(input).reshape(new_shape) is None:
         old_shape = input.shape
         return rearrange(
-            lambda array: array.reshape(new_shape), input, vjp=lambda g: g.reshape(old_shape)
+            lambda array: array.reshape(new_shape),
+            input,
+            vjp=lambda grad: grad.reshape(old_shape),
+            across=Relay(lambda: [plain_layout(new_shape)]),
         )
     return make_view(input, lambda layout: layout.reshape(new_shape) or layout)
 
