@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import threading
 import weakref
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
+from itertools import cycle
 
 from lucid._core.base.errors import OutOfMemory
 from lucid._core.base.limits import ALWAYS_FITS, MAX_DIMENSION, largest_allocation
 from lucid._core.base.specs import Spec
-from lucid._core.base.streams import holds_lock, lock
+from lucid._core.base.streams import holds_lock, lock, stream_contexts
 from lucid._core.deferred import arrays
 from lucid._core.deferred.folding import Folding
 from lucid._core.deferred.progress import Progress
@@ -22,7 +24,7 @@ from lucid._core.lazy.ledger import LARGE_BYTES, ledger
 from lucid._core.lazy.values import DEFERRED, Value
 from lucid._core.tensor.trace_hooks import untraced
 
-PIECE_BYTES = 2**21  # of the widest value behind a piece
+PIECE_BYTES = 2**20  # of the widest value behind a piece
 _FIRST_ROWS = 512  # how wide rows are shows only once some have been ordered
 _MAX_GROWTH = 64
 
@@ -75,7 +77,7 @@ def _check_fits(spec: Spec) -> None:
 def _whole(value: Value, recipe: Recipe) -> Value:
     axis = recipe.axis
     if axis is None:
-        return Round([Need(value, None, range(1))], load).results()[0]
+        return Round([Need(value, None, range(1))], load).read().results()[0]
     whole = None
     for rows, (piece,) in _stream(recipe.length, lambda rows: [Need(value, axis, rows)]):
         if len(rows) == recipe.length:
@@ -167,21 +169,33 @@ def _make_pass(length: int, group: dict[Value, Folded]) -> None:
 def _stream(
     length: int, needs: Needs, use: Callable[[range, list[Value]], list[Value]] = lambda _, x: x
 ) -> Iterator[tuple[range, list[Value]]]:
-    """Yield what `use` makes of each piece. MLX computes one while the next is being read."""
-    start, count, running = 0, _FIRST_ROWS, None
+    """Yield what `use` makes of each piece. MLX computes two while the next is being read."""
+    running: deque[tuple[range, list[Value]]] = deque()
+    start, count, lanes = 0, _FIRST_ROWS, cycle(("cpu", "cpu-helper"))
+
+    def begin_next() -> tuple[range, list[Value]]:
+        rows, work = _next_round(needs, start, count, length)
+        work.read()
+        with lock:
+            usual = stream_contexts["cpu"]
+            try:
+                stream_contexts["cpu"] = stream_contexts[next(lanes)]
+                return rows, use(rows, work.results())
+            finally:
+                stream_contexts["cpu"] = usual
+
     with Progress(length) as progress:
         while start < length:
-            rows, work = untraced(lambda: _next_round(needs, start, count, length))  # noqa: B023
-            made = untraced(lambda: use(rows, work.results()))  # noqa: B023
-            if running is not None:
-                evaluate(running[1])
-                yield running
-            start, count, running = rows.stop, len(rows), (rows, made)
+            rows, made = untraced(begin_next)
             if len(rows) < length:
                 start_evaluating(made)
+            running.append((rows, made))
+            start, count = rows.stop, len(rows)
+            if len(running) > 2:
+                evaluate(running[0][1])
+                yield running.popleft()
             progress.reach(start)
-        if running is not None:
-            yield running
+        yield from running
 
 
 def _next_round(needs: Needs, start: int, count: int, length: int) -> tuple[range, Round]:

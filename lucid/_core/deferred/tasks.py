@@ -6,18 +6,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import numpy.typing as npt
 
+from lucid._core.base import dtypes
 from lucid._core.base.errors import LucidError
+from lucid._core.base.specs import Spec
 from lucid._core.deferred import arrays
 from lucid._core.deferred.recipes import Finish, Need, Read, Recipe, host_rows, recipe_of
 from lucid._core.deferred.rows import Rows, key_of
 from lucid._core.deferred.sources import read_together
 from lucid._core.dispatch.constants import host_value
-from lucid._core.lazy.evaluation import to_host
+from lucid._core.lazy.evaluation import admit_copy, to_host
 from lucid._core.lazy.values import Value
 
 _POSITION_BYTES = 8
+_MANY = 2**16
 
 
 @dataclass(slots=True, eq=False)
@@ -30,7 +34,7 @@ class _Task:
 
 
 class Round:
-    """Making one decides what is to be read. `results` reads it, and adds the kernels."""
+    """Making one decides what is to be read, and loads whatever is needed whole."""
 
     def __init__(self, needs: Sequence[Need], load: Callable[[Sequence[Value]], None]) -> None:
         self._load = load
@@ -41,9 +45,20 @@ class Round:
         self._wanted = [*map(self._task, needs)]
         self._expand()
 
+    def read(self) -> Round:
+        """Read from the sources."""
+        by_source: dict[Read, list[_Task]] = {}
+        for task in self._in_order:
+            if isinstance(task.recipe, Read):
+                by_source.setdefault(task.recipe, []).append(task)
+        for recipe, tasks in by_source.items():
+            found = read_together(recipe.source, [task.need.rows for task in tasks])
+            for task, data in zip(tasks, found, strict=True):
+                task.result = _admitted(data, recipe.spec)
+        return self
+
     def results(self) -> list[Value]:
-        """Return a value for each need."""
-        self._read()
+        """Add the kernels to what has been read, and return a value for each need."""
         for task in self._in_order:
             value, axis, rows = task.need
             if task.recipe is None:
@@ -91,18 +106,15 @@ class Round:
     def _on_host(self, need: Need) -> npt.NDArray[Any]:
         recipe = recipe_of(need.value)
         if recipe and need.axis is not None and recipe.axis == need.axis:
-            return to_host(Round([need], self._load).results()[0])
+            return to_host(Round([need], self._load).read().results()[0])
         return host_rows(to_host(need.value), need.axis, need.rows)
 
-    def _read(self) -> None:
-        by_source: dict[Read, list[_Task]] = {}
-        for task in self._in_order:
-            if isinstance(task.recipe, Read):
-                by_source.setdefault(task.recipe, []).append(task)
-        for recipe, tasks in by_source.items():
-            found = read_together(recipe.source, [task.need.rows for task in tasks])
-            for task, data in zip(tasks, found, strict=True):
-                task.result = host_value(data, recipe.spec.dtype, recipe.spec.device)
+
+def _admitted(data: npt.NDArray[Any], spec: Spec) -> Value:
+    is_image = data.size > _MANY and data.dtype == np.uint8 and spec.dtype is dtypes.uint8
+    if is_image:  # the range of so many bytes would take time to find, and tell nothing
+        return admit_copy(np.ascontiguousarray(data).data, spec.dtype, spec.device, (0, 255))
+    return host_value(data, spec.dtype, spec.device)
 
 
 def _checked(task: _Task, result: Value) -> Value:
