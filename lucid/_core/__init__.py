@@ -9,7 +9,9 @@ from lucid._core.deferred.tensors import (
     check_result,
     deferred_copy,
     deferred_tensor,
+    has_deferred_rows,
     is_deferred,
+    load_rows,
     pieces,
 )
 from lucid._core.dispatch.across import ADDING, Fold, Join, Pick, Relay, Shares, State, merging_by
@@ -141,7 +143,9 @@ __all__ = [  # noqa: RUF022
     "Source",
     "deferred_tensor",
     "deferred_copy",
+    "has_deferred_rows",
     "is_deferred",
+    "load_rows",
     "pieces",
     "check_result",
     "ADDING",

@@ -19,6 +19,7 @@ from lucid import distributed as dist
 from lucid._core.base.dtypes import BY_NAME
 from lucid.distributed import ReduceOp
 from tests.files.samples import summary, tensors_of
+from tests.support.deferred import Watched
 
 ORACLES = {
     ReduceOp.SUM: np.add,
@@ -169,6 +170,20 @@ def a_barrier_waits(rank, size, device):
     assert mark.exists()
 
 
+def each_rank_reads_only_its_share_of_a_source(rank, size, device):
+    source = Watched(np.arange(24, dtype=np.int32))
+    dataset = lucid.utils.data.TensorDataset(source.tensor() * 2)
+    sampler = lucid.utils.data.DistributedSampler(dataset)
+    loader = lucid.utils.data.DataLoader(dataset, 5, sampler=sampler)
+    total = sum(batch.sum() for (batch,) in loader)
+    rows = source.rows_read()
+    assert rows == sorted(sampler) and len(rows) == 24 // size
+    reads = lucid.tensor(np.bincount(rows, minlength=24))
+    dist.all_reduce(reads)
+    dist.all_reduce(total)
+    assert reads.tolist() == [1] * 24 and total.item() == 2 * sum(range(24))
+
+
 ANY_SIZE = [
     every_reduction_of_every_dtype,
     reductions_keep_precision_and_nan,
@@ -178,6 +193,7 @@ ANY_SIZE = [
     a_missing_gradient_counts_as_zero,
     ranks_reach_the_weights_of_one_process_with_the_whole_batch,
     a_traced_collective_raises,
+    each_rank_reads_only_its_share_of_a_source,
 ]
 TWO_RANKS = [*ANY_SIZE, disagreement_raises_on_every_rank_and_the_ring_goes_on, a_barrier_waits]
 

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import mlx.core as mx
 
+from lucid._core.base.limits import MAX_DIMENSION
 from lucid._core.base.streams import has_gpu, streams
 from lucid._core.dispatch.plans import plans
 from lucid._core.dispatch.steps import Step
@@ -43,7 +44,9 @@ def enforce(monkeypatch, scratch_file):
 
     def expect_and_inspect(step, *arguments):
         expect(step, *arguments)
-        if step.device == "metal":
+        # A step on a longer deferred tensor never runs. Those on its pieces are inspected.
+        fits = all(size <= MAX_DIMENSION for spec in step.inputs for size in spec.shape)
+        if step.device == "metal" and fits:
             with mx.stream(streams["metal"]):
                 faults = _faults_in(step.kernel, step.inputs, scratch_file)
             assert not faults, f"Metal would refuse, or get wrong: {faults}"

@@ -12,12 +12,13 @@ from itertools import cycle
 
 from lucid._core.base.errors import OutOfMemory
 from lucid._core.base.limits import ALWAYS_FITS, MAX_DIMENSION, largest_allocation
-from lucid._core.base.specs import Spec
+from lucid._core.base.specs import Spec, spec_for
 from lucid._core.base.streams import holds_lock, lock, stream_contexts
 from lucid._core.deferred import arrays
 from lucid._core.deferred.folding import Folding
 from lucid._core.deferred.progress import Progress
 from lucid._core.deferred.recipes import Folded, Need, Recipe, RowWise, pending_folds, recipe_of
+from lucid._core.deferred.rows import Positions
 from lucid._core.deferred.tasks import Round
 from lucid._core.lazy.evaluation import evaluate, start_evaluating
 from lucid._core.lazy.ledger import LARGE_BYTES, ledger
@@ -48,6 +49,22 @@ def pieces_of(value: Value) -> Iterator[Value]:
     untraced(lambda: _make_passes(pending_folds(value)))
     for _, (piece,) in _stream(recipe.length, lambda rows: [Need(value, 0, rows)]):
         yield piece
+
+
+def rows_of(values: Sequence[Value], rows: Positions) -> list[Value]:
+    """Return the same rows of some values, and start to evaluate them. They share their reads."""
+    for spec in (value.spec for value in values):
+        _check_fits(spec_for((len(rows), *spec.shape[1:]), spec.dtype, spec.device))
+    _make_passes([fold for value in values for fold in pending_folds(value)])
+
+    def needs(part: range) -> list[Need]:
+        chosen = rows[part.start : part.stop]
+        return [Need(value, 0, chosen) for value in values]
+
+    made = zip(*[parts for _, parts in _stream(len(rows), needs)], strict=True)
+    results = [arrays.joined(parts, 0) for parts in made]
+    start_evaluating(results)
+    return results
 
 
 def _load(values: list[Value]) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from lucid._core.base import dtypes
 from lucid._core.base.context import forgo_plan
@@ -11,15 +11,16 @@ from lucid._core.base.errors import InvalidArgument, OutOfMemory, float64_on_met
 from lucid._core.base.limits import Shape, check_allocation
 from lucid._core.base.specs import spec_for
 from lucid._core.deferred import arrays
-from lucid._core.deferred.loading import pieces_of
+from lucid._core.deferred.loading import pieces_of, rows_of
 from lucid._core.deferred.recipes import Read, RowWise, deferred, recipe_of
+from lucid._core.deferred.rows import Positions
 from lucid._core.deferred.sources import Source
 from lucid._core.dispatch.ops import MOVE
 from lucid._core.dispatch.running import read
 from lucid._core.lazy.evaluation import evaluate
 from lucid._core.lazy.values import DEFERRED
 from lucid._core.tensor.base import Tensor, wrap
-from lucid._core.tensor.trace_hooks import local
+from lucid._core.tensor.trace_hooks import local, untraced
 
 
 def deferred_tensor(source: Source, device: device) -> Tensor:
@@ -54,6 +55,22 @@ def pieces(tensor: Tensor) -> Iterator[Tensor]:
     for piece in pieces_of(read(tensor)):
         evaluate([piece])
         yield wrap(piece)
+
+
+def has_deferred_rows(tensor: Tensor) -> bool:
+    """Tell whether a tensor is deferred along its first dimension."""
+    recipe = recipe_of(read(tensor)) if is_deferred(tensor) else None
+    return recipe is not None and recipe.axis == 0
+
+
+def load_rows(tensors: Sequence[Tensor], rows: Positions) -> list[Tensor]:
+    """Return one or more rows of tensors that have deferred rows, loaded and without history.
+
+    The rows must exist, and be counted from the start. A source that they share is read once.
+    """
+    forgo_plan()
+    values = [*map(read, tensors)]
+    return [*map(wrap, untraced(lambda: rows_of(values, rows)))] if values else []
 
 
 def check_result(shape: Shape, itemsize: int, *inputs: Tensor) -> None:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import numpy.typing as npt
 
 from lucid._core import Tensor, move
@@ -36,7 +38,7 @@ def as_generator(generator: Generator | None) -> Generator | None:
 
 def as_positions(indices: Indices) -> Tensor:
     """Return positions as a CPU tensor, which can index data on either device."""
-    positions = move(index_tensor(indices), CPU)
+    positions = move(index_tensor(np.asarray(indices) if type(indices) is array else indices), CPU)
     if not positions.shape:
         raise InvalidType(f"expected a sequence of indices, got {describe(indices)}")
     return positions

@@ -17,13 +17,14 @@ from typing import Any
 
 import numpy as np
 
-from lucid._core import Tensor
+from lucid._core import Tensor, is_deferred
 from lucid._core.api.arguments import describe
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._ops.basics.conversion import clone
+from lucid._ops.basics.evaluation import async_eval
 from lucid._ops.basics.from_data import tensor
 from lucid._ops.shapes.join import stack
 from lucid.utils.data._host_batches import Array, stack_on_host
@@ -50,7 +51,10 @@ def prepare_batch(batch: Sequence[Any]) -> Finish:
     """Do the first stage of `default_collate`."""
     first = batch[0]
     if isinstance(first, Tensor):
-        return ready(stack(list(batch)))
+        stacked = stack(list(batch))
+        if is_deferred(stacked):
+            async_eval(stacked)
+        return ready(stacked)
     if isinstance(first, str | bytes):
         return ready(copy.copy(batch))
     if isinstance(first, _NUMERIC):

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Iterator, Sized
+from functools import cached_property
 from typing import Any, Generic, TypeVar
+
+import numpy as np
+import numpy.typing as npt
 
 from lucid._core import Tensor
 from lucid._core.api.arguments import as_tensors, describe
@@ -51,23 +56,44 @@ class TensorDataset(Dataset[tuple[Tensor, ...]]):
 class Subset(Dataset[Sample]):
     """The samples of `dataset` at `indices`, which may be a list, an array or a tensor."""
 
+    _packed: Any  # an `array` of a split's indices
+
     def __init__(self, dataset: Dataset[Sample], indices: Indices) -> None:
         self.dataset = dataset
         self.indices = indices
 
+    @cached_property
+    def indices(self) -> Indices:
+        """The indices as they were given. Those of a split are a list."""
+        return list(self._packed)
+
     def __getitem__(self, index: Any) -> Sample:
+        indices = indices_of(self)
         if isinstance(index, list):
-            return self.dataset[[_plain(self.indices[each]) for each in index]]
-        return self.dataset[_plain(self.indices[index])]
+            return self.dataset[[_plain(indices[each]) for each in index]]
+        return self.dataset[_plain(indices[index])]
 
     def __getitems__(self, indices: list[int]) -> Any:
         if _passes_indices_on(self) and fetches_batches(self.dataset):
             inner: Any = self.dataset
-            return inner.__getitems__([_plain(self.indices[each]) for each in indices])
+            return inner.__getitems__([_plain(indices_of(self)[each]) for each in indices])
         return [self[each] for each in indices]
 
     def __len__(self) -> int:
-        return len(self.indices)
+        return len(indices_of(self))
+
+
+def packed_subset(dataset: Dataset[Sample], indices: npt.NDArray[Any]) -> Subset[Sample]:
+    """Return a subset that makes its list of indices, ten times their size, only if it is asked."""
+    subset: Subset[Sample] = Subset.__new__(Subset)
+    subset.dataset, subset._packed = dataset, array("i", indices.astype(np.intc).tobytes())
+    return subset
+
+
+def indices_of(subset: Subset[Any]) -> Indices:
+    """Return a subset's indices, without unpacking them."""
+    fields = vars(subset)
+    return subset._packed if "_packed" in fields and "indices" not in fields else subset.indices
 
 
 def fetches_batches(dataset: Any) -> bool:
@@ -90,4 +116,4 @@ def sized(dataset: object) -> Sized:
 
 def _plain(key: Any) -> Any:
     """Turn a tensor into Python numbers, which any data set can look up."""
-    return key.tolist() if isinstance(key, Tensor) else key
+    return key.tolist() if isinstance(key, (Tensor, array)) else key

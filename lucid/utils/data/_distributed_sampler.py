@@ -8,12 +8,14 @@ from lucid._core.api.arguments import as_int
 from lucid._core.api.generator import Generator
 from lucid._core.base.devices import CPU
 from lucid._core.base.errors import InvalidArgument
+from lucid._core.base.limits import MAX_DIMENSION
 from lucid._ops.basics.creation import arange
 from lucid._ops.random import randperm
 from lucid._ops.selection.gather import gather
 from lucid.distributed import get_rank, get_world_size
 from lucid.utils.data._arguments import as_count
-from lucid.utils.data._orders import Order, whole
+from lucid.utils.data._long_permutation import LongPermutation
+from lucid.utils.data._orders import MOST_AT_ONCE, Order, computed, whole
 from lucid.utils.data._samplers import TensorSampler, count_batches
 
 
@@ -79,10 +81,18 @@ class DistributedSampler(TensorSampler):
         self.seed, self.epoch = state_dict["seed"], state_dict["epoch"]
 
     def _draw_epoch(self) -> Order:
-        size = len(self.dataset)
+        size, rank, step = len(self.dataset), self.rank, self.num_replicas
+        if size > MOST_AT_ONCE and not self.shuffle:
+            return computed(len(self), lambda places: (rank + step * places) % size)
+        if size > MAX_DIMENSION:
+            shuffled = LongPermutation(size, self._generator())
+            return computed(len(self), lambda places: shuffled.at((rank + step * places) % size))
         if self.shuffle:
-            order = randperm(size, Generator().manual_seed(self.seed + self.epoch), device=CPU)
+            order = randperm(size, self._generator(), device=CPU)
         else:
             order = arange(size, device=CPU)
-        turns = arange(self.total_size, device=CPU)[self.rank :: self.num_replicas]
+        turns = arange(self.total_size, device=CPU)[rank::step]
         return whole(gather(order, 0, turns, mode="wrap"))
+
+    def _generator(self) -> Generator:
+        return Generator().manual_seed(self.seed + self.epoch)

@@ -42,6 +42,7 @@ class Plan(NamedTuple):
     workers: int = 0
     custom_keys: bool = False  # they come from user code, so a replay has to be verified
     stream: Iterator[Any] | None = None  # what `prepare` uses up, which a replay has to skip
+    starts_directly: bool = False  # the first batch may take a pass, which Ctrl-C has to reach
 
 
 class Epoch:
@@ -101,12 +102,20 @@ class Epoch:
         return None if key is END else self._plan.prepare(key)
 
     def _from_workers(self) -> Finish | None:
+        ahead = self._prefetch * self._plan.workers
+        if self._workers is None and self._plan.starts_directly:
+            first = self._directly()
+            self._keep_busy(ahead)
+            return first
+        workers = self._keep_busy(ahead + 1)
+        return workers.next_result(self._timeout) if len(workers) else None
+
+    def _keep_busy(self, tasks: int) -> Workers:
         if self._workers is None:
             self._workers = Workers(self._plan.workers, self._stopping)
-        ahead = self._prefetch * self._plan.workers
-        while len(self._workers) <= ahead and (key := self._next_key()) is not END:
+        while len(self._workers) < tasks and (key := self._next_key()) is not END:
             self._workers.submit(partial(self._plan.prepare, key))
-        return self._workers.next_result(self._timeout) if len(self._workers) else None
+        return self._workers
 
     def _next_key(self) -> Any:
         if self._redrawn:

@@ -44,8 +44,8 @@ class DataLoader(Generic[Sample]):
         shuffle: Visit the samples in a new random order each epoch.
         sampler: The indices to visit, in place of `shuffle`.
         batch_sampler: The indices of each batch, in place of all the other batching arguments.
-        num_workers: Threads that prepare batches ahead. The order does not depend on it, and
-            data in tensors needs and starts none.
+        num_workers: Threads that prepare batches ahead. The order does not depend on it.
+            Tensors in memory need and start none, and deferred ones get at least one.
         collate_fn: Joins a list of samples, in place of `default_collate`.
         pin_memory: Changes nothing, since memory is unified.
         drop_last: Leave out a last batch that is too small.

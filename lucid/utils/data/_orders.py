@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from lucid._core import Tensor
+import numpy as np
+import numpy.typing as npt
+
+from lucid._core import Tensor, from_host
 from lucid._core.api.generator import Generator
 from lucid._core.base.devices import CPU
+from lucid._core.base.dtypes import int64
 from lucid._ops.random import randperm
 from lucid._ops.random_spans import Spans, reserve_draws
 from lucid._ops.shapes.join import cat
+from lucid.utils.data._long_permutation import LongPermutation
 
 MOST_AT_ONCE = 2**22  # a longer epoch comes in pieces, which are slower to draw
 PIECE = 2**16
@@ -39,6 +44,25 @@ def whole(indices: Tensor) -> Order:
         return indices if stop - start == length else indices[start:stop]
 
     return Order(length, span, max(length, 1))
+
+
+def computed(length: int, at: Callable[[npt.NDArray[np.int64]], npt.NDArray[np.int64]]) -> Order:
+    """Return the order in which `at(places)` are the indices at those places."""
+    return Order(length, lambda *span: from_host(at(np.arange(*span)), int64, CPU), PIECE)
+
+
+def long_permutations(size: int, length: int, generator: Generator | None) -> Order:
+    """Like `permutations`, for a size that `randperm` cannot have."""
+    generator_for = reserve_draws(-(-length // size), generator)
+
+    def at(places: npt.NDArray[np.int64]) -> npt.NDArray[np.int64]:
+        turns, indices = np.divmod(places, size)
+        for turn in range(turns[0], turns[-1] + 1):
+            chosen = turns == turn
+            indices[chosen] = LongPermutation(size, generator_for(turn)).at(indices[chosen])
+        return indices
+
+    return computed(length, at)
 
 
 def permutations(size: int, length: int, generator: Generator | None) -> Order:

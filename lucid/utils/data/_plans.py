@@ -12,6 +12,7 @@ import numpy as np
 
 from lucid._core import Tensor
 from lucid._core.base.errors import InvalidArgument
+from lucid._ops.basics.evaluation import async_eval
 from lucid.utils.data._collate import (
     Finish,
     convert_sample,
@@ -23,8 +24,9 @@ from lucid.utils.data._collate import (
 from lucid.utils.data._datasets import IterableDataset, fetches_batches
 from lucid.utils.data._epoch import END, Plan
 from lucid.utils.data._orders import Order
+from lucid.utils.data._reading import Reader
 from lucid.utils.data._samplers import BatchSampler, batched, draws_tensor
-from lucid.utils.data._table import Table
+from lucid.utils.data._table import Table, holds_deferred
 from lucid.utils.data._workers import until_stopped
 
 if TYPE_CHECKING:
@@ -37,6 +39,8 @@ def plan_epoch(loader: DataLoader[Any], stopping: threading.Event) -> Plan:
     batch_sampler = loader.batch_sampler
     if isinstance(dataset, IterableDataset):
         return _stream_plan(loader, stopping)
+    if holds_deferred(dataset) and not fetches_batches(dataset):
+        return _deferred_plan(loader)
     sampler, collate_fn = loader._source(), loader.collate_fn
     custom, is_ahead = not draws_tensor(sampler), loader.num_workers > 0
     if batch_sampler is None:
@@ -57,11 +61,45 @@ def plan_epoch(loader: DataLoader[Any], stopping: threading.Event) -> Plan:
         return Plan(map(_own_key, lists) if custom else lists, look_up, loader.num_workers, custom)
     if draws_tensor(sampler):
         assert isinstance(batch_sampler, BatchSampler)
-        return _table_plan(table, sampler._draw_epoch(), batch_sampler)
+        gather = partial(partial, table.batch)
+        return _table_plan(table, sampler._draw_epoch(), batch_sampler, gather)
     return Plan(iter(batch_sampler), lambda key: partial(table.batch, table.rows_of(key)), 0, True)
 
 
-def _table_plan(table: Table, order: Order, batching: BatchSampler) -> Plan:
+def _deferred_plan(loader: DataLoader[Any]) -> Plan:
+    """Workers only read. The loop's thread collates, so that its random draws keep their order."""
+    dataset, batch_sampler, collate_fn = loader.dataset, loader.batch_sampler, loader.collate_fn
+    sampler, table = loader._source(), Table.behind(dataset)
+    assert table is not None
+    reader, custom = Reader(table), not draws_tensor(sampler)
+
+    def read_sample(key: Any) -> Finish:
+        sample = dataset[key]
+        async_eval(sample)
+        return partial(collate_fn, sample)
+
+    def read_batch(rows: Tensor, span: range | None = None) -> Finish:
+        finish = reader.prepare(rows, span)
+        if collate_fn is default_collate:
+            return finish
+        return lambda: collate_fn(table.samples(finish()))
+
+    if batch_sampler is None:
+        plan = Plan(map(_own_key, sampler) if custom else iter(sampler), read_sample)
+    elif draws_tensor(sampler):
+        assert isinstance(batch_sampler, BatchSampler)
+        plan = _table_plan(table, sampler._draw_epoch(), batch_sampler, read_batch)
+    else:
+        plan = Plan(map(_own_key, batch_sampler), lambda key: read_batch(table.rows_of(key)))
+    # A sampler of the user's may depend on what the loop does, so it runs ahead only on request.
+    is_fixed = not custom or isinstance(sampler, list | tuple | range | np.ndarray | Tensor)
+    workers = max(loader.num_workers, int(is_fixed))
+    return plan._replace(workers=workers, custom_keys=custom, starts_directly=True)
+
+
+def _table_plan(
+    table: Table, order: Order, batching: BatchSampler, fetch: Callable[[Tensor, range], Finish]
+) -> Plan:
     piece = order.piece + -order.piece % batching.batch_size  # no batch lies in two pieces
 
     @lru_cache(1)
@@ -71,7 +109,7 @@ def _table_plan(table: Table, order: Order, batching: BatchSampler) -> Plan:
     def prepare(span: range) -> Finish:
         offset = span.start % piece
         rows = rows_from(span.start - offset)
-        return partial(table.batch, rows, range(offset, offset + len(span)))
+        return fetch(rows, range(offset, offset + len(span)))
 
     return Plan(_spans(order.length, batching), prepare)
 

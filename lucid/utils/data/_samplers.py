@@ -13,13 +13,21 @@ from lucid._core.api.generator import Generator
 from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU
 from lucid._core.base.errors import InvalidArgument
+from lucid._core.base.limits import MAX_DIMENSION
 from lucid._ops.basics.creation import arange
 from lucid._ops.basics.from_data import tensor
 from lucid._ops.random import multinomial, randint, randperm
 from lucid._ops.random_spans import multinomial_spans, randint_spans
 from lucid._ops.selection.gather import gather
 from lucid.utils.data._arguments import Indices, as_count, as_generator, as_positions
-from lucid.utils.data._orders import MOST_AT_ONCE, PIECE, Order, permutations, whole
+from lucid.utils.data._orders import (
+    MOST_AT_ONCE,
+    PIECE,
+    Order,
+    long_permutations,
+    permutations,
+    whole,
+)
 
 Key = TypeVar("Key", covariant=True)
 
@@ -94,6 +102,8 @@ class RandomSampler(TensorSampler):
     def _draw_epoch(self) -> Order:
         size, count = self._population(), self.num_samples
         if not self.replacement:
+            if size > MAX_DIMENSION:
+                return long_permutations(size, count, self.generator)
             if count <= size:
                 return whole(randperm(size, self.generator, device=CPU)[:count])
             return permutations(size, count, self.generator)

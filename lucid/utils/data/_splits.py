@@ -16,9 +16,10 @@ from lucid._core.api.decorators import op
 from lucid._core.api.generator import Generator
 from lucid._core.base.devices import CPU
 from lucid._core.base.errors import InvalidArgument, warn
+from lucid._core.base.limits import MAX_DIMENSION
 from lucid._ops.random import randperm
 from lucid.utils.data._arguments import as_count
-from lucid.utils.data._datasets import Dataset, Sample, Subset, sized
+from lucid.utils.data._datasets import Dataset, Sample, Subset, packed_subset, sized
 
 
 @op(planned=False)
@@ -30,10 +31,10 @@ def random_split(
     `lengths` are counts that add up to its length, or fractions that add up to 1. What rounding
     the fractions down leaves over goes to the first parts, one sample each.
     """
-    size = len(sized(dataset))
+    size = _size(dataset)
     counts = _counts([as_real(length, "each of lengths") for length in lengths], size)
-    order = randperm(size, generator, device=CPU).tolist()
-    return [Subset(dataset, order[a:b]) for a, b in pairwise(accumulate(counts, initial=0))]
+    order = host(randperm(size, generator, device=CPU))
+    return [packed_subset(dataset, order[a:b]) for a, b in pairwise(accumulate(counts, initial=0))]
 
 
 @op(planned=False)
@@ -55,7 +56,7 @@ def kfold(
         shuffle: Assign samples to folds at random, and not in consecutive runs.
         generator: The source of that randomness.
     """
-    size, k = len(sized(dataset)), as_count(k, "k", minimum=2)
+    size, k = _size(dataset), as_count(k, "k", minimum=2)
     if k > size:
         raise InvalidArgument(f"{size} samples cannot fill {k} folds")
     classes = np.zeros(size, np.intp) if stratify is None else _classes(stratify, size)
@@ -68,9 +69,18 @@ def kfold(
     folds[order] = dealt[np.lexsort((dealt, classes[order]))]
 
     def subset(chosen: npt.NDArray[np.bool_]) -> Subset[Sample]:
-        return Subset(dataset, np.flatnonzero(chosen).tolist())
+        return packed_subset(dataset, np.flatnonzero(chosen))
 
     return [(subset(folds != fold), subset(folds == fold)) for fold in range(k)]
+
+
+def _size(dataset: object) -> int:
+    if (size := len(sized(dataset))) > MAX_DIMENSION:
+        raise InvalidArgument(
+            f"a split lists its indices, and {size} samples are more than 2**31 - 1; slice the "
+            "tensors instead, or take Subset(dataset, range(start, stop))"
+        )
+    return size
 
 
 def _counts(lengths: list[Any], size: int) -> list[int]:

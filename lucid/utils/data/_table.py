@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from lucid._core import (
     Tensor,
+    cast,
     checked_index,
+    is_deferred,
     known_bounds,
     learn_gaps,
     make_view,
@@ -15,11 +17,13 @@ from lucid._core import (
     move,
     snapshot,
 )
+from lucid._core.base.devices import CPU
 from lucid._core.base.dtypes import int32, int64
 from lucid._core.base.errors import InvalidArgument
 from lucid._ops.selection.gather import take_slices
 from lucid.utils.data._arguments import Indices, as_positions
-from lucid.utils.data._datasets import Subset, TensorDataset
+from lucid.utils.data._datasets import Subset, TensorDataset, indices_of
+from lucid.utils.data._orders import MOST_AT_ONCE
 
 
 class Table:
@@ -27,44 +31,75 @@ class Table:
 
     def __init__(self, source: Tensor | Sequence[Tensor], subsets: list[Indices]) -> None:
         self._is_bare = isinstance(source, Tensor)
-        self._columns = columns = [source] if isinstance(source, Tensor) else list(source)
-        self._device, self._size = columns[0].device, min(map(len, columns))
+        self.columns = columns = [source] if isinstance(source, Tensor) else list(source)
+        self.size = min(map(len, columns))
+        self.deferred = [place for place, column in enumerate(columns) if is_deferred(column)]
+        self._device = CPU if self.deferred else columns[0].device  # the host chooses what to read
         for column in columns:
             if column.dtype in (int32, int64) and may_hold_ignored(known_bounds(column)):
                 learn_gaps(column)  # so that a loss need not evaluate each batch to check it
-        self._subsets = [as_positions(indices) for indices in subsets]
+        self._subsets = [
+            each if isinstance(each, range) and len(each) > MOST_AT_ONCE else as_positions(each)
+            for each in subsets
+        ]
 
     @classmethod
     def behind(cls, dataset: Any) -> Table | None:
         """Return a data set's table, or None if its `__getitem__` may do more than pick rows."""
-        subsets = []
-        while _looks_up_like(dataset, Subset):
-            subsets.append(dataset.indices)
-            dataset = dataset.dataset
-        if _looks_up_like(dataset, TensorDataset):
-            return cls(dataset.tensors, subsets)
-        return cls(dataset, subsets) if isinstance(dataset, Tensor) else None
+        source, subsets = _unwrapped(dataset)
+        return None if source is None else cls(source, subsets)
 
     def rows_of(self, indices: Indices) -> Tensor:
         """Translate indices of the data set into rows that every tensor is sure to have."""
         rows = as_positions(indices)
         for subset in self._subsets:
             rows = _take(subset, rows)
-        return checked_index(rows, self._size, 0, self._device)
+        return checked_index(rows, self.size, 0, self._device)
 
-    def batch(self, rows: Tensor, span: range | None = None) -> Tensor | list[Tensor]:
-        """Return what `default_collate` would make of these rows, or of a span of them."""
-        if span is not None:
+    def batch(
+        self, rows: Tensor, span: range | None = None, known: Mapping[int, Tensor] = {}
+    ) -> Tensor | list[Tensor]:
+        """Return what `default_collate` would make of these rows, or of a span of them.
+
+        `known` has those rows of any columns, by their place, that need no gather.
+        """
+        if span is not None and len(known) < len(self.columns):
             rows = snapshot(make_view(rows, lambda all: all.narrow(0, span.start, len(span))))
         batch = []
-        for column in self._columns:
-            if column.shape[:1] < (self._size,):  # `.data` can be replaced after the rows' check
+        for place, column in enumerate(self.columns):
+            if place in known:
+                batch.append(known[place])
+                continue
+            if column.shape[:1] < (self.size,):  # `.data` can be replaced after the rows' check
                 raise InvalidArgument("a tensor of the data set became shorter during the epoch")
             batch.append(take_slices(column, 0, move(rows, column.device)))
         return batch[0] if self._is_bare else batch
 
+    def samples(self, batch: Tensor | list[Tensor]) -> list[Any]:
+        """Take a batch apart, into what the data set gives for each of its indices."""
+        return list(batch) if self._is_bare else list(zip(*batch, strict=True))
 
-def _take(source: Tensor, rows: Tensor) -> Tensor:
+
+def holds_deferred(dataset: Any) -> bool:
+    """Tell whether a data set has a table, with a deferred column."""
+    source, _ = _unwrapped(dataset)
+    return any(map(is_deferred, [source] if isinstance(source, Tensor) else source or ()))
+
+
+def _unwrapped(dataset: Any) -> tuple[Tensor | Sequence[Tensor] | None, list[Indices]]:
+    subsets = []
+    while _looks_up_like(dataset, Subset):
+        subsets.append(indices_of(dataset))
+        dataset = dataset.dataset
+    if _looks_up_like(dataset, TensorDataset):
+        return dataset.tensors, subsets
+    return dataset if isinstance(dataset, Tensor) else None, subsets
+
+
+def _take(source: Tensor | range, rows: Tensor) -> Tensor:
+    if isinstance(source, range):
+        places = cast(checked_index(rows, len(source), 0, CPU), int64) % len(source)
+        return places * source.step + source.start
     return take_slices(source, 0, checked_index(rows, len(source), 0, source.device))
 
 
