@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 from collections.abc import Callable, Iterator
 from typing import Any, cast, overload
 
@@ -68,11 +69,17 @@ def compile(fn: Function | None = None, state: Any = ()) -> Any:
         if context.trace is not None:
             return fn(*args, **kwargs)
         call = Call(fn, args, kwargs)
+        collects = gc.isenabled()
         try:
+            if collects:  # a training step makes hundreds of short-lived objects, and no cycle
+                gc.disable()
             replay, match = traces.serving(call)
             return replay.run(call, match)
         except Untraceable as stop:
             obstacle = stop.obstacle
+        finally:
+            if collects:
+                gc.enable()
         traces.note_plain_call(obstacle)
         return fn(*args, **kwargs)
 

@@ -100,7 +100,8 @@ class Observer:
         """Call a function under observation."""
         tracer, collects, self._outer = sys.gettrace(), gc.isenabled(), _running.observer
         try:
-            gc.disable()  # finalisers would run in the midst of the function, and count as its own
+            if collects:  # finalisers would run in the midst of the function, and count as its own
+                gc.disable()
             _running.observer, self._is_live = self, False
             self._expose_roots()
             if self._outer is None:

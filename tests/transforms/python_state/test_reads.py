@@ -206,7 +206,7 @@ reading(
     array=lucid.tensor,
     array_element=lambda h: float(h[0]),
     array_method=lambda h: float(h.sum()),
-    array_function=lambda h: lucid.from_numpy(np.exp(h)),
+    array_function=lambda h: lucid.tensor(np.exp(h)),
 )
 reading(lambda: np.ones(2)[:1], lambda h: h.base[1:].fill(3), base=lambda h: float(h.base[1]))
 reading(lambda: [0.0], lambda h: h.__setitem__(0, -0.0), sign_of_zero=lambda h: h[0])
