@@ -115,6 +115,7 @@ def test_a_batch_is_one_read_of_its_rows_for_all_columns(device, collate_fn):
 
 def test_a_large_batch_is_made_in_pieces(device, monkeypatch):
     shrink_pieces(monkeypatch, 24)
+    monkeypatch.setattr("lucid._core.deferred.loading._BATCH_BYTES", 24)
     source = Watched(ROWS)
     batches = data.DataLoader(source.tensor() + 1, 12)
     assert lucid.cat(list(batches)).tolist() == (ROWS + 1).tolist()
@@ -153,6 +154,30 @@ def test_a_read_error_comes_at_its_batch(row):
     assert len(seen) == row // 2
     broken.clear()
     assert lucid.cat(list(loader)).tolist() == ROWS.tolist()
+
+
+def test_small_batches_share_reads_in_a_long_epoch(device, monkeypatch):
+    monkeypatch.setattr("lucid.utils.data._samplers.PIECE", 100)
+    monkeypatch.setattr("lucid.utils.data._reading._MOST_BYTES", 15 * 8)
+    source = Watched(np.arange(301))
+    dataset = data.TensorDataset(source.tensor(), lucid.arange(301))
+    for place, (x, expected) in enumerate(data.DataLoader(dataset, 3)):
+        assert x.tolist() == expected.tolist() == list(range(301)[3 * place :][:3])
+        x.zero_()  # which leaves the other batches of its read alone
+    assert max(map(len, source.reads)) == 15 and source.rows_read() == list(range(301))
+
+
+def test_a_fault_in_a_shared_read_comes_at_its_batch():
+    class Damaged(Computed):
+        def read(self, rows):
+            self.failed = self.failed or (70 in rows and list(rows))
+            return super().read(rows)[: len(rows) - (70 in rows)]
+
+    source, seen = Damaged(100), []
+    source.failed = None
+    with pytest.raises(lucid.LucidError, match="gave shape"):
+        seen.extend(each.item() for each in data.DataLoader(source.tensor()))
+    assert seen == list(range(70)) and source.failed[0] < 70
 
 
 def test_a_bad_index_comes_at_its_batch():

@@ -28,6 +28,7 @@ from lucid._core.tensor.trace_hooks import untraced
 PIECE_BYTES = 2**20  # of the widest value behind a piece
 _FIRST_ROWS = 512  # how wide rows are shows only once some have been ordered
 _MAX_GROWTH = 64
+_BATCH_BYTES = 2**24  # below this, joining pieces would cost more than they save
 
 Needs = Callable[[range], list[Need]]
 
@@ -61,8 +62,11 @@ def rows_of(values: Sequence[Value], rows: Positions) -> list[Value]:
         chosen = rows[part.start : part.stop]
         return [Need(value, 0, chosen) for value in values]
 
-    made = zip(*[parts for _, parts in _stream(len(rows), needs)], strict=True)
-    results = [arrays.joined(parts, 0) for parts in made]
+    if (work := Round(needs(range(len(rows))), load)).widest <= _BATCH_BYTES:
+        results = work.read().results()
+    else:
+        made = zip(*[parts for _, parts in _stream(len(rows), needs)], strict=True)
+        results = [arrays.joined(parts, 0) for parts in made]
     start_evaluating(results)
     return results
 

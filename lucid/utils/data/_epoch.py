@@ -6,7 +6,7 @@ import re
 import threading
 import zlib
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -20,6 +20,7 @@ from lucid.utils.data._collate import Finish
 from lucid.utils.data._workers import Workers
 
 END = object()  # what an iterator that has run out gives
+_RAMP = 8  # tasks grow by one key in this many batches, so that a short loop wastes little
 
 
 @dataclass
@@ -43,6 +44,8 @@ class Plan(NamedTuple):
     custom_keys: bool = False  # they come from user code, so a replay has to be verified
     stream: Iterator[Any] | None = None  # what `prepare` uses up, which a replay has to skip
     starts_directly: bool = False  # the first batch may take a pass, which Ctrl-C has to reach
+    most_together: int = 1  # consecutive keys that one task may have
+    prepare_together: Callable[[list[Any]], list[Finish]] | None = None
 
 
 class Epoch:
@@ -64,6 +67,8 @@ class Epoch:
         )
         self._workers: Workers | None = None
         self._failed = False
+        self._ready: deque[Finish | None] = deque()
+        self._first = progress.delivered
         self.progress = replace(progress, drawn=0, checksum=0)
         self._redrawn: deque[Any] = deque()
         self._replay(progress)
@@ -96,6 +101,7 @@ class Epoch:
         if self._workers is not None:
             self._workers.close()
             self._workers = None
+        self._ready.clear()
 
     def _directly(self) -> Finish | None:
         key = self._next_key()
@@ -107,15 +113,23 @@ class Epoch:
             first = self._directly()
             self._keep_busy(ahead)
             return first
-        workers = self._keep_busy(ahead + 1)
-        return workers.next_result(self._timeout) if len(workers) else None
+        if not self._ready and len(workers := self._keep_busy(ahead + 1)):
+            self._ready += workers.next_result(self._timeout)
+        return self._ready.popleft() if self._ready else None
 
     def _keep_busy(self, tasks: int) -> Workers:
         if self._workers is None:
             self._workers = Workers(self._plan.workers, self._stopping)
-        while len(self._workers) < tasks and (key := self._next_key()) is not END:
-            self._workers.submit(partial(self._plan.prepare, key))
+        count = min(1 + (self.progress.delivered - self._first) // _RAMP, self._plan.most_together)
+        while len(self._workers) < tasks and (keys := self._next_keys(count)):
+            self._workers.submit(partial(_prepared, self._plan, keys))
         return self._workers
+
+    def _next_keys(self, count: int) -> list[Any]:
+        keys: list[Any] = []
+        while len(keys) < count and (key := self._next_key()) is not END:
+            keys.append(key)
+        return keys
 
     def _next_key(self) -> Any:
         if self._redrawn:
@@ -144,6 +158,20 @@ class Epoch:
                 "cannot resume: the sampler or stream does not repeat the epoch that was saved; "
                 "seed it as before, or give it state_dict and load_state_dict methods"
             )
+
+
+def _prepared(plan: Plan, keys: list[Any]) -> Sequence[Finish | None]:
+    if len(keys) == 1 or plan.prepare_together is None:
+        return [plan.prepare(key) for key in keys]
+    try:
+        return plan.prepare_together(keys)
+    except Exception:  # taken one by one, the batches before the faulty one still arrive
+        return [partial(_directly_prepared, plan, key) for key in keys]
+
+
+def _directly_prepared(plan: Plan, key: Any) -> Any:
+    finish = plan.prepare(key)
+    return finish and finish()
 
 
 def _plain(key: Any) -> Any:

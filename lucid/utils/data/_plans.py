@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
-from itertools import repeat
+from itertools import groupby, repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from lucid._core import Tensor
 from lucid._core.base.errors import InvalidArgument
 from lucid._ops.basics.evaluation import async_eval
+from lucid.utils.data._arguments import Indices
 from lucid.utils.data._collate import (
     Finish,
     convert_sample,
@@ -61,8 +62,8 @@ def plan_epoch(loader: DataLoader[Any], stopping: threading.Event) -> Plan:
         return Plan(map(_own_key, lists) if custom else lists, look_up, loader.num_workers, custom)
     if draws_tensor(sampler):
         assert isinstance(batch_sampler, BatchSampler)
-        gather = partial(partial, table.batch)
-        return _table_plan(table, sampler._draw_epoch(), batch_sampler, gather)
+        rows = _OrderedRows(table, sampler._draw_epoch(), batch_sampler)
+        return Plan(rows.spans, lambda span: partial(table.batch, *rows.locate(span)))
     return Plan(iter(batch_sampler), lambda key: partial(table.batch, table.rows_of(key)), 0, True)
 
 
@@ -78,40 +79,62 @@ def _deferred_plan(loader: DataLoader[Any]) -> Plan:
         async_eval(sample)
         return partial(collate_fn, sample)
 
-    def read_batch(rows: Tensor, span: range | None = None) -> Finish:
-        finish = reader.prepare(rows, span)
-        if collate_fn is default_collate:
-            return finish
-        return lambda: collate_fn(table.samples(finish()))
+    def collated(finish: Finish) -> Any:
+        return finish() if collate_fn is default_collate else collate_fn(table.samples(finish()))
+
+    def read_batches(rows: Tensor, spans: list[range]) -> list[Finish]:
+        return [partial(collated, finish) for finish in reader.prepare(rows, spans)]
+
+    def read_listed(indices: Indices) -> Finish:
+        rows = table.rows_of(indices)
+        return read_batches(rows, [range(len(rows))])[0]
 
     if batch_sampler is None:
         plan = Plan(map(_own_key, sampler) if custom else iter(sampler), read_sample)
     elif draws_tensor(sampler):
         assert isinstance(batch_sampler, BatchSampler)
-        plan = _table_plan(table, sampler._draw_epoch(), batch_sampler, read_batch)
+        rows = _OrderedRows(table, sampler._draw_epoch(), batch_sampler)
+
+        def read_spans(spans: list[range]) -> list[Finish]:
+            return [finish for run in rows.runs(spans) for finish in read_batches(*run)]
+
+        plan = Plan(
+            rows.spans,
+            lambda span: read_spans([span])[0],
+            most_together=reader.batches_per_read(batch_sampler.batch_size),
+            prepare_together=read_spans,
+        )
     else:
-        plan = Plan(map(_own_key, batch_sampler), lambda key: read_batch(table.rows_of(key)))
+        plan = Plan(map(_own_key, batch_sampler), read_listed)
     # A sampler of the user's may depend on what the loop does, so it runs ahead only on request.
     is_fixed = not custom or isinstance(sampler, list | tuple | range | np.ndarray | Tensor)
     workers = max(loader.num_workers, int(is_fixed))
     return plan._replace(workers=workers, custom_keys=custom, starts_directly=True)
 
 
-def _table_plan(
-    table: Table, order: Order, batching: BatchSampler, fetch: Callable[[Tensor, range], Finish]
-) -> Plan:
-    piece = order.piece + -order.piece % batching.batch_size  # no batch lies in two pieces
+class _OrderedRows:
+    """The rows of a table that an order visits, worked out a piece at a time."""
 
-    @lru_cache(1)
-    def rows_from(start: int) -> Tensor:
-        return table.rows_of(order.span(start, min(start + piece, order.length)))
+    def __init__(self, table: Table, order: Order, batching: BatchSampler) -> None:
+        self.spans = _spans(order.length, batching)  # of the order, one for each batch
+        self._piece = piece = order.piece + -order.piece % batching.batch_size  # whole batches
 
-    def prepare(span: range) -> Finish:
-        offset = span.start % piece
-        rows = rows_from(span.start - offset)
-        return fetch(rows, range(offset, offset + len(span)))
+        @lru_cache(2)  # workers may be on either side of a border
+        def rows_from(start: int) -> Tensor:
+            return table.rows_of(order.span(start, min(start + piece, order.length)))
 
-    return Plan(_spans(order.length, batching), prepare)
+        self._rows_from = rows_from
+
+    def locate(self, span: range) -> tuple[Tensor, range]:
+        """Return the piece that holds a batch's rows, and where."""
+        offset = span.start % self._piece
+        return self._rows_from(span.start - offset), range(offset, offset + len(span))
+
+    def runs(self, spans: list[range]) -> Iterator[tuple[Tensor, list[range]]]:
+        """Like `locate`, for consecutive batches."""
+        for _, run in groupby(spans, lambda span: span.start // self._piece):
+            pieces, places = zip(*map(self.locate, run), strict=True)
+            yield pieces[0], list(places)
 
 
 def _own_key(key: Any) -> Any:

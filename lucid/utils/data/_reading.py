@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -18,7 +19,9 @@ from lucid._core import (
 )
 from lucid._ops.basics.evaluation import async_eval
 from lucid.utils.data._collate import Finish
-from lucid.utils.data._table import Table
+from lucid.utils.data._table import Table, span_of
+
+_MOST_BYTES, _MOST_BATCHES = 2**22, 32  # in one read
 
 
 class Reader:
@@ -37,16 +40,27 @@ class Reader:
         }
         self._latest: tuple[Tensor, npt.NDArray[np.int64]] | None = None
 
-    def prepare(self, rows: Tensor, span: range | None = None) -> Finish:
-        """Read some checked rows, or a span of them. Any thread may."""
+    def batches_per_read(self, batch_size: int) -> int:
+        """Return how many batches are best read together."""
+        row_bytes = sum(each.nbytes // len(each) for each in self._ahead.values())
+        return max(1, min(_MOST_BYTES // max(row_bytes * batch_size, 1), _MOST_BATCHES))
+
+    def prepare(self, rows: Tensor, spans: Sequence[range]) -> list[Finish]:
+        """Read consecutive spans of some checked rows, which are a batch each. Any thread may."""
+        latest, ahead, first = self._latest, self._ahead, spans[0].start
         if rows.ndim > 1 or not len(rows):
-            return partial(self._finish, rows, span, {})
-        latest, ahead = self._latest, self._ahead
+            return [partial(self._finish, rows, None, {})]
         if latest is None or latest[0] is not rows:  # `host` has to wait for the loop's step
-            latest = self._latest = rows, host(rows).astype(np.int64) % self._table.size
-        positions = latest[1] if span is None else latest[1][span.start : span.stop]
-        loaded = load_rows([*ahead.values()], positions)
-        return partial(self._finish, rows, span, dict(zip(ahead, loaded, strict=True)))
+            latest = self._latest = rows, host(rows)
+        positions = latest[1][first : spans[-1].stop].astype(np.int64) % self._table.size
+        loaded = dict(zip(ahead, load_rows([*ahead.values()], positions), strict=True))
+
+        def finish(span: range) -> Tensor | list[Tensor]:
+            part = range(span.start - first, span.stop - first)
+            own = {place: span_of(each, part) for place, each in loaded.items()}
+            return self._finish(rows, span, own)
+
+        return [partial(finish, span) for span in spans]
 
     def _finish(
         self, rows: Tensor, span: range | None, loaded: dict[int, Tensor]

@@ -64,7 +64,7 @@ class Table:
         `known` has those rows of any columns, by their place, that need no gather.
         """
         if span is not None and len(known) < len(self.columns):
-            rows = snapshot(make_view(rows, lambda all: all.narrow(0, span.start, len(span))))
+            rows = span_of(rows, span)
         batch = []
         for place, column in enumerate(self.columns):
             if place in known:
@@ -78,6 +78,11 @@ class Table:
     def samples(self, batch: Tensor | list[Tensor]) -> list[Any]:
         """Take a batch apart, into what the data set gives for each of its indices."""
         return list(batch) if self._is_bare else list(zip(*batch, strict=True))
+
+
+def span_of(tensor: Tensor, span: range) -> Tensor:
+    """Return consecutive rows as a tensor of their own."""
+    return snapshot(make_view(tensor, lambda all: all.narrow(0, span.start, len(span))))
 
 
 def holds_deferred(dataset: Any) -> bool:
