@@ -77,6 +77,11 @@ DATASETS = {
     "fold": lambda x: data.kfold(data.TensorDataset(x), 3, stratify=x[:, 0] % 2)[1][0],
     "windows": lambda x: x.flatten().unfold(0, 5, 2),
     "shards": lambda x: lucid.cat([x[10:], lucid.ones(2, 3).int(), x[:4]]),
+    "joined": lambda x: data.ConcatDataset([data.Subset(x, [9, 2]), x[:0], x[3:], x[:1] + 1]),
+    "joined to memory": lambda x: data.ConcatDataset(
+        map(data.TensorDataset, [x, lucid.ones(2, 3).int()])
+    ),
+    "joined unlike": lambda x: data.ConcatDataset([x[:5], x[5:9].float()]),
     "columns": lambda x: x[:9].T.repeat(2, 1),
 }
 OPTIONS = {
@@ -111,6 +116,14 @@ def test_a_batch_is_one_read_of_its_rows_for_all_columns(device, collate_fn):
     part = data.random_split(data.TensorDataset(x[:, 1:].float(), x[:, 0]), [10, 13])[0]
     assert len(list(data.DataLoader(part, 4, collate_fn=collate_fn))) == 3
     assert [*map(list, source.reads)] == [sorted(part.indices[at : at + 4]) for at in (0, 4, 8)]
+
+
+def test_joined_data_sets_are_read_a_batch_at_a_time():
+    sources = Watched(ROWS), Watched(-ROWS)
+    joined = data.ConcatDataset([data.TensorDataset(each.tensor()) for each in sources])
+    ((batch,),) = data.DataLoader(joined, batch_sampler=[[25, 1, -1, 7]])
+    assert batch.tolist() == np.concatenate([ROWS, -ROWS])[[25, 1, -1, 7]].tolist()
+    assert [[*map(list, each.reads)] for each in sources] == [[[1, 7]], [[2, 22]]]
 
 
 def test_a_large_batch_is_made_in_pieces(device, monkeypatch):

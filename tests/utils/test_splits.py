@@ -66,3 +66,17 @@ def test_folds_follow_the_generator():
 def test_bad_arguments(call, message):
     with pytest.raises(lucid.InvalidArgument, match=message):
         call()
+
+
+def test_joined_data_sets_are_those_of_pytorch():
+    parts = [[1, 2], [], "abc", range(5, 7)]
+    ours, theirs = data.ConcatDataset(iter(parts)), peer("torch").utils.data.ConcatDataset(parts)
+    assert ours.cumulative_sizes == theirs.cumulative_sizes and len(ours) == len(theirs)
+    assert [ours[at] for at in range(-7, 7)] == [theirs[at] for at in range(-7, 7)]
+    for index in (7, -8):
+        with pytest.raises(lucid.InvalidIndex, match="7 samples"):
+            ours[index]
+    with pytest.raises(lucid.InvalidArgument, match="at least one"):
+        data.ConcatDataset([])
+    with pytest.raises(lucid.InvalidType, match="indices and a length"):
+        data.ConcatDataset([data.IterableDataset()])

@@ -1,7 +1,13 @@
 """Data sets, ways to split and sample them, and the loader that batches them."""
 
 from lucid.utils.data._collate import default_collate
-from lucid.utils.data._datasets import Dataset, IterableDataset, Subset, TensorDataset
+from lucid.utils.data._datasets import (
+    ConcatDataset,
+    Dataset,
+    IterableDataset,
+    Subset,
+    TensorDataset,
+)
 from lucid.utils.data._distributed_sampler import DistributedSampler
 from lucid.utils.data._loader import DataLoader
 from lucid.utils.data._samplers import (
@@ -16,6 +22,7 @@ from lucid.utils.data._splits import kfold, random_split
 
 __all__ = [
     "BatchSampler",
+    "ConcatDataset",
     "DataLoader",
     "Dataset",
     "DistributedSampler",

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Iterator, Sized
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sized
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 import numpy.typing as npt
 
 from lucid._core import Tensor
-from lucid._core.api.arguments import as_tensors, describe
-from lucid._core.base.errors import InvalidArgument, InvalidType
+from lucid._core.api.arguments import as_int, as_tensors, describe
+from lucid._core.base.errors import InvalidArgument, InvalidIndex, InvalidType
 from lucid.utils.data._arguments import Indices
 
 Sample = TypeVar("Sample", covariant=True)
@@ -51,6 +53,26 @@ class TensorDataset(Dataset[tuple[Tensor, ...]]):
 
     def __len__(self) -> int:
         return len(self.tensors[0])
+
+
+class ConcatDataset(Dataset[Sample]):
+    """The samples of several data sets, one after another: `ConcatDataset([first, second])`."""
+
+    def __init__(self, datasets: Iterable[Dataset[Sample]]) -> None:
+        self.datasets = list(datasets)
+        if not self.datasets:
+            raise InvalidArgument("expected at least one data set, got none")
+        self.cumulative_sizes = list(accumulate(len(sized(each)) for each in self.datasets))
+
+    def __getitem__(self, index: Any) -> Sample:
+        index, size = as_int(index, "index"), len(self)
+        if not -size <= index < size:
+            raise InvalidIndex(f"index {index} is out of range for {size} samples")
+        place = bisect_right(self.cumulative_sizes, index % size)
+        return self.datasets[place][index % size - (place and self.cumulative_sizes[place - 1])]
+
+    def __len__(self) -> int:
+        return self.cumulative_sizes[-1]
 
 
 class Subset(Dataset[Sample]):

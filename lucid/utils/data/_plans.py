@@ -40,15 +40,15 @@ def plan_epoch(loader: DataLoader[Any], stopping: threading.Event) -> Plan:
     batch_sampler = loader.batch_sampler
     if isinstance(dataset, IterableDataset):
         return _stream_plan(loader, stopping)
-    if holds_deferred(dataset) and not fetches_batches(dataset):
-        return _deferred_plan(loader)
+    in_batches = fetches_batches(dataset)
+    if not in_batches and holds_deferred(dataset) and (table := Table.behind(dataset)):
+        return _deferred_plan(loader, table)
     sampler, collate_fn = loader._source(), loader.collate_fn
     custom, is_ahead = not draws_tensor(sampler), loader.num_workers > 0
     if batch_sampler is None:
         keys = map(_own_key, sampler) if custom else iter(sampler)
         convert = partial(_converted, collate_fn, is_ahead)
         return Plan(keys, lambda key: convert(dataset[key]), loader.num_workers, custom)
-    in_batches = fetches_batches(dataset)
     table = Table.behind(dataset) if collate_fn is default_collate and not in_batches else None
     if table is None:
 
@@ -67,11 +67,10 @@ def plan_epoch(loader: DataLoader[Any], stopping: threading.Event) -> Plan:
     return Plan(iter(batch_sampler), lambda key: partial(table.batch, table.rows_of(key)), 0, True)
 
 
-def _deferred_plan(loader: DataLoader[Any]) -> Plan:
+def _deferred_plan(loader: DataLoader[Any], table: Table) -> Plan:
     """Workers only read. The loop's thread collates, so that its random draws keep their order."""
     dataset, batch_sampler, collate_fn = loader.dataset, loader.batch_sampler, loader.collate_fn
-    sampler, table = loader._source(), Table.behind(dataset)
-    assert table is not None
+    sampler = loader._source()
     reader, custom = Reader(table), not draws_tensor(sampler)
 
     def read_sample(key: Any) -> Finish:

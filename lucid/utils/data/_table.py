@@ -9,20 +9,25 @@ from lucid._core import (
     Tensor,
     cast,
     checked_index,
+    deferred_copy,
     is_deferred,
     known_bounds,
     learn_gaps,
     make_view,
     may_hold_ignored,
     move,
+    needs_grad,
     snapshot,
 )
 from lucid._core.base.devices import CPU
 from lucid._core.base.dtypes import int32, int64
 from lucid._core.base.errors import InvalidArgument
+from lucid._core.base.limits import MAX_DIMENSION
+from lucid._ops.basics.creation import arange
 from lucid._ops.selection.gather import take_slices
+from lucid._ops.shapes.join import cat
 from lucid.utils.data._arguments import Indices, as_positions
-from lucid.utils.data._datasets import Subset, TensorDataset, indices_of
+from lucid.utils.data._datasets import ConcatDataset, Subset, TensorDataset, indices_of
 from lucid.utils.data._orders import MOST_AT_ONCE
 
 
@@ -46,8 +51,16 @@ class Table:
     @classmethod
     def behind(cls, dataset: Any) -> Table | None:
         """Return a data set's table, or None if its `__getitem__` may do more than pick rows."""
-        source, subsets = _unwrapped(dataset)
-        return None if source is None else cls(source, subsets)
+        subsets = []
+        while _looks_up_like(dataset, Subset):
+            subsets.append(indices_of(dataset))
+            dataset = dataset.dataset
+        if _looks_up_like(dataset, TensorDataset):
+            return cls(dataset.tensors, subsets)
+        if _looks_up_like(dataset, ConcatDataset) and holds_deferred(dataset):
+            columns = _joined(dataset.datasets)  # of tensors in memory, that would be a copy
+            return None if columns is None else cls(columns, subsets)
+        return cls(dataset, subsets) if isinstance(dataset, Tensor) else None
 
     def rows_of(self, indices: Indices) -> Tensor:
         """Translate indices of the data set into rows that every tensor is sure to have."""
@@ -86,19 +99,35 @@ def span_of(tensor: Tensor, span: range) -> Tensor:
 
 
 def holds_deferred(dataset: Any) -> bool:
-    """Tell whether a data set has a table, with a deferred column."""
-    source, _ = _unwrapped(dataset)
-    return any(map(is_deferred, [source] if isinstance(source, Tensor) else source or ()))
-
-
-def _unwrapped(dataset: Any) -> tuple[Tensor | Sequence[Tensor] | None, list[Indices]]:
-    subsets = []
+    """Tell whether a deferred tensor lies behind a data set that only picks rows."""
     while _looks_up_like(dataset, Subset):
-        subsets.append(indices_of(dataset))
         dataset = dataset.dataset
+    if _looks_up_like(dataset, ConcatDataset):
+        return any(map(holds_deferred, dataset.datasets))
     if _looks_up_like(dataset, TensorDataset):
-        return dataset.tensors, subsets
-    return dataset if isinstance(dataset, Tensor) else None, subsets
+        return any(map(is_deferred, dataset.tensors))
+    return isinstance(dataset, Tensor) and is_deferred(dataset)
+
+
+def _joined(datasets: Sequence[Any]) -> Tensor | list[Tensor] | None:
+    """Return deferred columns with the samples of all the data sets, if those are alike."""
+    parts, formats = [], set()
+    for dataset in datasets:
+        table = Table.behind(dataset)
+        if table is None or needs_grad(*table.columns):
+            return None
+        columns = [*map(deferred_copy, table.columns)]
+        if table._subsets:
+            if len(dataset) > MAX_DIMENSION:
+                return None
+            rows = table.rows_of(arange(len(dataset), device=CPU))
+            columns = [take_slices(each, 0, move(rows, each.device)) for each in columns]
+        parts.append(columns)
+        formats.add((table._is_bare, *[(x.shape[1:], x.dtype, x.device) for x in columns]))
+    if len(formats) > 1:
+        return None
+    joined = [cat(column) for column in zip(*parts, strict=True)]
+    return joined[0] if formats.pop()[0] else joined
 
 
 def _take(source: Tensor | range, rows: Tensor) -> Tensor:
