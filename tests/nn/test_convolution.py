@@ -93,6 +93,7 @@ def test_the_routes_of_a_gpu(row):
 
 
 METHODS = {
+    "tiny": {"_TINY_WORK": 2**30},
     "whole": {},
     "tiles": {"_TILE_BYTES": 40, "_GPU_TILE_BYTES": 40},
     "phases": {"_MAX_PHASE_WASTE": 10**6, "_OVERLAP_COST": 10**6, "_TILE_BYTES": 400},
@@ -107,7 +108,7 @@ METHODS = {
 def method(request, monkeypatch, fresh_plans):
     """Make small convolutions take each way that large ones go, and give the device."""
     name, device = request.param
-    for threshold, value in METHODS[name].items():
+    for threshold, value in {"_TINY_WORK": 0, **METHODS[name]}.items():
         monkeypatch.setattr(_convolution_kernels, threshold, value)
     if name.startswith("batchable"):
         monkeypatch.setattr(_convolution, "UNBATCHED", frozenset({"never"}))
@@ -150,7 +151,7 @@ def test_any_transposed_geometry_matches(method, data):
 
 
 @pytest.mark.parametrize("taps", [2, 3, 4])
-def test_an_infinite_element_reaches_only_its_own_window(taps):
+def test_an_infinite_element_reaches_only_its_own_window(taps, method):
     x = lucid.zeros(1, 1, 20)
     x[..., 5] = float("inf")
     result = F.conv_transpose1d(x, lucid.ones(1, 1, taps), stride=2).flatten()

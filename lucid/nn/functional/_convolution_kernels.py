@@ -11,7 +11,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from operator import itemgetter, mul
+from operator import itemgetter, mod, mul, sub
 from typing import TypeVar
 
 import mlx.core as mx
@@ -29,6 +29,7 @@ _TILE_BYTES, _GPU_TILE_BYTES = 2**21, 2**26
 _MAX_TILES = 2**12  # past this the tiles grow instead, which keeps the graph small
 _TILES_AT_ONCE = 32  # MLX allocates for about this many before the first is done
 _FEW_TAPS = 64  # up to this many elements of a window are each moved by an op of their own
+_TINY_WORK = 2**16  # products
 _OVERLAP_COST = 3  # adding an element of a window into an image takes as long as this many copies
 _MAX_PHASE_WASTE = 2  # how many times the products that are needed a spread by phase may make
 _MAX_WASTE = 8  # how many times its input MLX's transposed convolution may give
@@ -62,6 +63,8 @@ class Convolution:
         """Add the filters, times each amount, into its window: the transpose of `convolve`."""
         batch, channels = amounts.shape[0], filters.shape[1] * self.groups
         check_allocation((channels, batch, *self.sizes), filters.itemsize)
+        if self._is_tiny(amounts, filters):
+            return self._spread_by_mlx(amounts, filters)
         if phases := self._phases(filters.shape):
             return self._spread_by_phase(phases, amounts, filters)
         rows, whole = self._by_group(filters).swapaxes(1, 2), _whole(self.sizes)
@@ -113,6 +116,15 @@ class Convolution:
             and self._suits_metal(amounts, swapped, self.sizes, is_dilated=max(self.steps) > 1)
         ):
             return self.spread(amounts, filters)
+        return self._spread_by_mlx(amounts, filters)
+
+    def _is_tiny(self, amounts: mx.array, filters: mx.array) -> bool:
+        """Tell whether MLX's slow loop on the CPU would end before the ops that replace it."""
+        work = amounts.size * filters.shape[1] * max(map(math.prod, (self.window, self.steps)))
+        can_run = self.unbatched and not self.on_gpu and filters.dtype == mx.float32
+        return can_run and 0 < work <= _TINY_WORK and self._pads_within_a_window()
+
+    def _spread_by_mlx(self, amounts: mx.array, filters: mx.array) -> mx.array:
         before = [span - 1 - lo for span, (lo, _) in zip(self._spans, self.padding, strict=True)]
         after = [
             size + lo - 1 - (places - 1) * step
@@ -131,6 +143,10 @@ class Convolution:
     def _spans(self) -> list[int]:
         return [(size - 1) * gap + 1 for size, gap in zip(self.window, self.gaps, strict=True)]
 
+    @property
+    def _has_equal_phases(self) -> bool:
+        return not any(map(mod, self.window, self.steps))
+
     def _phases(self, filters: Shape) -> Convolution | None:
         """Return the convolution of the amounts that does what `spread` does, if that is quicker.
 
@@ -141,16 +157,18 @@ class Convolution:
         for size, taps, step, gap, (before, _) in zip(
             self.sizes, self.window, self.steps, self.gaps, self.padding, strict=True
         ):
-            # Zeros that evened out the phases of a filter would turn an infinite amount into NaN.
-            if taps % step or (step > 1 and gap > 1):
+            if taps < step or (step > 1 and gap > 1):
                 return None
-            window.append(taps // step)
+            window.append(-(-taps // step))
             places.append((before + size - 1) // step - before // step + 1)
             padding.append(((window[-1] - 1) * gap - before // step, 0))
         ours, theirs = math.prod([*window, *places]), math.prod(self.window + self.places)
+        products = math.prod(self.window) * math.prod(places)
+        copies = (ours if self._has_equal_phases else products) * (filters[0] // self.groups)
         if (
-            ours * math.prod(self.steps) > _MAX_PHASE_WASTE * theirs
-            or ours * (filters[0] // self.groups) > _OVERLAP_COST * theirs * filters[1]
+            products > _MAX_PHASE_WASTE * theirs
+            or copies > _OVERLAP_COST * theirs * filters[1]
+            or (math.prod(self.steps) > _FEW_TAPS and not self._has_equal_phases)
         ):
             return None
         steps = (1,) * len(window)
@@ -162,11 +180,23 @@ class Convolution:
     ) -> mx.array:
         """Convolve with a reversed filter for each channel and phase, and interleave the phases."""
         rank, batch, channels = len(self.window), len(amounts), filters.shape[1] * self.groups
-        split = itertools.chain(*zip(phases.window, self.steps, strict=True))
-        filters = filters.reshape(self.groups, -1, filters.shape[1], *split)
-        taps, steps = range(3, filters.ndim, 2), range(4, filters.ndim, 2)
-        filters = filters.transpose(0, 2, *steps, 1, *taps)[..., *[slice(None, None, -1)] * rank]
-        result = phases.convolve(amounts, filters.flatten(0, rank + 1))
+        backwards = [slice(None, None, -1)] * rank
+        filters = mx.unflatten(filters, 0, (self.groups, -1))
+        if self._has_equal_phases:
+            split = itertools.chain(*zip(phases.window, self.steps, strict=True))
+            filters = filters.reshape(*filters.shape[:3], *split)
+            taps, steps = range(3, filters.ndim, 2), range(4, filters.ndim, 2)
+            filters = filters.transpose(0, 2, *steps, 1, *taps)[..., *backwards]
+            result = phases.convolve(amounts, filters.flatten(0, rank + 1))
+        else:  # zeros that evened them out would turn an infinite amount into NaN
+            results = []
+            for starts in itertools.product(*map(range, self.steps)):
+                own = filters[..., *map(slice, starts, self.window, self.steps)][..., *backwards]
+                lacking = map(sub, phases.window, own.shape[3:])
+                padding = [(lo - n, 0) for (lo, _), n in zip(phases.padding, lacking, strict=True)]
+                phase = replace(phases, window=own.shape[3:], padding=tuple(padding))
+                results.append(phase.convolve(amounts, own.swapaxes(1, 2).flatten(0, 1)))
+            result = mx.stack(results, 2)
         if max(self.steps) == 1:
             return result
         result = result.reshape(batch, channels, *self.steps, *phases.places)

@@ -10,7 +10,7 @@ import mlx.core as mx
 import numpy as np
 import numpy.typing as npt
 
-from lucid._core import LANEWISE, Op, Tensor, apply, constant_table
+from lucid._core import LANEWISE, ArrayKernel, Op, Tensor, apply, constant_table
 from lucid._core.base import dtypes
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.limits import check_allocation
@@ -60,7 +60,7 @@ class Listed(NamedTuple):
 
 
 class Sliding(NamedTuple):
-    """Windows of one size at even steps. They are never laid out, so they may overlap freely."""
+    """Windows of one size at even steps. Only a few are ever laid out, so they may overlap."""
 
     axis: int
     length: int  # of the input
@@ -90,11 +90,9 @@ class Sliding(NamedTuple):
         """Add up each window."""
         if self.adjoin:
             return self._sum_adjoining(input)
-
-        def kernel(array: mx.array) -> mx.array:
-            return self._fold(lambda a, b: [a[0] + b[0]], [self._padded(array, 0)])[0]
-
-        return apply(Op(LANEWISE, kernel, linear=True, axes=(self.axis,)), input)
+        if self.are_few:
+            return self.listed().sum(input)
+        return self._reduce(mx.add, 0, input)
 
     def mean(self, input: Tensor) -> Tensor:
         """Average each window."""
@@ -106,6 +104,8 @@ class Sliding(NamedTuple):
         """Return the first largest element of each window, and the label in its place."""
         if self.are_tiles:
             return _largest_laid_out(self.tiled, self.axis, input, labels)
+        if labels is None and not input.requires_grad:  # so it does not matter which is first
+            return self._reduce(mx.maximum, _lowest(ordered(input).dtype._mlx), input), None
         if self.are_few:
             return self.listed().largest(input, labels)
 
@@ -141,6 +141,12 @@ class Sliding(NamedTuple):
     def _end(self) -> int:
         """Where the last window ends, counted from the start of the padding."""
         return (self.number - 1) * self.stride + (self.size - 1) * self.dilation + 1
+
+    def _reduce(self, combine: ArrayKernel, neutral: float, input: Tensor) -> Tensor:
+        def kernel(array: mx.array) -> mx.array:
+            return self._fold(lambda a, b: [combine(*a, *b)], [self._padded(array, neutral)])[0]
+
+        return apply(Op(LANEWISE, kernel, linear=combine is mx.add, axes=(self.axis,)), input)
 
     def _sum_adjoining(self, input: Tensor) -> Tensor:
         """Add up views: of the whole windows, and of one at either end that is cut short."""
@@ -201,7 +207,7 @@ def sliding(
     dilation: int,
     ceil_mode: bool,
     count_padding: bool,
-) -> Windows:
+) -> Sliding:
     """Return windows of one size at even steps."""
     if padding > size // 2:
         raise InvalidArgument(f"padding {padding} is more than half of kernel_size {size}")
@@ -218,7 +224,7 @@ def sliding(
     windows = Sliding(axis, length, count, size, stride, padding, dilation, count_padding)
     if dilation > length and (windows.starts() % dilation >= length).any():
         raise InvalidArgument(f"with dilation {dilation}, a window holds nothing but padding")
-    return windows.listed() if windows.are_few and not windows.adjoin else windows
+    return windows
 
 
 def adaptive(axis: int, length: int, count: int) -> Windows:
