@@ -31,7 +31,8 @@ CASES = [
     conv("conv2d", T(4, 6, 5), T(3, 4, 1, 1), T(3), stride=3),
     conv("conv1d", T(1, 2, 2), T(3, 2, 2), None, 1, 9),  # most windows hold only padding
     conv("conv1d", T(2, 2, 1), T(3, 2, 1), None, 5, 2),  # and here all do
-    conv("conv2d", IMAGES, T(3, 4, 2, 3), None, (1, 2), (5, 7), (14, 8)),  # mostly gaps
+    conv("conv2d", IMAGES, T(3, 4, 2, 3), None, (1, 2), (5, 7), (14, 8)),  # nothing but gaps
+    conv("conv2d", IMAGES, T(3, 4, 2, 3), None, (1, 2), (2, 7), (7, 8)),
     conv("conv2d", T(0, 4, 6, 5), T(3, 4, 3, 3), T(3)),
     # So many windows that the weight's gradient is summed in blocks.
     conv("conv2d", T(2, 4, 260, 135), T(2, 2, 3, 2), None, (2, 1), 1, (1, 2), 2).using(

@@ -67,6 +67,16 @@ class Convolution:
             return self._spread_by_mlx(amounts, filters)
         if phases := self._phases(filters.shape):
             return self._spread_by_phase(phases, amounts, filters)
+        landing = self._landing_taps()
+        if 0 in _extents(landing):
+            return mx.zeros((batch, channels, *self.sizes), filters.dtype)
+        edges = zip(self.padding, landing, self.gaps, strict=True)
+        padding = tuple([(lo - taps.start * gap, hi) for (lo, hi), taps, gap in edges])
+        trimmed = replace(self, window=_extents(landing), padding=padding)
+        return trimmed._spread_by_tile(amounts, filters[:, :, *landing])
+
+    def _spread_by_tile(self, amounts: mx.array, filters: mx.array) -> mx.array:
+        batch, channels = amounts.shape[0], filters.shape[1] * self.groups
         rows, whole = self._by_group(filters).swapaxes(1, 2), _whole(self.sizes)
 
         def patch(tile: Tile) -> Patch:
@@ -142,6 +152,15 @@ class Convolution:
     @property
     def _spans(self) -> list[int]:
         return [(size - 1) * gap + 1 for size, gap in zip(self.window, self.gaps, strict=True)]
+
+    def _landing_taps(self) -> list[slice]:
+        """Return the part of a window outside which an element meets nothing but padding."""
+        landing = []
+        for axis, (gap, (before, _)) in enumerate(zip(self.gaps, self.padding, strict=True)):
+            first = max(-(((self.places[axis] - 1) * self.steps[axis] - before) // gap), 0)
+            stop = min((before + self.sizes[axis] - 1) // gap + 1, self.window[axis])
+            landing.append(slice(first, max(first, stop)))
+        return landing
 
     @property
     def _has_equal_phases(self) -> bool:
@@ -374,6 +393,19 @@ def _joined(patches: Sequence[Patch]) -> Patch:
     first, second = _joined(patches[:half]), _joined(patches[half:])
     pairs = zip(first[0], second[0], strict=True)
     frame = [slice(min(a.start, b.start), max(a.stop, b.stop)) for a, b in pairs]
+    for axis, (ours, theirs) in enumerate(zip(first[0], second[0], strict=True)):
+        if ours.start < theirs.start and ours.stop < theirs.stop:  # add only where they overlap
+            early = _placed(first, _changed(tuple(frame), axis, ours))
+            late = _placed(second, _changed(tuple(frame), axis, theirs))
+            shared, outer = ours.stop - theirs.start, [slice(None)] * (2 + axis)
+            if shared > 0:
+                overlap = early[*outer, -shared:] + late[*outer, :shared]
+                parts = [early[*outer, :-shared], overlap, late[*outer, shared:]]
+            else:
+                between = _changed(early.shape, 2 + axis, -shared)
+                zeros = [mx.broadcast_to(mx.zeros((), early.dtype), between)] if shared else []
+                parts = [early, *zeros, late]
+            return frame, mx.concatenate(parts, 2 + axis)
     return frame, _placed(first, frame) + _placed(second, frame)
 
 
