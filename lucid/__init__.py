@@ -68,7 +68,7 @@ from lucid._core.base.errors import (
 )
 from lucid._core.base.type_info import finfo as finfo, iinfo as iinfo
 from lucid._core.lazy import process as _lifecycle
-from lucid._files.save_load import load as load, save as save
+from lucid._files.save_load import load as load, open as open, save as save
 from lucid._ops.basics.conversion import (
     clone as clone,
     is_complex as is_complex,

@@ -7,13 +7,14 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO
+from typing import IO, cast
 
 from lucid._core.base.errors import InvalidArgument, LucidError
 from lucid._files.access import located, size_of
 
 _DATE = (2000, 1, 1, 0, 0, 0)  # fixed, so that equal data gives equal bytes
 _DIRECTORY_RECORD = b"PK\x01\x02"
+_HEADER = struct.Struct("<26xHH")  # it ends with the lengths of the name and of the extra fields
 _EMPTY_SIZE = 22  # the end record alone
 _MAX_EXPANSION = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
 _FAULTS = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, NotImplementedError, ValueError)
@@ -53,6 +54,24 @@ def reading_entry(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Iterator[
     """Yield the contents of an entry. Errors inside name it."""
     with located(entry.filename), _faults_explained(), archive.open(entry) as stream:
         yield stream
+
+
+@contextmanager
+def decompressing(stream: IO[bytes], entry: zipfile.ZipInfo) -> Iterator[IO[bytes]]:
+    """Yield the contents of an entry, from a stream that stands at its `data_offset`."""
+    with _faults_explained(), zipfile.ZipExtFile(stream, "r", entry) as contents:
+        yield cast(IO[bytes], contents)
+
+
+def data_offset(stream: IO[bytes], entry: zipfile.ZipInfo) -> int:
+    """Return where the data of an entry starts. Opening the entry has checked its header."""
+    stream.seek(entry.header_offset)
+    offset: int = (
+        entry.header_offset + _HEADER.size + sum(_HEADER.unpack(stream.read(_HEADER.size)))
+    )
+    if offset + entry.compress_size > size_of(stream):
+        raise EOFError
+    return offset
 
 
 def writing_entry(archive: zipfile.ZipFile, name: str) -> IO[bytes]:

@@ -12,7 +12,7 @@ import math
 import re
 import reprlib
 from collections.abc import Mapping
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
@@ -22,8 +22,8 @@ from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU, device
 from lucid._core.base.errors import DeviceUnavailable, InvalidArgument, InvalidType, LucidError
 from lucid._files.access import located
-from lucid._files.safetensors import METADATA, SafetensorsFile, parse_json, write_safetensors
-from lucid._ops.basics import evaluation, from_data
+from lucid._files.safetensors import METADATA, SafetensorsFile, parse_json
+from lucid._ops.basics import from_data
 
 VERSION = 1
 MAX_NESTING = 100
@@ -36,13 +36,11 @@ _CONTAINERS = (list, tuple, Mapping)
 _Path = tuple[Any, ...]
 
 
-def write_checkpoint(stream: IO[bytes], obj: object) -> None:
-    """Write nested containers of tensors and plain values."""
+def encode_checkpoint(obj: object) -> tuple[dict[str, Tensor], dict[str, str]]:
+    """Return the tensors and the metadata that store nested containers and plain values."""
     encoder = _Encoder()
     structure = json.dumps(encoder.encode(obj, ()), separators=(",", ":"))
-    evaluation.eval(encoder.tensors)
-    metadata = {_VERSION_KEY: str(VERSION), _STRUCTURE_KEY: structure}
-    write_safetensors(stream, encoder.tensors, metadata)
+    return encoder.tensors, {_VERSION_KEY: str(VERSION), _STRUCTURE_KEY: structure}
 
 
 def is_array(obj: object) -> bool:
@@ -56,7 +54,7 @@ def is_checkpoint(file: SafetensorsFile) -> bool:
 
 
 def read_checkpoint(file: SafetensorsFile, device: device) -> Any:
-    """Return what `write_checkpoint` was given."""
+    """Return what `encode_checkpoint` was given."""
     version = file.metadata.get(_VERSION_KEY, "")
     if not re.fullmatch("[1-9][0-9]{0,8}", version):
         raise _damaged(f"its version is {reprlib.repr(version)}")
@@ -66,7 +64,7 @@ def read_checkpoint(file: SafetensorsFile, device: device) -> Any:
             f"{VERSION}; upgrade with: pip install --upgrade lucid-mlx"
         )
     structure = parse_json(file.metadata.get(_STRUCTURE_KEY, ""), "checkpoint's structure")
-    decoder = _Decoder(file.tensors(device))
+    decoder = _Decoder(file, device)
     obj = decoder.decode(structure, 0)
     if decoder.unused:
         raise _damaged(f"its structure has no place for tensor {next(iter(decoder.unused))!r}")
@@ -151,8 +149,9 @@ def _encode_plain(obj: object, path: _Path) -> Any:
 class _Decoder:
     """Turns JSON data back into an object, trusting none of it."""
 
-    def __init__(self, tensors: dict[str, Tensor]) -> None:
-        self.unused = tensors
+    def __init__(self, file: SafetensorsFile, device: device) -> None:
+        self._file, self._device = file, device
+        self.unused = dict(file.entries)
         self._placed: dict[str, Tensor] = {}
 
     def decode(self, node: Any, depth: int) -> Any:
@@ -183,10 +182,9 @@ class _Decoder:
 
     def _tensor(self, name: str, dtype: str, requires_grad: bool) -> Tensor:
         if name in self.unused:
-            tensor = self.unused.pop(name)
+            is_int4 = (dtype, self.unused.pop(name).code) == ("int4", "I8")
+            tensor = self._file.tensor(name, self._device, dtypes.int4 if is_int4 else None)
             with located(f"tensor {name!r}"):
-                if (dtype, tensor.dtype) == ("int4", dtypes.int8):
-                    tensor = cast(tensor, dtypes.int4)
                 self._placed[name] = tensor.requires_grad_(requires_grad)
         if name not in self._placed or self._placed[name].dtype.name != dtype:
             raise _damaged(f"it has no {dtype} tensor {name!r}")

@@ -10,21 +10,21 @@ import json
 import math
 import reprlib
 from collections.abc import Mapping
+from functools import cached_property
 from typing import IO, Any, NamedTuple
 
-import mlx.core as mx
 import numpy as np
 import numpy.typing as npt
 
-from lucid._core import POINTWISE, Op, Tensor, apply, from_host
+from lucid._core import Tensor
 from lucid._core.base import dtypes
 from lucid._core.base.devices import device
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.base.limits import Shape, check_allocation
+from lucid._core.base.limits import Shape
 from lucid._files.access import located, size_of
-from lucid._ops.basics import evaluation
+from lucid._files.stored_arrays import BFLOAT16, StoredArray
+from lucid._files.tensor_io import read_tensor, write_tensor
 from lucid._ops.basics.from_data import MAX_NESTING
-from lucid._ops.basics.interchange import host_bits
 
 METADATA = "__metadata__"
 MAX_HEADER = 100_000_000  # the most that other readers accept
@@ -102,7 +102,7 @@ def write_safetensors(
         )
     stream.write(len(text).to_bytes(8, "little") + text)
     for _, tensor in widest_first:
-        stream.write(np.ascontiguousarray(host_bits(tensor)).reshape(-1).view(np.uint8).data)
+        write_tensor(stream, tensor)
 
 
 class SafetensorsFile:
@@ -126,16 +126,25 @@ class SafetensorsFile:
         self.metadata: dict[str, str] = metadata
 
     def tensors(self, device: device) -> dict[str, Tensor]:
-        """Check the whole header against the file's size, and then copy every tensor in."""
-        entries, tensors = {}, {}
+        """Return every tensor."""
+        return {name: self.tensor(name, device) for name in self.entries}
+
+    def tensor(self, name: str, device: device, dtype: dtypes.dtype | None = None) -> Tensor:
+        """Return one tensor, in the dtype that it is stored in unless `dtype` is given."""
+        entry = self.entries[name]
+        self._stream.seek(self._start + entry.begin)
+        with located(f"tensor {name!r}"):
+            return read_tensor(self._stream, _as_stored(entry), device, name, dtype)
+
+    @cached_property
+    def entries(self) -> dict[str, _Entry]:
+        """Where each tensor is. The whole header is checked against the file's size first."""
+        entries = {}
         for name, fields in self._header.items():
             with located(f"tensor {name!r}"):
                 entries[name] = _as_entry(fields)
         self._check_extents(entries)
-        for name, entry in entries.items():
-            with located(f"tensor {name!r}"):
-                tensors[name] = _as_tensor(self._bytes(entry), entry, device)
-        return tensors
+        return entries
 
     def _check_extents(self, entries: dict[str, _Entry]) -> None:
         end = 0
@@ -152,14 +161,6 @@ class SafetensorsFile:
                 f"the file {fault}: its header claims {end:,} bytes of data, "
                 f"and there are {self._room:,}"
             )
-
-    def _bytes(self, entry: _Entry) -> npt.NDArray[np.uint8]:
-        check_allocation(entry.shape, _DTYPES.get(entry.code, dtypes.float32).itemsize)
-        data = np.empty(entry.end - entry.begin, np.uint8)
-        self._stream.seek(self._start + entry.begin)
-        if self._stream.readinto(data) != len(data):  # type: ignore[attr-defined]
-            raise InvalidArgument("the file was truncated while it was being read")
-        return data
 
 
 def parse_json(text: bytes | str, part: str) -> Any:
@@ -201,27 +202,8 @@ def _as_entry(fields: object) -> _Entry:
     return entry
 
 
-def _as_tensor(data: npt.NDArray[np.uint8], entry: _Entry, device: device) -> Tensor:
-    dtype = _DTYPES.get(entry.code, dtypes.bfloat16)
-    array: npt.NDArray[Any]
+def _as_stored(entry: _Entry) -> StoredArray:
     if entry.code in _FLOAT8:
-        array = _FLOAT8[entry.code].values()[data]
-    elif dtype is dtypes.bfloat16:
-        array = data.view("<u2")
-    else:
-        array = data != 0 if dtype is dtypes.bool_ else data.view(dtypes.numpy_dtype(dtype))
-    try:
-        array = array.reshape(entry.shape)
-    except ValueError:  # an empty array whose other sizes overflow
-        raise InvalidArgument(f"the header claims the impossible shape {entry.shape}") from None
-    if entry.code == "BF16":
-        return bfloat16_from_bits(array, device)
-    return from_host(array, dtype, device)
-
-
-def bfloat16_from_bits(bits: npt.NDArray[Any], device: device) -> Tensor:
-    """Return the bfloat16 tensor whose elements have these bit patterns, given as uint16."""
-    patterns = from_host(bits, dtypes.uint16, device)
-    tensor = apply(Op(POINTWISE, lambda array: array.view(mx.bfloat16)), patterns)
-    evaluation.eval(tensor)
-    return tensor
+        return StoredArray(entry.shape, np.dtype(np.uint8), table=_FLOAT8[entry.code].values())
+    element = BFLOAT16 if entry.code == "BF16" else dtypes.numpy_dtype(_DTYPES[entry.code])
+    return StoredArray(entry.shape, element)

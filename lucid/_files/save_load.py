@@ -1,4 +1,4 @@
-"""`save` and `load`: the name picks the format to write, and the content the one to read."""
+"""`save`, `load` and `open`: a name picks the format to write, and content the one to read."""
 
 from __future__ import annotations
 
@@ -10,7 +10,15 @@ from typing import IO, Any
 
 import numpy as np
 
-from lucid._core import Tensor, from_host, host, snapshot
+from lucid._core import (
+    Tensor,
+    deferred_copy,
+    deferred_tensor,
+    from_host,
+    is_deferred,
+    move,
+    snapshot,
+)
 from lucid._core.api.arguments import describe
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
@@ -19,15 +27,13 @@ from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._files import npy
 from lucid._files.access import File, located, reading, size_of, writing
 from lucid._files.archive import open_archive, reading_entry, writing_entry
-from lucid._files.checkpoint import is_array, is_checkpoint, read_checkpoint, write_checkpoint
-from lucid._files.safetensors import (
-    METADATA,
-    SafetensorsFile,
-    bfloat16_from_bits,
-    write_safetensors,
-)
+from lucid._files.array_sources import ArraySource, is_sliceable
+from lucid._files.checkpoint import encode_checkpoint, is_array, is_checkpoint, read_checkpoint
+from lucid._files.safetensors import METADATA, SafetensorsFile, write_safetensors
 from lucid._files.shards import read_index, read_shards
-from lucid._ops.basics import evaluation, from_data
+from lucid._files.stored_arrays import StoredArray
+from lucid._files.tensor_io import evaluate_for_writing, read_entry_tensor, read_tensor
+from lucid._ops.basics import from_data
 
 _PICKLE = (
     "this is a pickle, such as torch.save writes, and Lucid never reads one because it can run "
@@ -40,10 +46,11 @@ _OTHER_FORMATS = {
     rb"version https://git-lfs": "this is a Git LFS pointer, not the data; run git lfs pull",
     rb"(?i)\s*<(!doctype|html)": "this is a web page, not the data; download the file again",
     rb"GGUF": "this is a GGUF file; use lucid.from_mlx on each array from mlx.core.load",
-    rb"\x89HDF": "this is an HDF5 file; read it with h5py and use lucid.tensor",
+    rb"\x89HDF": "this is an HDF5 file; give a dataset from h5py to lucid.open or lucid.tensor",
     rb'\s*\{\s*"': "this is JSON, such as a shard index, but it is damaged or cut short",
     rb"\Z": "there is nothing to read: the file is empty, or is open at its end",
 }
+_PLAIN_FORMATS = (".npy", ".npz", ".safetensors")
 _ZIP_STRAYS = re.compile(r"__MACOSX/.*|(.*/)?(\.DS_Store)?", re.DOTALL)  # and folders
 _MAX_ENTRY_NAME = 2**16 - 1 - len(".npy")
 
@@ -55,20 +62,37 @@ def save(obj: object, path: File) -> None:
     A name that ends in `.npy` takes one tensor; `.safetensors` or `.npz`, a dict from names to
     tensors. Any other name gets a checkpoint, which holds nested dicts, lists and tuples of
     tensors and plain values. NumPy, PyTorch and MLX arrays count as tensors. No pickle is written.
+
+    A deferred tensor is computed and written a piece at a time, so it may be larger than memory,
+    and may come from the very file that is replaced.
+
+    Example:
+        >>> import lucid, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     lucid.save(lucid.arange(4), f"{folder}/x.npy")
+        ...     lucid.save(lucid.open(f"{folder}/x.npy") * 2, f"{folder}/x.npy")
+        ...     lucid.load(f"{folder}/x.npy")
+        tensor([0, 2, 4, 6])
     """
     if isinstance(obj, str | os.PathLike) and isinstance(path, Tensor | Mapping | list | tuple):
         raise InvalidType("the object comes first and the path second: save(obj, path)")
     name = path if isinstance(path, str | os.PathLike) else getattr(path, "name", "")
     name = os.fsdecode(name).lower() if isinstance(name, str | bytes | os.PathLike) else ""
-    with writing(path) as stream:
-        if name.endswith(".npy"):
-            npy.write_npy(stream, host(_stored_tensor(obj, ".npy")))
-        elif name.endswith(".npz"):
-            _write_npz(stream, _stored_tensors(obj, ".npz"))
-        elif name.endswith(".safetensors"):
-            write_safetensors(stream, _stored_tensors(obj, ".safetensors"))
+    suffix = next((each for each in _PLAIN_FORMATS if name.endswith(each)), None)
+    if suffix is None:
+        tensors, metadata = encode_checkpoint(obj)
+    elif suffix == ".npy":
+        tensors, metadata = {"": _stored_tensor(obj, suffix)}, {}
+    else:
+        tensors, metadata = _stored_tensors(obj, suffix), {}
+    with writing(path, may_be_large=any(map(is_deferred, tensors.values()))) as stream:
+        evaluate_for_writing(tensors.values())
+        if suffix == ".npy":
+            npy.write_npy_tensor(stream, tensors[""])
+        elif suffix == ".npz":
+            _write_npz(stream, tensors)
         else:
-            write_checkpoint(stream, obj)
+            write_safetensors(stream, tensors, metadata)
 
 
 @op(planned=False)
@@ -90,22 +114,62 @@ def load(
     if device is not None and map_location is not None:
         raise InvalidArgument("device and map_location mean the same; give one of them")
     target = as_device(map_location if device is None else device)
-    return _read(path, target, may_be_index=True)
+    return _read(path, target, hold=False, may_be_index=True)
 
 
-def _read(path: File, device: Device, may_be_index: bool = False) -> Any:
-    with reading(path) as stream:
+@op(planned=False)
+def open(source: Any, *, device: DeviceLike | None = None) -> Any:
+    """Return what `load` would, with deferred tensors: only headers are read now.
+
+    Rows are read when a result needs them, so the data may be larger than memory. A write to a
+    tensor never reaches the file. If the file is replaced or deleted, the tensors keep their
+    values; if it is truncated or rewritten in place, the next read raises.
+
+    Args:
+        source: What `load` takes: a path or a binary file, of `.npy`, `.npz` or safetensors data,
+            a checkpoint or a shard index. Or any object with `shape`, `dtype` and NumPy's slicing,
+            such as a `numpy.memmap` or an h5py or Zarr array, which gives one tensor. That object
+            is not copied, so keep it open and unchanged.
+        device: The device of the tensors, or the default device.
+
+    Example:
+        >>> import lucid, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     lucid.save(lucid.arange(3000).reshape(1000, 3), f"{folder}/table.npy")
+        ...     table = lucid.open(f"{folder}/table.npy")
+        >>> (table * 10)[[500, 2]]  # reads two rows
+        tensor([[15000, 15010, 15020],
+                [   60,    70,    80]])
+    """
+    if isinstance(source, Tensor):
+        return move(deferred_copy(source), as_device(device, source.device))
+    target = as_device(device)
+    if isinstance(source, str | os.PathLike) or not is_sliceable(source):
+        if not isinstance(source, str | os.PathLike) and not hasattr(source, "read"):
+            raise InvalidType(
+                "expected a path, a file opened in binary mode, or an array with shape, dtype and "
+                f"slicing, got {describe(source)}; of an HDF5 or Zarr group, give one array"
+            )
+        return _read(source, target, hold=True, may_be_index=True)
+    array = ArraySource(source)
+    if not array.shape or 0 in array.shape:
+        return from_host(array.whole(), array.dtype, target)
+    return deferred_tensor(array, target)
+
+
+def _read(path: File, device: Device, *, hold: bool, may_be_index: bool = False) -> Any:
+    with reading(path, hold=hold) as stream:
         size, start = size_of(stream), stream.read(64)
         stream.seek(0)
         # A header's length can begin like any other format, but its upper half is zero.
         has_header = start[8:].lstrip().startswith(b"{")
         if not has_header or any(start[4:8]):
             if start.startswith(npy.MAGIC):
-                return _read_npy(stream, size, device)
+                return read_tensor(stream, _read_npy_header(stream, size), device)
             if start.startswith(b"PK"):
                 return _read_npz(stream, device)
             if may_be_index and (files := read_index(stream)) is not None:
-                return read_shards(files, path, lambda shard: _read(shard, device))
+                return read_shards(files, path, lambda shard: _read(shard, device, hold=hold))
             if not has_header:
                 raise InvalidArgument(_explain(start))
         file = SafetensorsFile(stream)
@@ -153,7 +217,6 @@ def _stored_tensors(obj: object, suffix: str) -> dict[str, Tensor]:
             raise InvalidArgument(f"{suffix} cannot hold the name {name[:100]!r}; choose another")
         with located(f"obj[{name!r}]"):
             tensors[name] = _stored_tensor(value, suffix)
-    evaluation.eval(tensors)
     return tensors
 
 
@@ -171,7 +234,7 @@ def _write_npz(stream: IO[bytes], tensors: dict[str, Tensor]) -> None:
     with zipfile.ZipFile(stream, "w") as archive:
         for name, tensor in tensors.items():
             with writing_entry(archive, f"{name}.npy") as entry:
-                npy.write_npy(entry, host(tensor))
+                npy.write_npy_tensor(entry, tensor)
 
 
 def _read_npz(stream: IO[bytes], device: Device) -> dict[str, Tensor]:
@@ -185,22 +248,21 @@ def _read_npz(stream: IO[bytes], device: Device) -> dict[str, Tensor]:
             if not entry.filename.endswith(".npy"):
                 raise InvalidArgument("an NPZ file holds only .npy files; unpack this zip first")
             name = entry.filename.removesuffix(".npy")
-            tensors[name] = _read_npy(contents, entry.file_size, device, name)
+            stored = _read_npy_header(contents, entry.file_size, name)
+            tensors[name] = read_entry_tensor(stream, entry, contents, stored, device)
     return tensors
 
 
-def _read_npy(stream: IO[bytes], size: int, device: Device, name: str | None = None) -> Tensor:
-    array = npy.read_npy(stream, size)
-    if array.dtype.names is not None:
+def _read_npy_header(stream: IO[bytes], size: int, name: str | None = None) -> StoredArray:
+    stored = npy.read_header(stream, size)
+    if stored.element.names is not None:
         raise InvalidType(
-            f"this holds records with the fields {array.dtype.names}, not numbers; read an .mts "
+            f"this holds records with the fields {stored.element.names}, not numbers; read an .mts "
             "file with lucid.labeled.load, and other records with numpy.load"
         )
-    if array.dtype == np.complex128:
+    if stored.element.type is np.complex128:
         source = "numpy.load(path)" + ("" if name is None else f"[{name!r}]")
         raise InvalidType(
             f"MLX has no complex128; use lucid.tensor({source}, dtype=lucid.complex64)"
         )
-    if array.dtype == npy.BFLOAT16:
-        return bfloat16_from_bits(array.view("<u2"), device)
-    return from_host(array, dtypes.as_dtype(array.dtype), device)
+    return stored

@@ -50,6 +50,7 @@ from lucid.labeled._io import (
     load_buffer,
     load_labels,
     load_labels_buffer,
+    open as open,
     save,
     save_buffer,
 )
@@ -76,7 +77,7 @@ from lucid.labeled._slicing import (
 from lucid.labeled._solving import lstsq, solve
 from lucid.labeled._sorting import sort, sort_block, unique_metadata, unique_metadata_block
 
-# `abs`, `pow` and `slice` are public too; `import *` leaves them out, since they shadow builtins.
+# `abs`, `open`, `pow` and `slice` are public too. They shadow builtins, so `import *` omits them.
 __all__ = [
     "EmptyBlockWarning",
     "Labels",

@@ -8,13 +8,12 @@ from typing import IO, Any, Self
 import numpy as np
 import numpy.typing as npt
 
-from lucid._core import Tensor
+from lucid._core import Tensor, snapshot
 from lucid._core.base import devices, dtypes
 from lucid._core.base.errors import InvalidArgument, InvalidType, MissingAttribute
 from lucid._core.base.limits import Shape
 from lucid._files.access import located
-from lucid._ops.basics.evaluation import eval
-from lucid._ops.basics.from_data import as_tensor, from_numpy
+from lucid._ops.basics.from_data import as_tensor
 from lucid.labeled._arguments import as_list, expect, operation
 from lucid.labeled._differences import identical, passes, require_same_blocks, require_same_labels
 from lucid.labeled._format import BlockRecord, LabelsRecord, read_block
@@ -280,9 +279,7 @@ class TensorBlock(Stored):
             properties = _labels_from(record.properties, "properties")
         samples = _labels_from(record.samples, "samples")
         components = [_labels_from(component, "components") for component in record.components]
-        if record.values.dtype == np.complex128:
-            raise InvalidType("the values are complex128, which MLX lacks; save them as complex64")
-        block = cls(from_numpy(record.values), samples, components, properties)
+        block = cls(record.values, samples, components, properties)
         for name, gradient in record.gradients.items():
             with located(f"gradient {name!r}"):
                 block.add_gradient(name, cls._from_record(gradient, properties))
@@ -292,9 +289,8 @@ class TensorBlock(Stored):
         if self.dtype in (dtypes.bfloat16, dtypes.int4):
             wider = dtypes.numpy_dtype(self.dtype)
             raise InvalidType(f".mts has no {self.dtype.name}; cast first, with .to(lucid.{wider})")
-        eval(self._tensors())
         return BlockRecord(
-            self.values.numpy(),
+            snapshot(self.values),
             self._samples._record(),
             [component._record() for component in self._components],
             self._properties._record(),

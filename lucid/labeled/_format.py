@@ -1,4 +1,4 @@
-"""The `.mts` format, between bytes and plain records of NumPy arrays.
+"""The `.mts` format, between bytes and plain records of labels and tensors.
 
 Labels are a bare NPY file; a block or a map is a zip of NPY files. This module checks the
 container, and the classes that are built from the records check what the arrays mean.
@@ -18,10 +18,13 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
+from lucid._core import Tensor, is_deferred
+from lucid._core.base.devices import CPU
 from lucid._core.base.errors import InvalidArgument, InvalidType, warn
 from lucid._files.access import File, size_of, writing
 from lucid._files.archive import open_archive, reading_entry, writing_entry
-from lucid._files.npy import MAGIC, read_npy, write_npy
+from lucid._files.npy import MAGIC, read_header, read_npy, write_npy, write_npy_tensor
+from lucid._files.tensor_io import evaluate_for_writing, read_entry_tensor
 from lucid.labeled._arguments import describe
 from lucid.labeled._rows import Rows
 
@@ -39,7 +42,7 @@ class LabelsRecord(NamedTuple):
 
 
 class BlockRecord(NamedTuple):
-    values: npt.NDArray[Any]
+    values: Tensor
     samples: LabelsRecord
     components: list[LabelsRecord]
     properties: LabelsRecord
@@ -61,6 +64,13 @@ def as_stream(buffer: Buffer) -> IO[bytes]:
         return io.BytesIO(memoryview(buffer).tobytes())  # type: ignore[arg-type,unused-ignore]
     except TypeError:
         raise InvalidType(f"buffer must be bytes-like, got {describe(buffer)}") from None
+
+
+def kind_of(stream: IO[bytes]) -> str:
+    """Return what a file holds: "Labels", "a TensorBlock" or "a TensorMap"."""
+    kind = "Labels" if _starts_with_npy(stream) else _Archive(stream).kind
+    stream.seek(0)
+    return kind
 
 
 def read_labels(stream: IO[bytes]) -> LabelsRecord:
@@ -92,7 +102,7 @@ def write(file: File, record: Record) -> None:
     if isinstance(file, str | os.PathLike) and not os.fspath(file).endswith(".mts"):
         file = f"{os.fspath(file)}.mts"
         warn(f"the file name lacks the extension .mts, so the data goes to {file!r}")
-    with writing(file) as stream:
+    with writing(file, may_be_large=any(map(is_deferred, _values_in(record)))) as stream:
         _write_record(stream, record)
 
 
@@ -111,7 +121,7 @@ class _Archive:
         if not start.startswith(b"PK"):
             found = f"it starts with {start!r}" if start else "it is empty"
             raise InvalidArgument(f"this is not an .mts file, which is zip or NPY data: {found}")
-        self._zip = open_archive(stream)
+        self._stream, self._zip = stream, open_archive(stream)
         self._unread = {entry.filename: entry for entry in self._zip.infolist()}
         self._gradient_names: dict[str, list[str]] = {}
         for match in filter(None, map(_GRADIENT_ENTRY.fullmatch, self._unread)):
@@ -132,8 +142,7 @@ class _Archive:
     ) -> BlockRecord:
         if depth > _MAX_NESTING:
             raise InvalidArgument(f"gradients are nested more than {_MAX_NESTING} deep")
-        with self._entry(f"{folder}values.npy") as (stream, size):
-            values = read_npy(stream, size)
+        values = self._values(f"{folder}values.npy")
         samples = self.labels(f"{folder}samples.npy")
         components = [self.labels(f"{folder}components/{i}.npy") for i in range(values.ndim - 2)]
         properties = properties or self.labels(f"{folder}properties.npy")
@@ -164,6 +173,17 @@ class _Archive:
         for name in list(self._unread):
             with self._entry(name):  # opening tells a stray from an entry whose name is damaged
                 pass
+
+    def _values(self, name: str) -> Tensor:
+        with self._entry(name) as (contents, size):
+            stored = read_header(contents, size)
+            if stored.element.type is np.complex128:
+                raise InvalidType(
+                    "the values are complex128, which MLX lacks; save them as complex64"
+                )
+            if stored.element.kind == "V":
+                raise InvalidType(f"expected numbers, got values of dtype {stored.element}")
+            return read_entry_tensor(self._stream, self._zip.getinfo(name), contents, stored, CPU)
 
     @contextmanager
     def _entry(self, name: str) -> Iterator[tuple[IO[bytes], int]]:
@@ -212,16 +232,25 @@ def _write_record(stream: IO[bytes], record: Record) -> None:
     if isinstance(record, LabelsRecord):
         write_npy(stream, _as_array(record))
         return
+    evaluate_for_writing(_values_in(record))
     with zipfile.ZipFile(stream, "w") as archive:
         for name, array in _arrays(record):
             with writing_entry(archive, name) as entry:
-                write_npy(entry, array)
+                if isinstance(array, Tensor):
+                    write_npy_tensor(entry, array)
+                else:
+                    write_npy(entry, array)
         if isinstance(record, MapRecord) and record.info:
             with writing_entry(archive, "info.json") as entry:
                 entry.write(json.dumps(record.info).encode())
 
 
-def _arrays(record: BlockRecord | MapRecord) -> Iterator[tuple[str, npt.NDArray[Any]]]:
+def _values_in(record: Record) -> list[Tensor]:
+    arrays = () if isinstance(record, LabelsRecord) else _arrays(record)
+    return [array for _, array in arrays if isinstance(array, Tensor)]
+
+
+def _arrays(record: BlockRecord | MapRecord) -> Iterator[tuple[str, Tensor | npt.NDArray[Any]]]:
     if isinstance(record, BlockRecord):
         yield from _block_arrays(record, "", 0)
         return
@@ -232,7 +261,7 @@ def _arrays(record: BlockRecord | MapRecord) -> Iterator[tuple[str, npt.NDArray[
 
 def _block_arrays(
     block: BlockRecord, folder: str, depth: int
-) -> Iterator[tuple[str, npt.NDArray[Any]]]:
+) -> Iterator[tuple[str, Tensor | npt.NDArray[Any]]]:
     yield f"{folder}values.npy", block.values
     yield f"{folder}samples.npy", _as_array(block.samples)
     for position, component in enumerate(block.components):

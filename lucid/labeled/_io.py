@@ -1,21 +1,50 @@
-"""Loading and saving `.mts` files. `use_numpy` is metatensor's argument and has no effect."""
+"""Loading, opening and saving `.mts` files. `use_numpy` is metatensor's and has no effect."""
 
 from __future__ import annotations
 
+from typing import Any
+
 from lucid._core.base.errors import InvalidType
-from lucid._files.access import File
+from lucid._files.access import File, reading
 from lucid.labeled._arguments import describe, operation
 from lucid.labeled._block import TensorBlock
-from lucid.labeled._format import Buffer
+from lucid.labeled._format import Buffer, kind_of
 from lucid.labeled._labels import Labels
 from lucid.labeled._map import TensorMap
 from lucid.labeled._stored import Stored
+
+_CLASSES: dict[str, type[Stored]] = {
+    "Labels": Labels,
+    "a TensorBlock": TensorBlock,
+    "a TensorMap": TensorMap,
+}
 
 
 @operation
 def load(file: File, use_numpy: bool = False) -> TensorMap:
     """Read a map from a path or a binary file, onto the CPU and in the file's dtype."""
     return TensorMap.load(file)
+
+
+@operation
+def open(file: File) -> Any:
+    """Return the map, block or labels in a file, with values that are read only when needed.
+
+    All labels are read now. Values and stored gradients are deferred tensors, as from `lucid.open`,
+    so `slice` and `slice_block` lead to reading only the blocks and samples that they keep.
+
+    Example:
+        >>> import lucid, tempfile
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array(lucid.arange(2000.0).reshape(1000, 2))
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     labeled.save(f"{folder}/a.mts", labeled.TensorMap(labeled.Labels.single(), [block]))
+        ...     tensor = labeled.open(f"{folder}/a.mts")
+        >>> labeled.slice(tensor, "samples", [700])[0].values.tolist()  # reads one sample
+        [[1400.0, 1401.0]]
+    """
+    with reading(file, hold=True) as stream:
+        return _CLASSES[kind_of(stream)]._read(stream)
 
 
 @operation

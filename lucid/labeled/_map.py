@@ -14,7 +14,6 @@ from lucid._core.base import devices, dtypes
 from lucid._core.base.dtypes import Number
 from lucid._core.base.errors import InvalidArgument, InvalidType, LucidError
 from lucid._files.access import located
-from lucid._ops.basics.evaluation import eval
 from lucid.labeled import _calculus, _moving
 from lucid.labeled._arguments import Names, as_list, as_names, expect, operation
 from lucid.labeled._block import TensorBlock, require_same_storage
@@ -331,16 +330,14 @@ class TensorMap(Stored):
         blocks: list[TensorBlock] = []
         with located("keys"):
             keys = Labels(*record.keys)
-        record.blocks.reverse()
-        while record.blocks:  # each array is released as soon as it is a tensor
-            with located(f"block {len(blocks)}"):
-                blocks.append(TensorBlock._from_record(record.blocks.pop()))
+        for position, block in enumerate(record.blocks):
+            with located(f"block {position}"):
+                blocks.append(TensorBlock._from_record(block))
         tensor = cls(keys, blocks)
         tensor._info = record.info
         return tensor
 
     def _record(self) -> MapRecord:
-        eval(self._tensors())
         return MapRecord(self._keys._record(), [b._record() for b in self._blocks], self._info)
 
 
