@@ -1,4 +1,4 @@
-"""Time Lucid beside whichever of raw MLX, PyTorch, NumPy and metatensor are installed."""
+"""Time Lucid beside whichever of raw MLX, PyTorch, NumPy, metatensor and Dask are installed."""
 
 import argparse
 import importlib

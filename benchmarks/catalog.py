@@ -2,7 +2,13 @@
 
 from dataclasses import dataclass, field
 
-PEERS = {"mlx": "Raw MLX", "torch": "PyTorch", "numpy": "NumPy", "metatensor": "metatensor"}
+PEERS = {
+    "mlx": "Raw MLX",
+    "torch": "PyTorch",
+    "numpy": "NumPy",
+    "metatensor": "metatensor",
+    "dask_array": "Dask",
+}
 LINEAR = 15  # the most that ten times the size may cost, as a multiple, and count as linear
 FLAT = 1.25
 
@@ -16,6 +22,8 @@ class Case:
     title: str
     ratios: dict[str, float] = field(default_factory=dict)  # the most, as a multiple of a peer
     megabytes: float | None = None  # the most that the process may grow by
+    peak_megabytes: float | None = None  # the most that the whole process may hold
+    at_any_size: bool = False  # the ratios and the peak must hold at ten times the size too
     time_scaling: float | None = None  # the most that ten times the size may multiply time by
     memory_scaling: float | None = None
     tolerance: float = 0  # relative to the largest element; 0 asks for the same bits
@@ -33,13 +41,14 @@ def _topic(name):
     return lambda *arguments, **options: Case(f"benchmarks.cases.{name}", *arguments, **options)
 
 
-_steps, _arithmetic, _selection, _training, _labeled, _memory = map(
-    _topic, ("steps", "arithmetic", "selection", "training", "labeled", "memory")
+_steps, _arithmetic, _selection, _training, _labeled, _deferred, _memory = map(
+    _topic, ("steps", "arithmetic", "selection", "training", "labeled", "deferred", "memory")
 )
 _TINY = {"thread_time": True, "scalable": False, "tolerance": 1e-4}
 _DECODE = {**_TINY, "fresh": True}
 _STEP = {"tolerance": 1e-4, "matmul_bound": True, "long_sum": True}
 _LINEAR = {"time_scaling": LINEAR, "memory_scaling": LINEAR}
+_FILE = {"peak_megabytes": 300, "at_any_size": True, "tolerance": 1e-4}
 
 CASES = [
     _steps("decode", "Llama of 10 layers, decoding 300 tokens", {"mlx": 1.6}, **_DECODE),
@@ -105,6 +114,11 @@ CASES = [
         "Labelled slice, 1,000 blocks of 200",
         {"metatensor": 0.5},
         time_scaling=LINEAR,
+    ),
+    _deferred("file_first_batch", "File of 400,000 x 784, first batch", {"mlx": 3}, **_FILE),
+    _deferred("file_epoch", "File of 400,000 x 784, shuffled epoch", {"mlx": 1}, **_FILE),
+    _deferred(
+        "file_mean", "File of 400,000 x 784, mean over rows", {"mlx": 1, "dask_array": 1}, **_FILE
     ),
     _memory("million_adds", "A million `x = x + 1`", megabytes=100, once=True),
     _memory("running_total", "Running total of 600 fresh 4 MB batches", megabytes=300, once=True),

@@ -10,6 +10,7 @@ _STYLES = {
     "torch": "#d55e00 s",
     "numpy": "#999999 ^",
     "metatensor": "#009e73 D",
+    "dask_array": "#cc79a7 v",
 }
 
 

@@ -11,7 +11,13 @@ import mlx.core as mx
 
 import lucid
 
-_PACKAGES = {"MLX": "mlx", "PyTorch": "torch", "NumPy": "numpy", "metatensor": "metatensor-core"}
+_PACKAGES = {
+    "MLX": "mlx",
+    "PyTorch": "torch",
+    "NumPy": "numpy",
+    "metatensor": "metatensor-core",
+    "dask-array": "dask-array",
+}
 _VARIABLES = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -42,7 +48,7 @@ def describe(device):
         with suppress(PackageNotFoundError):
             software.append(f"{name} {version(package)}")
     software += [f"`{name}={os.environ[name]}`" for name in _VARIABLES if name in os.environ]
-    peers = "" if device == "cpu" else " PyTorch, NumPy and metatensor ran on the CPU."
+    peers = "" if device == "cpu" else " PyTorch, NumPy, metatensor and Dask ran on the CPU."
     return (
         f"Measured on {device_label(device)}: {processor}, {os.cpu_count()} cores, "
         f"{memory:.0f} GB, {platform.system()} {platform.machine()}. {', '.join(software)}. "

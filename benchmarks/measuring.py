@@ -72,6 +72,7 @@ class Worker:
         self.is_cold = not cache.exists()
         cache.mkdir(exist_ok=True)
         environment = {**os.environ, "TMPDIR": str(cache), "LUCID_DEVICE": settings.device}
+        environment["BENCHMARK_SCRATCH"] = str(settings.scratch)  # for files that libraries share
         self.figures, self._timeout = Figures(), settings.timeout
         self._name, self._log = f"{case.name}_{library}", tempfile.TemporaryFile("w+")  # noqa: SIM115
         self._connection, far_end = multiprocessing.Pipe()

@@ -55,7 +55,8 @@ def render(rows, judged):
         ),
         _section(
             "Peak memory",
-            "Resident megabytes in the first call and, in brackets, how many that call added.",
+            "Resident megabytes in the first call and, in brackets, how many that call added. "
+            "The pages of a mapped file count, though the system can take them back.",
             ["Work", *[_NAMES[each] for each in libraries], "Lucid, ten times the size"],
             [
                 [
@@ -73,9 +74,15 @@ def render(rows, judged):
 
 def _verdict(row, large):
     case, ours = row.case, row.sound("lucid")
+    sizes, scope = ([row, large], " at both sizes") if case.at_any_size else ([row], "")
     targets = [
-        (f"{most:g} x {PEERS[peer]}", most, row.ratio(peer)) for peer, most in case.ratios.items()
+        (f"{most:g} x {PEERS[peer]}{scope}", most, each and each.ratio(peer))
+        for peer, most in case.ratios.items()
+        for each in sizes
     ]
+    if most := case.peak_megabytes:
+        runs = [each and each.sound("lucid") for each in sizes]
+        targets += [(f"{most:g} MB{scope}", most, run and run.peak) for run in runs]
     if most := case.megabytes:
         targets.append((f"{most:g} MB of growth", most, ours and ours.growth))
     if most := case.time_scaling:
@@ -93,7 +100,8 @@ def _verdict(row, large):
         met = "**no**"
     else:
         met = "not measured" if any(found is None for *_, found in targets) else "yes"
-    return ["; ".join(text for text, *_ in targets), f"{met}, with a fault" if faulty else met]
+    texts = dict.fromkeys(text for text, *_ in targets)
+    return ["; ".join(texts), f"{met}, with a fault" if faulty else met]
 
 
 def _partner(row, rows):

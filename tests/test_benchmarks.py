@@ -12,7 +12,7 @@ import pytest
 import lucid
 from benchmarks import equality, op_costs, tables
 from benchmarks.__main__ import END, START, main
-from benchmarks.cases import steps
+from benchmarks.cases import deferred, steps
 from benchmarks.catalog import CASES as CATALOG, Case
 from benchmarks.measuring import Figures, Row, Settings, measure
 from tests.support.peers import peer
@@ -117,6 +117,18 @@ def test_both_llamas_compute_the_same(case, monkeypatch, unfused):
 
 
 @pytest.mark.parametrize(
+    "case", [case for case in CATALOG if case.module == deferred.__name__], ids=lambda x: x.name
+)
+def test_all_libraries_make_the_same_of_a_file(case, monkeypatch, tmp_path):
+    peer("torch"), peer("dask_array")
+    monkeypatch.setenv("BENCHMARK_SCRATCH", str(tmp_path))
+    monkeypatch.setattr(deferred, "ROWS", 1100)
+    works = [work(1) for name, work in vars(deferred).items() if name.startswith(case.name)]
+    ours, *theirs = [equality.summarise(case, work()) for work in works]
+    assert len(theirs) >= 2 and all(equality.agree(case, ours, each) for each in theirs)
+
+
+@pytest.mark.parametrize(
     ("case", "history", "reason"),
     [
         (Op("nonzero", T(3)), False, op_costs.EVALUATES),
@@ -180,6 +192,22 @@ def test_the_memory_sweep_finds_a_product_of_sizes_and_nothing_else():
 def test_a_target_is_judged(seconds, verdict):
     row = Row(PROBE, 1, {"lucid": Figures(seconds), "numpy": Figures(1)})
     assert verdict in tables.render([row], judged=True)
+
+
+@pytest.mark.parametrize(
+    ("large", "verdict"),
+    [
+        (Figures(1.9, peak=299), "yes"),
+        (Figures(2.1, peak=299), "**no**"),
+        (Figures(1.9, peak=301), "**no**"),
+        (None, "not measured"),
+    ],
+)
+def test_a_target_for_any_size_is_judged_at_both(large, verdict):
+    case = replace(PROBE, peak_megabytes=300, at_any_size=True)
+    sizes = {1: Figures(1, peak=100), 10: large}
+    rows = [Row(case, n, {"lucid": x, "numpy": Figures(1)}) for n, x in sizes.items() if x]
+    assert f"300 MB at both sizes | {verdict} |" in tables.render(rows, judged=True)
 
 
 @pytest.mark.parametrize(("other", "same"), [(1.0001, True), (1.01, False), (np.nan, False)])
