@@ -183,6 +183,10 @@ def each_rank_reads_only_its_share_of_a_source(rank, size, device):
     dist.all_reduce(total)
     assert reads.tolist() == [1] * 24 and total.item() == 2 * sum(range(24))
 
+    total = source.tensor().tensor_split(size)[rank].sum()
+    dist.all_reduce(total)
+    assert total.item() == sum(range(24)) and len(source.rows_read()) == 24 // size
+
 
 ANY_SIZE = [
     every_reduction_of_every_dtype,
