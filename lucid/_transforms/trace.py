@@ -18,7 +18,8 @@ import mlx.core as mx
 
 from lucid._core.base.context import context
 from lucid._core.base.devices import CPU, device
-from lucid._core.base.errors import LucidError, user_frame
+from lucid._core.base.errors import LucidError, OutOfMemory, user_frame
+from lucid._core.base.limits import MAX_DIMENSION
 from lucid._core.base.situations import MAY_COMPACT, Situation
 from lucid._core.base.specs import Spec, spec_for
 from lucid._core.base.streams import lock, streams
@@ -149,6 +150,11 @@ class Trace:
     def add_input(self, signature: Signature, bounds: Bounds | None = None) -> Input:
         """Return a new input."""
         spec = signature.spec
+        if max(spec.shape, default=0) > MAX_DIMENSION:
+            raise OutOfMemory(
+                f"{self.name} needs every row of a deferred tensor of shape {spec.shape} in "
+                "memory; select rows outside the function, as in f(x[:1000])"
+            )
         with lock:
             array = mx.zeros(spec.shape, spec.dtype._mlx, stream=streams["cpu"])
         value = Value(array, spec, STAND_IN_DEPTH, bounds)

@@ -366,6 +366,11 @@ def test_a_compiled_step_takes_a_deferred_batch(device, unfused, traces, batch_o
     assert source.rows_read() == sorted(start + row for start in starts for row in range(4))
 
 
+def test_a_compiled_step_that_selects_from_too_many_rows_says_what_works():
+    with pytest.raises(lucid.OutOfMemory, match="select rows outside the function"):
+        lucid.compile(lambda x: x[:4].sum())(Computed(LONG).tensor())
+
+
 @needs_fork
 def test_fork_and_exit_in_the_middle_of_an_epoch():
     program = """
