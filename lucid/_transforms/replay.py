@@ -130,7 +130,7 @@ class Replay:
             except LucidError:
                 _refuse(CAUGHT_CHECK if self._may_catch_checks else None)
                 raise
-        tensors = [bindings[at] if isinstance(at, Input) else results[at] for at in self._places]
+        tensors = [results[at] if isinstance(at, int) else bindings[at] for at in self._places]
         for input, position, replaces_data, recorded in self._writes:
             target = bindings[input]
             if recorded or replaces_data or target._view is not None:

@@ -257,10 +257,12 @@ def tensors_in(*trees: Any) -> list[Tensor]:
     """Return the tensors in lists, tuples, iterators, dicts' values and holders such as modules."""
     nodes, tensors, seen = list(trees), [], set()
     for node in nodes:  # which grows, and keeps each node alive so that its id is not reused
-        if isinstance(node, Tensor):
+        if type(node) is dict:  # as most nodes of a model are, and most of those are empty
+            if node and (identity := id(node)) not in seen:
+                seen.add(identity)
+                nodes += node.values()
+        elif isinstance(node, Tensor):
             tensors.append(node)
-        elif type(node) is dict and not node:  # as most of a model's are
-            continue
         elif (identity := id(node)) not in seen:
             seen.add(identity)
             if isinstance(node, dict):

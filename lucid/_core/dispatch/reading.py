@@ -45,4 +45,4 @@ def stored_values(tensors: Iterable[Tensor]) -> list[Value]:
         values.append(read(tensor) if value.depth == DEFERRED else value)
         if tensor._view is not None and tensor._view.shift is not None:
             values.append(tensor._view.shift._storage.value)
-    return values
+    return [*dict.fromkeys(values)]  # a model and its optimiser both list the parameters

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import chain, compress, count, repeat
 from operator import attrgetter, is_, is_not, itemgetter
-from types import ModuleType
+from types import MappingProxyType, ModuleType
 from typing import Any, NamedTuple
 
 from lucid._core.base.layout import contiguous
@@ -90,7 +90,9 @@ class Conditions:
         try:
             for read, pick_holders, keys, sizes in self._passes:
                 holders = pick_holders(found)
-                if sizes is None:
+                if read is places.MEMBER.read:
+                    found += map(MappingProxyType.get, map(vars, holders), keys, repeat(MISSING))
+                elif sizes is None:
                     found += map(read, holders, keys, repeat(MISSING))
                 elif read is places.dict_contents:
                     if [*map(dict.__len__, holders)] != sizes:

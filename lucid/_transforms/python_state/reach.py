@@ -334,8 +334,9 @@ class Reach:
                 self.open(value)
         if kind.is_module and "_modules" in vars(value):
             self.modes.append((value, value.training))
-            registries = [self._look_up(value, name)[0] for name in _REGISTRIES]
-            for each in (vars(value), *registries):  # they last as long as the module does
+            own = self._namespace(value, or_else={})
+            registries = [self.watch.read(ITEM, own, name, f".{name}") for name in _REGISTRIES]
+            for each in (own, *registries):  # they last as long as the module does
                 self.watch.pin(each)
             yield from registries
 
