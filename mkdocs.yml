@@ -13,6 +13,7 @@ nav:
   - Guide:
       - selection.md
       - lazy-evaluation.md
+      - deferred.md
       - devices.md
       - labeled.md
       - nn.md
