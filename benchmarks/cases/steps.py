@@ -58,6 +58,7 @@ def batch_loop_lucid(scale):
             total = total + lucid.where(left > right, left, right * 0.5).sum(1).mean()
             picked = batch.take_along_dim(wanted[:, None], 1)[:, 0]
             margin = margin + (batch.amax(1) - picked).sum()
+        lucid.eval(total, margin)
         return total.item(), margin.item()
 
     return lambda: [[epoch() for _ in range(EPOCHS)]]
