@@ -25,7 +25,7 @@ from lucid._core.lazy.ledger import LARGE_BYTES, ledger
 from lucid._core.lazy.values import DEFERRED, Value
 from lucid._core.tensor.trace_hooks import untraced
 
-PIECE_BYTES = 2**20  # of the widest value behind a piece
+PIECE_BYTES = 2**22  # of the widest value behind a piece
 _FIRST_ROWS = 512  # how wide rows are shows only once some have been ordered
 _MAX_GROWTH = 64
 _BATCH_BYTES = 2**24  # below this, joining pieces would cost more than they save
