@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy.typing as npt
@@ -11,7 +10,7 @@ import numpy.typing as npt
 from lucid._core.base import dtypes
 from lucid._core.base.errors import LucidError
 from lucid._core.base.limits import Shape
-from lucid._core.deferred.rows import Rows, as_key, places_in, union
+from lucid._core.deferred.rows import Rows
 
 
 class Source(Protocol):
@@ -50,9 +49,8 @@ class _Traffic:
 traffic = _Traffic()
 
 
-def read_together(source: Source, selections: Sequence[Rows]) -> list[npt.NDArray[Any]]:
-    """Return the data of several selections, for which each row is read once."""
-    rows = union(selections)
+def read_rows(source: Source, rows: Rows) -> npt.NDArray[Any]:
+    """Like `source.read`, with a check of what it gives, and a count."""
     try:
         data = source.read(rows)
     except LucidError:
@@ -63,4 +61,4 @@ def read_together(source: Source, selections: Sequence[Rows]) -> list[npt.NDArra
     if data.shape != expected:
         raise LucidError(f"{source.name} gave shape {data.shape} for rows of shape {expected}")
     traffic.add(data.size * source.dtype.itemsize)
-    return [data[as_key(places_in(rows, each))] for each in selections]
+    return data

@@ -14,8 +14,8 @@ from lucid._core.base.errors import LucidError
 from lucid._core.base.specs import Spec
 from lucid._core.deferred import arrays
 from lucid._core.deferred.recipes import Finish, Need, Read, Recipe, host_rows, recipe_of
-from lucid._core.deferred.rows import Rows, key_of
-from lucid._core.deferred.sources import read_together
+from lucid._core.deferred.rows import Rows, as_key, key_of, places_in, union
+from lucid._core.deferred.sources import read_rows
 from lucid._core.dispatch.constants import host_value
 from lucid._core.lazy.evaluation import admit_copy, to_host
 from lucid._core.lazy.values import Value
@@ -52,9 +52,10 @@ class Round:
             if isinstance(task.recipe, Read):
                 by_source.setdefault(task.recipe, []).append(task)
         for recipe, tasks in by_source.items():
-            found = read_together(recipe.source, [task.need.rows for task in tasks])
-            for task, data in zip(tasks, found, strict=True):
-                task.result = _admitted(data, recipe.spec)
+            rows = union([task.need.rows for task in tasks])
+            data = read_rows(recipe.source, rows)
+            for task in tasks:
+                task.result = _admitted_rows(data, places_in(rows, task.need.rows), recipe.spec)
         return self
 
     def results(self) -> list[Value]:
@@ -108,6 +109,13 @@ class Round:
         if recipe and need.axis is not None and recipe.axis == need.axis:
             return to_host(Round([need], self._load).read().results()[0])
         return host_rows(to_host(need.value), need.axis, need.rows)
+
+
+def _admitted_rows(data: npt.NDArray[Any], places: Rows, spec: Spec) -> Value:
+    if isinstance(places, range) or len(places) != len(data) or data.size <= _MANY:
+        return _admitted(data[as_key(places)], spec)
+    # MLX shuffles them back in memory that it reuses, while this thread reads on.
+    return arrays.cut(_admitted(data, spec), 0, places)
 
 
 def _admitted(data: npt.NDArray[Any], spec: Spec) -> Value:

@@ -155,6 +155,13 @@ def test_a_source_that_is_used_twice_is_read_once(source):
     assert source.reads == [[4, 5, 6, 50, 51]]
 
 
+@pytest.mark.parametrize("repeats", [1, 2])
+def test_a_large_batch_keeps_the_order_that_was_asked_for(device, repeats):
+    data = np.random.default_rng(0).integers(256, size=(900, 200), dtype=np.uint8)
+    rows = np.random.default_rng(1).permutation(900)[:500].repeat(repeats)
+    assert np.array_equal(lucid.open(data)[lucid.tensor(rows)].numpy(), data[rows])
+
+
 def test_eval_loads_a_view_and_not_its_base(source):
     x = source.tensor()
     batch = x[10:20].eval()
