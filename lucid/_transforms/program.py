@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import mlx.core as mx
 
 from lucid._core.base.devices import CPU, device
+from lucid._core.base.errors import warn
 from lucid._core.base.limits import Shape
 from lucid._core.base.streams import metal_is_emulated, on_stream, streams
 from lucid._core.dispatch.ops import Kernel
@@ -146,8 +147,15 @@ def _fused(part: Sequence[Instruction], needed_later: set[int]) -> Instruction:
     fills = tuple(sorted(filled & needed_later))
     piece = Program(part, {}, reads, fills)
     needs_compiler = metal_is_emulated() or any(each.device is CPU for each in part)
-    kernel = piece if needs_compiler and not has_compiler() else _Fused(piece)
-    return Instruction(kernel, reads, fills, piece.device, ())
+    if needs_compiler and not has_compiler():
+        _warn_of_no_compiler()
+        return Instruction(piece, reads, fills, piece.device, ())
+    return Instruction(_Fused(piece), reads, fills, piece.device, ())
+
+
+@cache  # once for the process
+def _warn_of_no_compiler() -> None:
+    warn("g++ was not found, so compiled functions run unfused on the CPU; install it to fuse them")
 
 
 class _Fused:

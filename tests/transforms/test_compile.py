@@ -438,12 +438,15 @@ def test_fused_kernels_give_the_uncompiled_numbers(device):
     assert (np.signbit(zeros.numpy()).tolist(), grew.tolist()) == ([True, True], [False])
 
 
-def test_without_a_compiler_it_still_traces_once():
+def test_without_a_compiler_it_still_traces_once_and_warns_once():
     source = """
+        import warnings
         from lucid._transforms.replay import Replay
+        warnings.simplefilter("always")
+        warnings.showwarning = lambda message, *_: print(str(message).split(",")[0])
         trace = Replay.__init__
         Replay.__init__ = lambda *args: print("traced") or trace(*args)
         f = lucid.compile(lambda x: (x * 2).exp() + 1)
-        print([f(lucid.zeros(1)).item() for _ in range(2)])
+        print([f(lucid.zeros(size)).sum().item() for size in (1, 1, 2)])
     """
-    assert run_python(source, PATH="") == "traced\n[2.0, 2.0]"
+    assert run_python(source, PATH="") == "traced\ng++ was not found\ntraced\n[2.0, 2.0, 4.0]"
