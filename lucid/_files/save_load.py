@@ -6,6 +6,7 @@ import os
 import re
 import zipfile
 from collections.abc import Mapping
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -29,8 +30,9 @@ from lucid._files.access import File, located, reading, size_of, writing
 from lucid._files.archive import open_archive, reading_entry, writing_entry
 from lucid._files.array_sources import ArraySource, is_sliceable
 from lucid._files.checkpoint import encode_checkpoint, is_array, is_checkpoint, read_checkpoint
+from lucid._files.model_folder import weights_in
 from lucid._files.safetensors import METADATA, SafetensorsFile, write_safetensors
-from lucid._files.shards import read_index, read_shards
+from lucid._files.shards import looks_like_index, read_index, read_shards
 from lucid._files.stored_arrays import StoredArray
 from lucid._files.tensor_io import evaluate_for_writing, read_entry_tensor, read_tensor
 from lucid._ops.basics import from_data
@@ -47,7 +49,7 @@ _OTHER_FORMATS = {
     rb"(?i)\s*<(!doctype|html)": "this is a web page, not the data; download the file again",
     rb"GGUF": "this is a GGUF file; use lucid.from_mlx on each array from mlx.core.load",
     rb"\x89HDF": "this is an HDF5 file; give a dataset from h5py to lucid.open or lucid.tensor",
-    rb'\s*\{\s*"': "this is JSON, such as a shard index, but it is damaged or cut short",
+    rb'\s*\{\s*"': "this is JSON, where tensors are expected",
     rb"\Z": "there is nothing to read: the file is empty, or is open at its end",
 }
 _PLAIN_FORMATS = (".npy", ".npz", ".safetensors")
@@ -158,6 +160,8 @@ def open(source: Any, *, device: DeviceLike | None = None) -> Any:
 
 
 def _read(path: File, device: Device, *, hold: bool, may_be_index: bool = False) -> Any:
+    if may_be_index and isinstance(path, str | os.PathLike) and os.path.isdir(path):
+        path = weights_in(Path(path))
     with reading(path, hold=hold) as stream:
         size, start = size_of(stream), stream.read(64)
         stream.seek(0)
@@ -168,7 +172,8 @@ def _read(path: File, device: Device, *, hold: bool, may_be_index: bool = False)
                 return read_tensor(stream, _read_npy_header(stream, size), device)
             if start.startswith(b"PK"):
                 return _read_npz(stream, device)
-            if may_be_index and (files := read_index(stream)) is not None:
+            if may_be_index and looks_like_index(start):
+                files = read_index(stream)
                 return read_shards(files, path, lambda shard: _read(shard, device, hold=hold))
             if not has_header:
                 raise InvalidArgument(_explain(start))
