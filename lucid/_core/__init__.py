@@ -4,6 +4,7 @@ They may also import from the folders `base`, `kernels` and `api`, which hold no
 """
 
 from lucid._core.autograd.derivatives import RoutedRule, attach
+from lucid._core.autograd.recomputing import checkpointed
 from lucid._core.deferred.sources import Source
 from lucid._core.deferred.tensors import (
     check_result,
@@ -106,6 +107,7 @@ __all__ = [  # noqa: RUF022
     "apply_remembered",
     "rearrange",
     "attach",
+    "checkpointed",
     "every_call",
     # Constants and casts.
     "constant",

@@ -15,9 +15,10 @@ from lucid._core.base.context import GradMode, context
 from lucid._core.base.errors import TraceError, escaped_error
 from lucid._core.base.streams import lock
 from lucid._core.dispatch.calls import apply, rearrange
+from lucid._core.dispatch.journal import perform_noted
 from lucid._core.dispatch.ops import COMPACT, GENERAL, Op
 from lucid._core.dispatch.reading import known_bounds, stored_values
-from lucid._core.dispatch.running import perform, read
+from lucid._core.dispatch.running import read
 from lucid._core.dispatch.steps import Step
 from lucid._core.dispatch.value_checks import raise_if_faulty, require_range, within
 from lucid._core.lazy.evaluation import allowed_spec, evaluate
@@ -85,7 +86,7 @@ class Graph:
         tensors = [bindings[input] for input in self.inputs]
         if self._evaluates:
             evaluate(stored_values(tensors))
-        outputs = perform(self._step(tensors), tensors)
+        outputs = perform_noted(self._step(tensors), tensors)
         for position, bounds in self._bounds:
             read(outputs[position]).bounds = bounds
         if len(outputs) < len(self.places):

@@ -243,6 +243,8 @@ class Trace:
         is_batchwise = step.op.kind is POINTWISE or isinstance(step.kernel, Batchwise)
         on = CPU if step.stream == "cpu" else step.device
         self.steps.append(TracedKernel(step.kernel, inputs, results, on, is_batchwise, step.work))
+        if context.journal is not None:
+            context.journal.note(step, inputs, results)
         if step.op.sources:
             sources = self.selections[results[0]] = inputs[: step.op.sources]
             wants_a_copy = MAY_COMPACT in (step.op.routes or ())

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Collection, Sequence
 
 from lucid._core.autograd.derivatives import Patch, accumulate, conform, pull_back, unshared
+from lucid._core.autograd.recomputing import Recall
 from lucid._core.base.context import GradMode, context, forgo_plan
 from lucid._core.base.errors import AutogradError
 from lucid._core.base.streams import lock
@@ -28,6 +30,7 @@ def backpropagate(
     forgo_plan()
     note_backward(roots, wanted)
     nodes = _nodes_to_visit(roots, wanted)
+    recall = Recall(ChainMap(totals, found))
     with GradMode(create_graph):
         for edge, seed in seeds:
             totals[edge] = accumulate(totals.get(edge), seed)
@@ -42,7 +45,9 @@ def backpropagate(
             needed = tuple([edge is not None and edge[0] in nodes for edge in node.edges])
             if not any(needed) or all(grad is None for grad in grads):
                 continue
-            pulled: Sequence[Tensor | Patch | None] = pull_back(node, grads, needed)
+            if node.has_forgotten or recall.has_begun:
+                grads = recall.prepare(node, grads)
+            pulled: Sequence[Tensor | Patch | None] = pull_back(node, grads, needed, recall)
             for parent, is_needed, part in zip(node.edges, needed, pulled, strict=True):
                 if parent and is_needed and part is not None:
                     totals[parent] = accumulate(totals.get(parent), part)

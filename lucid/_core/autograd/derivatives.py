@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import mlx.core as mx
 
+from lucid._core.autograd.recomputing import Forgotten, Recall
 from lucid._core.base.context import context
 from lucid._core.base.errors import AutogradError
 from lucid._core.base.layout import Layout
@@ -21,6 +22,7 @@ from lucid._core.base.specs import Spec
 from lucid._core.dispatch.calls import apply, apply_recurring
 from lucid._core.dispatch.casting import cast_and_move, move
 from lucid._core.dispatch.drafts import every_call
+from lucid._core.dispatch.journal import read_noted
 from lucid._core.dispatch.ops import CREATION, GENERAL, POINTWISE, ArrayKernel, Kernel, Op, Rule
 from lucid._core.dispatch.running import perform, read
 from lucid._core.dispatch.steps import KernelNode, Step, situation_on
@@ -62,13 +64,13 @@ class _Derivative(Op):
 
 
 def pull_back(
-    node: Node, grads: Sequence[Tensor | None], needed: tuple[bool, ...]
+    node: Node, grads: Sequence[Tensor | None], needed: tuple[bool, ...], recall: Recall
 ) -> Sequence[Tensor | Patch | None]:
     """Return a gradient for each needed input of a node."""
     if isinstance(node, KernelNode):
-        return _through_kernel(node, grads, needed)
+        return _through_kernel(node, grads, needed, recall)
     if isinstance(node, CustomNode):
-        return _through_custom(node, grads)
+        return _through_custom(node, grads, recall)
     assert node.edges[0] and grads[0] is not None
     if isinstance(node, PartNode):
         return apply_recurring(_from_part, (node.part,), grads[0])
@@ -129,7 +131,7 @@ def _attached(
     if not context.grad_enabled or not any(edges):
         return list(results)
     position = {id(result): index for index, result in enumerate(results)}
-    kept = [(read(each), position.get(id(each), edge_of(each))) for each in saved]
+    kept = [(read_noted(each), position.get(id(each), edge_of(each))) for each in saved]
     node = CustomNode(edges, [spec_of(result) for result in results], backward, kept)
     return [
         wrap(read(result), (node, index) if result.dtype._differentiable else None)
@@ -147,17 +149,20 @@ def zeros(spec: Spec) -> Tensor:
     return apply_recurring(_zeroing, (spec,), device=spec.device)[0]
 
 
-def _saved(node: Node, value: Value, edge: Edge | None) -> Tensor:
-    tensor = wrap(value, edge)
+def _saved(node: Node, value: Value, edge: Edge | None, recall: Recall) -> Tensor:
+    tensor = wrap(recall[value] if type(value) is Forgotten else value, edge)
     tensor._storage.scope = node.scope  # to a trace that began later, it is an outside tensor
     return tensor
 
 
-def _through_custom(node: CustomNode, grads: Sequence[Tensor | None]) -> list[Tensor | None]:
+def _through_custom(
+    node: CustomNode, grads: Sequence[Tensor | None], recall: Recall
+) -> list[Tensor | None]:
     if node.saved is None:
         raise freed_error()
     saved = [
-        _saved(node, value, (node, at) if isinstance(at, int) else at) for value, at in node.saved
+        _saved(node, value, (node, at) if isinstance(at, int) else at, recall)
+        for value, at in node.saved
     ]
     own = [grad if grad is None else unshared(grad) for grad in grads]
     return [
@@ -167,7 +172,7 @@ def _through_custom(node: CustomNode, grads: Sequence[Tensor | None]) -> list[Te
 
 
 def _through_kernel(
-    node: KernelNode, grads: Sequence[Tensor | None], needed: tuple[bool, ...]
+    node: KernelNode, grads: Sequence[Tensor | None], needed: tuple[bool, ...], recall: Recall
 ) -> list[Tensor | None]:
     if node.saved is None:
         raise freed_error()
@@ -176,10 +181,10 @@ def _through_kernel(
         if spec.dtype._differentiable:
             operands.append(zeros(spec) if grad is None else grad)
     for index, value in enumerate(node.results):
-        operands.append(_saved(node, value, (node, index)))
+        operands.append(_saved(node, value, (node, index), recall))
     edges = repeat(None) if step.op.linear else node.edges
     for value, edge in zip(node.saved, edges, strict=False):
-        operands.append(_saved(node, value, edge))
+        operands.append(_saved(node, value, edge, recall))
     varies = tuple(map(bool, node.edges))  # needed or not: a later pass may need it
     pulled = iter(perform(step.derivative(_derivative, needed, varies), operands))
     return [

@@ -12,6 +12,7 @@ from lucid._core.base.interrupts import exit_doing, restoring
 
 if TYPE_CHECKING:
     from lucid._core.dispatch.drafts import Draft
+    from lucid._core.dispatch.journal import Journal
     from lucid._core.tensor.trace_hooks import Tracer
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -26,6 +27,7 @@ class _Context(threading.local):
         self.outer_device_names: list[str | None] = []
         self.restore_device = restoring(self, "device_name", self.outer_device_names)
         self.draft: Draft | None = None  # of the plan of the op that is running
+        self.journal: Journal | None = None  # of the innermost checkpointed function
         self.trace: Tracer | None = None
         self.scope = 0  # the number of that trace, with which it marks what it makes
 

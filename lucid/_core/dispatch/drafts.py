@@ -12,6 +12,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, cast
 
 from lucid._core.base.context import Function, context, forgo_plan
+from lucid._core.dispatch.journal import perform_noted
+from lucid._core.dispatch.running import perform
 from lucid._core.tensor.base import Tensor
 
 Runner = Callable[[Any, Sequence[Tensor]], Sequence[Tensor]]
@@ -38,13 +40,14 @@ class Draft:
 
     __slots__ = (
         "_constant_storages", "_known", "actions", "arguments", "constants", "container", "count",
-        "grad_enabled", "results", "weight", "writes",
+        "grad_enabled", "is_noted", "results", "weight", "writes",
     )  # fmt: skip
 
     def __init__(self, tensors: Sequence[Tensor]) -> None:
         self.actions: list[Action] = []
         self.constants: dict[int, Tensor] = {}
         self.grad_enabled = context.grad_enabled
+        self.is_noted = context.journal is not None
         self.writes = False
         self.count = 0
         self.weight = _ACTION_WEIGHT
@@ -150,11 +153,12 @@ def every_call(function: Function) -> Function:
 def as_action(run: Runner, subject: Any, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
     """Return `run(subject, tensors)`, which a plan then repeats, like `every_call`."""
     draft = context.draft
+    runner = run if context.journal is None or run is not perform else perform_noted
     if draft is None:
-        return run(subject, tensors)
+        return runner(subject, tensors)
     try:
         context.draft = None
-        results = run(subject, tensors)
+        results = runner(subject, tensors)
     finally:
         context.draft = draft
     draft.add(run, subject, tensors, results)

@@ -13,6 +13,7 @@ from typing import Any
 from lucid._core.base.context import context, defaults
 from lucid._core.base.streams import lock
 from lucid._core.dispatch.drafts import MAX_WEIGHT, Action, Draft, Runner
+from lucid._core.dispatch.journal import perform_noted
 from lucid._core.dispatch.merging import Picker, merged, picker
 from lucid._core.dispatch.running import perform
 from lucid._core.dispatch.signatures import describe_all
@@ -48,6 +49,8 @@ class Plan:
         self.constants, self._writes = list(draft.constants.values()), draft.writes
         self._container = getattr(draft.container, "_make", draft.container)
         actions = merged(draft) if len(draft.actions) > 1 else draft.actions
+        if draft.is_noted:
+            actions = [x._replace(run=perform_noted) if x.run is perform else x for x in actions]
         order = [*draft.arguments, *draft.constants]
         first_made = len(order)
         for action in actions:
@@ -150,11 +153,14 @@ def planned(name: str, body: Body, explain: Explainer) -> Callable[..., Any]:
 
     def entry(*args: Any, **kwargs: Any) -> Any:
         try:
-            if context.draft is not None:
+            modes = context.__dict__  # each attribute would look up the thread again
+            if modes["draft"] is not None:
                 return body(args, kwargs)
-            if context.trace is not None:
+            if modes["trace"] is not None:
                 return _call_by_name(name, body, args, kwargs)
-            signature = [body, context.grad_enabled, context.device_name, defaults.revision]
+            signature = [body, modes["grad_enabled"], modes["device_name"], defaults.revision]
+            if modes["journal"] is not None:
+                signature.append(perform_noted)
             tensors: list[Tensor] = []
             is_described = describe_all(args, signature, tensors)
             if kwargs and is_described:

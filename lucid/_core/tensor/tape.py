@@ -24,13 +24,14 @@ _clock = itertools.count()
 class Node:
     """One recorded step. Its `edges` lead to the steps that made its inputs."""
 
-    __slots__ = ("edges", "hooks", "keepers", "outputs", "scope", "time")
+    __slots__ = ("edges", "has_forgotten", "hooks", "keepers", "outputs", "scope", "time")
 
     def __init__(self, edges: Sequence[Edge | None], outputs: Sequence[Spec]) -> None:
         self.edges = edges
         self.outputs = outputs
         self.scope = context.scope
         self.time = next(_clock)  # a node is younger than its inputs, which orders the tape
+        self.has_forgotten = False  # a checkpoint took values from it, which must be made again
         self.hooks: dict[int, dict[object, Hook]] | None = None
         # The tensors whose `.grad` receives the gradient of each output.
         self.keepers: dict[int, weakref.ref[Tensor]] | None = None
@@ -98,13 +99,18 @@ class CustomNode(Node):
         return self.saved is None
 
 
-def ancestry(roots: Iterable[Node]) -> set[Node]:
-    """Return the nodes, and every node that they lead to."""
-    reached = set(roots)
+def now() -> int:
+    """Return a time after that of every node so far, and before that of any to come."""
+    return next(_clock)
+
+
+def ancestry(roots: Iterable[Node], since: int = 0) -> set[Node]:
+    """Return the nodes, and every node that they lead to, less any from before a time."""
+    reached = {node for node in roots if node.time >= since}
     stack = list(reached)
     while stack:
         for edge in stack.pop().edges:
-            if edge is not None and edge[0] not in reached:
+            if edge is not None and edge[0] not in reached and edge[0].time >= since:
                 reached.add(edge[0])
                 stack.append(edge[0])
     return reached
