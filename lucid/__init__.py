@@ -146,6 +146,11 @@ from lucid._ops.linalg.matmul import (
     trace as trace,
     vdot as vdot,
 )
+from lucid._ops.linalg.quantized import (
+    dequantize as dequantize,
+    quantize as quantize,
+    quantized_matmul as quantized_matmul,
+)
 from lucid._ops.linalg.top_level import (
     cholesky as cholesky,
     cholesky_solve as cholesky_solve,

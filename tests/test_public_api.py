@@ -12,7 +12,7 @@ NOT_IN_THE_TABLE = """
     async_eval eval explain export load_exported get_active_memory get_peak_memory
     reset_peak_memory synchronize save load from_mlx to_mlx iota numpy set_printoptions
     manual_seed seed initial_seed get_rng_state set_rng_state slice slice_block
-    open defer get_bytes_read set_progress_enabled
+    quantize open defer get_bytes_read set_progress_enabled
 """
 
 

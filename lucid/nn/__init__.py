@@ -47,6 +47,8 @@ from lucid.nn._pooling import (
     MaxPool1d,
     MaxPool2d,
 )
+from lucid.nn._quantized import QuantizedEmbedding, QuantizedLinear
+from lucid.nn._quantizing import quantize
 from lucid.nn._recurrent import GRU, LSTM, RNN
 from lucid.nn._resizing import Upsample
 from lucid.nn._transformer import (
@@ -104,6 +106,8 @@ __all__ = [
     "MultiheadAttention",
     "NLLLoss",
     "Parameter",
+    "QuantizedEmbedding",
+    "QuantizedLinear",
     "RMSNorm",
     "RNNCell",
     "ReLU",
@@ -124,6 +128,7 @@ __all__ = [
     "Upsample",
     "functional",
     "init",
+    "quantize",
     "utils",
 ]
 

@@ -49,6 +49,7 @@ from lucid.nn.functional._pooling import (
     max_pool2d,
 )
 from lucid.nn.functional._resizing import interpolate
+from lucid.nn.functional._rotary import rope
 from lucid.nn.functional._transposed import conv_transpose1d, conv_transpose2d
 
 __all__ = [
@@ -93,6 +94,7 @@ __all__ = [
     "relu",
     "relu6",
     "rms_norm",
+    "rope",
     "scaled_dot_product_attention",
     "sigmoid",
     "silu",

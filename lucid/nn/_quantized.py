@@ -1,0 +1,143 @@
+"""Layers whose weight is quantised. Their state has MLX's keys and packing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Self
+
+from lucid._core.base.devices import DeviceLike
+from lucid._core.base.dtypes import DTypeLike, dtype as DType
+from lucid._core.kernels.quantization import Scheme
+from lucid._ops.basics.creation import empty
+from lucid._ops.linalg.quantized import dequantize, quantize, quantized_matmul, scheme_for
+from lucid._tensor import Tensor
+from lucid.nn import functional as F
+from lucid.nn._embedding import Embedding
+from lucid.nn._layer import Layer
+from lucid.nn._linear import Linear
+from lucid.nn._parameter import Parameter
+
+
+class Quantized(Layer):
+    """A layer with a packed matrix, whose parts are buffers and so are not trained."""
+
+    weight: Tensor
+    scales: Tensor
+    biases: Tensor | None
+
+    @classmethod
+    def _for_layer(cls, layer: Linear | Embedding, parts: Sequence[Tensor], scheme: Scheme) -> Self:
+        """Return the counterpart of a layer whose weight is packed already."""
+        twin = cls.__new__(cls)
+        twin._set_up(layer, parts, scheme)
+        return twin
+
+    def _set_up(self, layer: Linear | Embedding, parts: Sequence[Tensor], scheme: Scheme) -> None:
+        super().__init__()
+        self.bits, self.group_size, self.mode = scheme
+        for name, part in zip(("weight", "scales", "biases"), (*parts, None), strict=False):
+            self.register_buffer(name, part)
+
+    def _times_matrix(self, input: Tensor) -> Tensor:
+        own = self._buffers  # a decoder does this hundreds of times for each token
+        return quantized_matmul(
+            input,
+            own["weight"],  # type: ignore[arg-type]
+            own["scales"],  # type: ignore[arg-type]
+            own["biases"],
+            bits=self.bits,
+            group_size=self.group_size,
+            mode=self.mode,
+        )
+
+
+class QuantizedLinear(Quantized):
+    """A `Linear` whose weight has a few bits per element. Gradients reach its input and `bias`.
+
+    `nn.quantize` makes one from a `Linear`. `lucid.quantize` explains `bits`, `group_size` and
+    `mode`, and the buffers `weight`, `scales` and `biases`.
+
+    Example:
+        >>> layer = lucid.nn.QuantizedLinear(128, 10, bits=4)
+        >>> layer(lucid.randn(2, 128)).shape, list(layer.state_dict())
+        ((2, 10), ['bias', 'weight', 'scales', 'biases'])
+    """
+
+    bias: Parameter | None
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        bits: int | None = None,
+        group_size: int | None = None,
+        mode: str = "affine",
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        scheme = scheme_for(bits, group_size, mode)
+        layer = Linear(in_features, out_features, bias, device, dtype)
+        self._set_up(layer, quantize(layer.weight, *scheme), scheme)
+
+    def _set_up(self, layer: Linear | Embedding, parts: Sequence[Tensor], scheme: Scheme) -> None:
+        super()._set_up(layer, parts, scheme)
+        self.out_features, self.in_features = layer.weight.shape
+        self.register_parameter("bias", layer.bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        product, bias = self._times_matrix(input), self._parameters["bias"]
+        return product if bias is None else product + bias.to(product.dtype)
+
+
+class QuantizedEmbedding(Quantized):
+    """An `Embedding` whose table has a few bits per element. An id out of range raises.
+
+    `nn.quantize` makes one from an `Embedding`. `lucid.quantize` explains `bits`, `group_size` and
+    `mode`, and the buffers `weight`, `scales` and `biases`.
+
+    Example:
+        >>> table = lucid.nn.QuantizedEmbedding(1000, 64)
+        >>> vectors = table(lucid.tensor([3, 7]))
+        >>> vectors.shape, table.as_linear(vectors).shape
+        ((2, 64), (2, 1000))
+    """
+
+    _dtype: DType  # of its rows, in the modes whose scales do not tell
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        bits: int | None = None,
+        group_size: int | None = None,
+        mode: str = "affine",
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        scheme = scheme_for(bits, group_size, mode)
+        layer = Embedding(num_embeddings, embedding_dim, device=device, dtype=dtype)
+        self._set_up(layer, quantize(layer.weight, *scheme), scheme)
+
+    def _set_up(self, layer: Linear | Embedding, parts: Sequence[Tensor], scheme: Scheme) -> None:
+        super()._set_up(layer, parts, scheme)
+        self.num_embeddings, self.embedding_dim = layer.weight.shape
+        self._dtype = layer.weight.dtype
+
+    def forward(self, input: Tensor) -> Tensor:
+        parts = (self.weight, self.scales, self.biases)
+        rows = [F.embedding(input, part) for part in parts if part is not None]
+        dtype = self._dtype if self.biases is None else None
+        return dequantize(
+            *rows, bits=self.bits, group_size=self.group_size, mode=self.mode, dtype=dtype
+        )
+
+    def as_linear(self, input: Tensor) -> Tensor:
+        """Return `input @ table.T`, for a model that ties its output layer to this one."""
+        return self._times_matrix(input)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        dtype = fn(empty(0, dtype=self._dtype, device=self.weight.device)).dtype
+        super()._apply(fn, recurse)
+        self._dtype = dtype
+        return self
