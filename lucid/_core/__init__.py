@@ -45,7 +45,7 @@ from lucid._core.dispatch.ops import (
     same_bounds,
     selection,
 )
-from lucid._core.dispatch.reading import host, is_evaluated, known_bounds
+from lucid._core.dispatch.reading import host, is_evaluated, known_bounds, load_deferred
 from lucid._core.dispatch.value_checks import (
     as_index,
     checked_index,
@@ -62,7 +62,13 @@ from lucid._core.dispatch.views import (
     make_view_at,
     make_views,
 )
-from lucid._core.dispatch.writes import check_broadcast, memory_of, settled_source, write
+from lucid._core.dispatch.writes import (
+    check_broadcast,
+    memory_of,
+    settled_source,
+    write,
+    write_undoer,
+)
 from lucid._core.lazy.values import Bounds
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.history import needs_grad
@@ -130,6 +136,7 @@ __all__ = [  # noqa: RUF022
     "check_broadcast",
     "settled_source",
     "write",
+    "write_undoer",
     # Checks of values.
     "apart_from",
     "joined",
@@ -147,6 +154,7 @@ __all__ = [  # noqa: RUF022
     "deferred_copy",
     "has_deferred_rows",
     "is_deferred",
+    "load_deferred",
     "load_rows",
     "pieces",
     "check_result",

@@ -14,7 +14,7 @@ from lucid._core import Tensor, host, make_view
 from lucid._core.api.arguments import as_int
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
-from lucid._core.base.devices import CPU
+from lucid._core.base.devices import CPU, META
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.layout import Layout
 from lucid._ops.shapes.views import reshape
@@ -74,6 +74,19 @@ def set_printoptions(
 
 def format_tensor(input: Tensor) -> str:
     """Return the text of a tensor. Of a large one, only the corners are copied to the host."""
+    is_meta = input.device is META
+    parts = ["...", "device='meta'", f"size={input.shape}"] if is_meta else _contents(input)
+    shows_elements = not is_meta and 0 not in input.shape
+    implied = (dtypes.bool_, dtypes.int64, dtypes.complex64) if shows_elements else ()
+    if input.dtype not in (dtypes.get_default_dtype(), *implied):
+        parts.append(f"dtype={input.dtype}")
+    if input.requires_grad:
+        parts.append("requires_grad=True")
+    return f"tensor({', '.join(parts)})"
+
+
+def _contents(input: Tensor) -> list[str]:
+    """Return the text of the elements, and notes on the shape and the device."""
     summarise = math.prod(input.shape) > _options.threshold
     data = _corners(input) if summarise else host(input)
     text = np.array2string(
@@ -85,19 +98,14 @@ def format_tensor(input: Tensor) -> str:
         threshold=0 if summarise else data.size,
         edgeitems=_options.edgeitems,
     )
-    notes = []
+    parts = [text]
     if 0 in input.shape and input.ndim > 1:
-        notes.append(f"size={input.shape}")
+        parts.append(f"size={input.shape}")
     if summarise:
-        notes.append(f"shape={input.shape}")
+        parts.append(f"shape={input.shape}")
     if input.device is not CPU:
-        notes.append(f"device='{input.device}'")
-    implied = (dtypes.bool_, dtypes.int64, dtypes.complex64) if data.size else ()
-    if input.dtype not in (dtypes.get_default_dtype(), *implied):
-        notes.append(f"dtype={input.dtype}")
-    if input.requires_grad:
-        notes.append("requires_grad=True")
-    return f"tensor({', '.join([text, *notes])})"
+        parts.append(f"device='{input.device}'")
+    return parts
 
 
 def _corners(input: Tensor) -> npt.NDArray[Any]:

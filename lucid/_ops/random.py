@@ -25,7 +25,7 @@ from lucid._core.api.decorators import op, store
 from lucid._core.api.generator import Generator, default_generator
 from lucid._core.api.promotion import common_dtype, floating, widened
 from lucid._core.base import dtypes
-from lucid._core.base.devices import DeviceLike
+from lucid._core.base.devices import META, DeviceLike, as_device
 from lucid._core.base.dtypes import DTypeLike, Kind, as_dtype
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import MAX_DIMENSION, Shape, check_allocation
@@ -90,7 +90,7 @@ def randperm(
     largest = dtypes.integer_range(chosen)[1]
     if count - 1 > largest:
         raise InvalidArgument(f"n = {count} is too large for {chosen}; at most {largest + 1} fits")
-    check_allocation((count,), 40)  # the keys, the sort's copies of them and the result
+    check_allocation((count,), 40, as_device(device))  # keys, the sort's copies and the result
 
     def shuffle(argsort: ArrayKernel, key: mx.array) -> mx.array:
         # Narrower keys tie often enough to bias the order.
@@ -435,6 +435,8 @@ def _draw(
     source = default_generator if generator is None else generator
     if not isinstance(source, Generator):
         raise InvalidType(f"generator must be a lucid.Generator or None, got {describe(source)}")
+    if as_device(options.get("device")) is META:  # nothing is drawn, so no key is used up
+        return create(kernel, shape, dtype, options)
     with lock:
         undo = source._save()
         try:

@@ -171,6 +171,11 @@ class Tensor(TensorBase):
         """Whether this tensor is on `"metal"`."""
         return self.device == "metal"
 
+    @property
+    def is_meta(self) -> builtins.bool:
+        """Whether this tensor is on `"meta"`, where it has a shape and a dtype but no values."""
+        return self.device == "meta"
+
     is_cuda = is_sparse = False
 
     @property
@@ -204,7 +209,7 @@ class Tensor(TensorBase):
         return printing.format_tensor(self)
 
     def __format__(self, format_spec: str) -> str:
-        return format(repr(self) if self.shape else self.item(), format_spec)
+        return format(repr(self) if self.shape or self.is_meta else self.item(), format_spec)
 
     def __len__(self) -> builtins.int:
         if not self.shape:

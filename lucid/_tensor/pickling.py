@@ -7,14 +7,16 @@ from typing import Any, TypeVar
 
 import numpy.typing as npt
 
-from lucid._core.base.devices import as_device
+from lucid._core.base.devices import META, as_device
 from lucid._core.base.dtypes import as_dtype
 from lucid._core.base.errors import AutogradError
+from lucid._core.base.limits import Shape
+from lucid._core.base.specs import spec_for
 from lucid._core.dispatch.constants import from_host
 from lucid._core.dispatch.reading import host
 from lucid._core.dispatch.views import make_leaf
-from lucid._core.lazy.values import Storage
-from lucid._core.tensor.base import Tensor, View, new_tensor, whole
+from lucid._core.lazy.values import Storage, meta_value
+from lucid._core.tensor.base import Tensor, View, new_tensor, whole, wrap
 from lucid._core.tensor.history import edge_of, is_leaf
 from lucid._core.tensor.trace_hooks import assign_grad, grad_of, local
 
@@ -24,13 +26,22 @@ AnyTensor = TypeVar("AnyTensor", bound=Tensor)
 def reduce(tensor: Tensor) -> tuple[Any, ...]:
     """Return what `pickle` stores: the values, dtype, device, `requires_grad` and attributes."""
     settings = (tensor.dtype.name, tensor.device.type, edge_of(tensor) is not None)
-    return rebuild, (type(tensor), host(tensor).copy(), *settings), vars(tensor) or None
+    data = tensor.shape if tensor.device is META else host(tensor).copy()
+    return rebuild, (type(tensor), data, *settings), vars(tensor) or None
 
 
 def rebuild(
-    cls: type[AnyTensor], data: npt.NDArray[Any], dtype: str, device: str, requires_grad: bool
+    cls: type[AnyTensor],
+    data: npt.NDArray[Any] | Shape,
+    dtype: str,
+    device: str,
+    requires_grad: bool,
 ) -> AnyTensor:
     """Undo `reduce`. Saved pickles call this, so its name and arguments are fixed."""
+    if isinstance(data, tuple):  # the shape, which is all that a tensor on "meta" has
+        return _instance(
+            cls, wrap(meta_value(spec_for(data, as_dtype(dtype), META))), requires_grad
+        )
     return _instance(cls, from_host(data, as_dtype(dtype), as_device(device)), requires_grad)
 
 

@@ -15,6 +15,7 @@ from lucid._core.base import dtypes
 from lucid._core.base.devices import DeviceLike
 from lucid._core.base.dtypes import DTypeLike
 from lucid._core.base.errors import InvalidArgument, InvalidType, LucidError
+from lucid._ops.basics.creation import empty_like
 from lucid._tensor import Tensor
 from lucid.nn._hooks import Hook, RemovableHandle, call_with_hooks
 from lucid.nn._parameter import Parameter
@@ -26,6 +27,7 @@ from lucid.nn._state import (
     entries_under,
     load,
     load_tensor,
+    start_optional_state,
     undone_on_failure,
 )
 
@@ -257,7 +259,17 @@ class Module:
         Args:
             state_dict: Values by dotted name, from Lucid, NumPy or PyTorch.
             strict: Raise for missing and unexpected keys instead of returning them.
-            assign: Take on the dtype and device of each value as well.
+            assign: Share each tensor's memory instead of copying it, and so take on its dtype and
+                device. This is how a module on `"meta"` gets its values. Tensors from `lucid.open`
+                stay deferred until the module is first called.
+
+        Example:
+            >>> import lucid
+            >>> layer = lucid.nn.Linear(2, 1, bias=False, device="meta")
+            >>> layer.load_state_dict({"weight": lucid.ones(1, 2)}, assign=True)
+            <All keys matched successfully>
+            >>> layer(lucid.ones(2)).item()
+            2.0
         """
         with undone_on_failure(self):
             return load(self, state_dict, strict, assign)
@@ -332,6 +344,20 @@ class Module:
             self._apply(convert)
         return self
 
+    @op(planned=False)
+    def to_empty(self, *, device: DeviceLike | None, recurse: bool = True) -> Self:
+        """Give the parameters and buffers new memory on a device, without their present values.
+
+        This takes a module off `"meta"`. They start as zeros, so initialise or load them next.
+
+        Args:
+            device: Where to. None leaves each on its own device.
+            recurse: Do the same for the modules below this one.
+        """
+        with undone_on_failure(self):
+            self._apply(partial(empty_like, device=device), *([] if recurse else [False]))
+        return self
+
     def cpu(self) -> Self:
         """Do `to("cpu")`."""
         return self.to("cpu")
@@ -390,6 +416,8 @@ class Module:
                     load_tensor(target, state_dict[key], assign)
                 except LucidError as error:
                     error_msgs.append(f"{key!r}: {error.args[0]}")
+        if assign:
+            start_optional_state(targets, self._optional_state)
         names = list(targets)
         if type(self).set_extra_state is not Module.set_extra_state:
             names.append(EXTRA_STATE)

@@ -10,6 +10,7 @@ from lucid._core.api.generator import Generator
 from lucid._core.api.promotion import widened
 from lucid._core.base import dtypes
 from lucid._core.base.context import GradMode
+from lucid._core.base.devices import float64_home
 from lucid._core.base.errors import InvalidArgument
 from lucid._ops.basics.creation import eye
 from lucid._ops.linalg.orthogonal import qr
@@ -120,7 +121,8 @@ def trunc_normal_(
             f"[{a}, {b}] lies more than {_FARTHEST_TAIL} standard deviations from the mean {mean}"
         )
     first, last = (math.erf(end / math.sqrt(2)) for end in (low, high))
-    shares = rand(tensor.shape, generator=generator, dtype=dtypes.float64, device="cpu")
+    home = float64_home(tensor.device)
+    shares = rand(tensor.shape, generator=generator, dtype=dtypes.float64, device=home)
     scores = (first + shares * (last - first)).erfinv() * math.sqrt(2)
     return tensor.copy_((mean + std * scores).clamp(a, b))
 

@@ -1,4 +1,4 @@
-"""The two devices, and which of them new tensors go to."""
+"""The devices, and which of them new tensors go to."""
 
 from __future__ import annotations
 
@@ -10,14 +10,22 @@ from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.interrupts import exit_doing
 from lucid._core.base.streams import metal_is_emulated, metal_is_usable, use_metal
 
-_NAMES = {"cpu": "cpu", "metal": "metal", "mps": "metal"}
+_NAMES = {"cpu": "cpu", "metal": "metal", "mps": "metal", "meta": "meta"}
 
 
 class device:
-    """Where a tensor is computed: `"cpu"`, `"metal"` (also `"mps"`) or `"auto"`.
+    """Where a tensor is computed: `"cpu"`, `"metal"` (also `"mps"`), `"auto"` or `"meta"`.
 
-    `"auto"` is Metal when it is usable. As a context manager, a device is the default for the
-    tensors that this thread creates.
+    `"auto"` is Metal when it is usable. A tensor on `"meta"` has a shape and a dtype, and no values
+    or memory. As a context manager, a device is the default for the tensors that this thread
+    creates.
+
+    Example:
+        >>> import lucid
+        >>> with lucid.device("meta"):
+        ...     weight = lucid.randn(100_000, 100_000)
+        >>> weight[:2] @ weight
+        tensor(..., device='meta', size=(2, 100000))
     """
 
     __slots__ = ("type",)
@@ -33,9 +41,9 @@ class device:
             name = "metal" if metal_is_usable() else "cpu"
         if name not in _NAMES or index not in (None, 0):
             given = type if index is None else f"{type}:{index}"
-            raise InvalidArgument(f"unknown device {given!r}; use 'cpu', 'metal' or 'auto'")
+            raise InvalidArgument(f"unknown device {given!r}; use 'cpu', 'metal', 'auto' or 'meta'")
         name = _NAMES[name]
-        if name != "cpu":
+        if name == "metal":
             use_metal()
         instance = super().__new__(cls)
         instance.type = name
@@ -66,6 +74,7 @@ class device:
 
 DeviceLike = device | str
 CPU = device("cpu")
+META = device("meta")
 
 _default: device | None = None
 
@@ -93,6 +102,16 @@ def as_device(spec: DeviceLike | None, default: device | None = None) -> device:
     return spec if isinstance(spec, device) else device(spec)
 
 
+def is_metal(device: device) -> bool:
+    """Tell whether a device is `"metal"`, real or emulated."""
+    return device.type == "metal"
+
+
+def float64_home(device: device) -> device:
+    """Return where to compute in float64 for a tensor on a device."""
+    return CPU if is_metal(device) else device
+
+
 def is_gpu(device: device) -> bool:
     """Tell whether a real GPU is behind a device."""
-    return device is not CPU and not metal_is_emulated()
+    return is_metal(device) and not metal_is_emulated()

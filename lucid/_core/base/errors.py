@@ -17,6 +17,11 @@ import numpy as np
 from lucid._core.base.context import context, forgo_plan
 
 _PACKAGE_FOLDER = f"{Path(__file__).parents[2]}{os.sep}"
+_NO_VALUES = (
+    "a tensor on 'meta' has no values. If it belongs to a module, fill that with "
+    "load_state_dict(state, assign=True) and make any buffer that the state lacks on a real "
+    "device, or call to_empty(device=...) and initialise it"
+)
 
 
 class LucidError(RuntimeError):
@@ -126,9 +131,18 @@ def kernel_error(error: Exception) -> LucidError:
 
 def mixed_devices_error(first: object, second: object) -> InvalidArgument:
     """Return the error for inputs on different devices."""
+    if "meta" in (first, second):
+        return InvalidArgument(
+            f"expected tensors on one device, got '{first}' and '{second}', and {_NO_VALUES}"
+        )
     return InvalidArgument(
         f"expected tensors on one device, got '{first}' and '{second}'; move one with .to(device)"
     )
+
+
+def no_values_error() -> InvalidArgument:
+    """Return the error for needing the values of a tensor on "meta"."""
+    return InvalidArgument(f"this needs values, and {_NO_VALUES}")
 
 
 def escaped_error() -> TraceError:

@@ -4,12 +4,14 @@ import math
 import os
 import resource
 import sys
+import threading
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import mlx.core as mx
 
+from lucid._core.base.devices import META, device
 from lucid._core.base.errors import InvalidArgument, OutOfMemory
 from lucid._core.base.streams import has_gpu
 
@@ -20,6 +22,13 @@ ALWAYS_FITS = 2**28  # bytes; smaller results skip the look at the machine
 _RESERVE = 2**27  # bytes that are left for small results, temporaries and Python
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+class _Allocations(threading.local):
+    are_real = True  # False while a kernel is built only to learn the shapes of its results
+
+
+allocations = _Allocations()
 
 
 @cache
@@ -82,10 +91,15 @@ def check_shape(shape: Shape) -> Shape:
     return shape
 
 
-def check_allocation(shape: Shape, itemsize: int) -> None:
-    """Raise unless an array of this shape and element size can exist on this machine."""
+def check_allocation(shape: Shape, itemsize: int, device: device | None = None) -> None:
+    """Raise unless an array of this shape and element size can exist on this machine.
+
+    On "meta", only the shape has a limit.
+    """
     nbytes = math.prod(check_shape(shape)) * itemsize
-    if nbytes > ALWAYS_FITS and nbytes > largest_allocation():
+    if nbytes <= ALWAYS_FITS or device is META or not allocations.are_real:
+        return
+    if nbytes > largest_allocation():
         raise OutOfMemory(
             f"a result of shape {shape} needs {nbytes / 2**30:,.1f} GiB, and this machine can "
             f"allocate {largest_allocation() / 2**30:,.1f} GiB; work in smaller pieces"

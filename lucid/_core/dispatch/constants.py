@@ -12,18 +12,18 @@ import numpy.typing as npt
 
 from lucid._core.base import dtypes
 from lucid._core.base.context import context
-from lucid._core.base.devices import CPU, device
+from lucid._core.base.devices import CPU, META, device
 from lucid._core.base.dtypes import Kind, Number
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import Shape, check_allocation
-from lucid._core.base.specs import Spec
+from lucid._core.base.specs import Spec, spec_for
 from lucid._core.dispatch.drafts import as_constant
 from lucid._core.dispatch.gaps import DEFAULT_IGNORED, with_gaps
 from lucid._core.dispatch.ops import selection
 from lucid._core.dispatch.running import perform
 from lucid._core.dispatch.steps import Step
 from lucid._core.lazy.evaluation import admit_copy
-from lucid._core.lazy.values import Bounds, Value
+from lucid._core.lazy.values import Bounds, Value, meta_value
 from lucid._core.tensor.base import Tensor, wrap
 
 _SMALL_BYTES = 2**16
@@ -73,9 +73,11 @@ def _number_value(number: Number, dtype: dtypes.dtype, sign_of_zero: object) -> 
 
 def host_value(data: npt.NDArray[Any], dtype: dtypes.dtype, device: device) -> Value:
     """Do `from_host`, and return the value."""
-    check_allocation(data.shape, dtype.itemsize)
+    check_allocation(data.shape, dtype.itemsize, device)
     if data.dtype.kind == "c" and Kind.BOOL < dtype._kind < Kind.COMPLEX:
         raise InvalidType(f"complex data does not fit {dtype}; take its real part first")
+    if device is META:
+        return meta_value(spec_for(data.shape, dtype, device))
     bounds = _host_bounds(data, dtype) if dtype._kind is Kind.INTEGER and data.size else None
     stored = dtypes.numpy_dtype(dtype)
     if data.dtype != stored or not (data.flags.c_contiguous and data.flags.aligned):

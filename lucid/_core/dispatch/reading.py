@@ -8,8 +8,9 @@ from typing import Any
 import numpy.typing as npt
 
 from lucid._core.base.context import context, forgo_plan
+from lucid._core.base.devices import META
 from lucid._core.dispatch.running import read
-from lucid._core.lazy.evaluation import to_host
+from lucid._core.lazy.evaluation import evaluate, to_host
 from lucid._core.lazy.values import DEFERRED, Bounds, Value
 from lucid._core.tensor.base import Tensor
 from lucid._core.tensor.trace_hooks import local
@@ -34,14 +35,22 @@ def known_bounds(tensor: Tensor) -> Bounds | None:
     return local(tensor)._storage.value.bounds or tensor._spec.dtype._limits
 
 
+def load_deferred(tensors: Iterable[Tensor]) -> bool:
+    """Load the tensors that are deferred. A trace leaves that to its replay, and gives False."""
+    evaluate([value for value in stored_values(tensors) if value.depth == DEFERRED])
+    return context.trace is None
+
+
 def stored_values(tensors: Iterable[Tensor]) -> list[Value]:
     """Return what evaluating tensors computes: for a view its base, unless that is deferred.
 
-    Under a trace it is nothing.
+    Under a trace, and on "meta", it is nothing.
     """
     values = []
     for tensor in tensors if context.trace is None else ():
         value = tensor._storage.value
+        if value.spec.device is META:
+            continue
         values.append(read(tensor) if value.depth == DEFERRED else value)
         if tensor._view is not None and tensor._view.shift is not None:
             values.append(tensor._view.shift._storage.value)

@@ -14,6 +14,7 @@ import mlx.core as mx
 from lucid._core.base.context import context
 from lucid._core.base.errors import LucidError, escaped_error, kernel_error
 from lucid._core.base.streams import lock, stream_contexts
+from lucid._core.dispatch.meta import results_on_meta
 from lucid._core.dispatch.precautions import follow_cpu_work, reserve_memory
 from lucid._core.dispatch.steps import KernelNode, Step, reading_step
 from lucid._core.kernels import strided
@@ -21,11 +22,13 @@ from lucid._core.lazy.ledger import LARGE_BYTES, ledger
 from lucid._core.lazy.values import (
     DEFERRED,
     MAX_DEPTH,
+    NO_VALUES,
     STAND_IN_DEPTH,
     Bounds,
     Storage,
     Value,
     deferral,
+    meta_value,
 )
 from lucid._core.tensor import base
 from lucid._core.tensor.base import Tensor, View, wrap
@@ -42,7 +45,7 @@ def perform(step: Step, tensors: Sequence[Tensor]) -> list[Tensor]:
     trace = step.trace
     if trace is not None:
         tensors = list(map(trace.local, tensors))
-    values, arrays, depth, has_history = [], [], 0, False
+    values, arrays, depth, has_history = [], [], step.least_depth, False
     for tensor in tensors:
         view = tensor._view
         if view is None:
@@ -62,8 +65,8 @@ def perform(step: Step, tensors: Sequence[Tensor]) -> list[Tensor]:
     bounds = step.bounds if step.find_bounds is None else step.find_bounds(values)
     results: list[Tensor] = []
     if depth >= MAX_DEPTH or ledger.until_sweep < 0 or ledger.overdue is not None:
-        if depth == DEFERRED:
-            return _defer(step, tensors, values, has_history, bounds)
+        if depth in (DEFERRED, NO_VALUES):
+            return _without_arrays(step, tensors, values, depth, has_history, bounds)
         depth = _make_room(values, depth)
     with lock:
         try:
@@ -149,6 +152,8 @@ def read_view(tensor: Tensor, view: View) -> Value:
     if reader.kernel is strided.whole:
         return value
     if value.depth >= MAX_DEPTH:
+        if value.depth == NO_VALUES:
+            return meta_value(window.spec)
         ledger.make_room((value,))
     with lock:  # the part of `perform` that a read needs; the op that follows makes any room
         if reader.outputs:
@@ -189,15 +194,20 @@ def _remember(value: Value, step: Step, result: Any) -> None:
         value.derived[step] = result
 
 
-def _defer(
+def _without_arrays(
     step: Step,
     tensors: Sequence[Tensor],
     values: list[Value],
+    depth: int,
     has_history: bool,
     bounds: Bounds | None,
 ) -> list[Tensor]:
     is_recorded = has_history and step.is_differentiable and context.grad_enabled
-    made = deferral.defer_step(step, values, bounds, is_recorded)
+    made: list[Value] | None
+    if depth == NO_VALUES:
+        made = results_on_meta(step)
+    else:
+        made = deferral.defer_step(step, values, bounds, is_recorded)
     if made is None:
         return perform(step, tensors)
     results = [*map(wrap, made)]

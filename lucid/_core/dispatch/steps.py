@@ -15,10 +15,12 @@ import mlx.core as mx
 
 from lucid._core.base import dtypes
 from lucid._core.base.context import context
-from lucid._core.base.devices import CPU, device, is_gpu
+from lucid._core.base.devices import CPU, META, device, is_gpu, is_metal
 from lucid._core.base.errors import (
+    TraceError,
     float64_on_metal_error,
     mixed_devices_error,
+    no_values_error,
     storage_only_error,
 )
 from lucid._core.base.layout import Layout
@@ -30,7 +32,7 @@ from lucid._core.dispatch.ops import GENERAL, LANEWISE, PRODUCT, SELECTION, Op, 
 from lucid._core.kernels import strided
 from lucid._core.lazy.evaluation import allowed_spec
 from lucid._core.lazy.ledger import LARGE_BYTES, NODE_BYTES
-from lucid._core.lazy.values import Bounds, Value
+from lucid._core.lazy.values import NO_VALUES, Bounds, Value
 from lucid._core.tensor.base import Part, Tensor
 from lucid._core.tensor.tape import Edge, Node
 
@@ -42,8 +44,8 @@ class Step:
 
     __slots__ = (
         "_derivatives", "apart", "bounds", "device", "find_bounds", "inputs",
-        "is_differentiable", "kernel", "largest", "length", "meets_cpu", "needs_precautions", "op",
-        "outputs", "stream", "trace", "weight", "work",
+        "is_differentiable", "kernel", "largest", "least_depth", "length", "meets_cpu",
+        "needs_precautions", "op", "outputs", "stream", "trace", "weight", "work",
     )  # fmt: skip
 
     def __init__(self, op: Op, inputs: Sequence[Spec], device: device | None = None) -> None:
@@ -58,10 +60,20 @@ class Step:
         for spec in inputs:
             if spec.dtype is dtypes.int4 and not op.sources and op.dtype is None:
                 raise storage_only_error()
-            if spec.dtype is dtypes.float64 and device is not CPU:
+            if spec.dtype is dtypes.float64 and is_metal(device):
                 raise float64_on_metal_error()
+            if spec.device is META and device is not META:
+                raise no_values_error()
         self.trace = context.trace  # a step that is made under one serves no later call
         self.kernel = op.route(situation_on(device)) if op.routes else op.kernel
+        self.least_depth = 0  # that its inputs count for
+        if device is META:
+            if self.trace is not None:
+                raise TraceError(
+                    f"{self.trace.name} cannot record work on 'meta', where tensors have no "
+                    "values; call the function itself to learn its shapes"
+                )
+            self.kernel, self.stream, self.least_depth = op.kernel, "cpu", NO_VALUES
         self.bounds: Bounds | None = None
         self.find_bounds: Callable[[Sequence[Value]], Bounds | None] | None = None
         if op.bounds is None:
@@ -212,12 +224,14 @@ _kept_reading_step = lru_cache(maxsize=1024)(_new_reading_step)
 
 
 def _common_device(inputs: Sequence[Spec]) -> device:
-    """Return the device for inputs on both. Only 0-d tensors may be the ones on the CPU."""
-    first = inputs[0].device
-    other = next(spec.device for spec in inputs if spec.device is not first)
+    """Return the device for inputs on several. All but 0-d CPU tensors must share one."""
+    devices = [*dict.fromkeys(spec.device for spec in inputs)]
+    binding = [each for each in devices if each is not CPU]
+    if len(binding) > 1:
+        raise mixed_devices_error(*binding)
     if any(spec.device is CPU and spec.shape for spec in inputs):
-        raise mixed_devices_error(first, other)
-    return other if first is CPU else first
+        raise mixed_devices_error(*devices)
+    return binding[0]
 
 
 def _by_rule(rule: Callable[..., Bounds | None]) -> Callable[[Sequence[Value]], Bounds | None]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from lucid._core.base import dtypes
 from lucid._core.base.context import context
-from lucid._core.base.devices import CPU, device
+from lucid._core.base.devices import CPU, META, device
 from lucid._core.base.dtypes import Kind
 from lucid._core.base.errors import InvalidIndex, InvalidType, LucidError, mixed_devices_error
 from lucid._core.dispatch.across import Fold, merging_by
@@ -39,8 +39,10 @@ def require(
 
     This evaluates the tensors. Under `compile` and `vmap` the raise comes after the whole
     function has run, so the ops that follow must survive the fault without a crash or a hang.
+    On "meta" there is nothing to check.
     """
-    _require(*tensors, find_fault=find_fault, error=error)
+    if all(tensor.device is not META for tensor in tensors):
+        _require(*tensors, find_fault=find_fault, error=error)
 
 
 @every_call
@@ -73,7 +75,7 @@ def require_range(
 
     Nothing is evaluated if the range that is known of the tensor settles it.
     """
-    if 0 in tensor.shape or within(tensor.dtype._limits, low, high):
+    if 0 in tensor.shape or tensor.device is META or within(tensor.dtype._limits, low, high):
         return tensor
     if context.trace is not None:
         value = read(tensor)

@@ -23,7 +23,7 @@ from lucid._core.kernels import strided
 from lucid._core.kernels.conversion import make_complex
 from lucid._core.lazy.evaluation import evaluate
 from lucid._core.lazy.ledger import LARGE_BYTES, ledger
-from lucid._core.lazy.values import DEFERRED, deferral
+from lucid._core.lazy.values import DEFERRED, NO_VALUES, deferral
 from lucid._core.tensor.base import Tensor, View, base_of
 from lucid._core.tensor.history import edge_of, hand_over_grad
 from lucid._core.tensor.tape import Leaf
@@ -171,9 +171,9 @@ def _settled_source(target: Tensor, source: Tensor) -> Tensor:
 
     MLX updates a large array in place only if no pending graph reads it and no slice shares it.
     """
-    if context.trace is not None:
-        return source
     storage = target._storage
+    if context.trace is not None or storage.value.depth == NO_VALUES:
+        return source
     storage.partial_writes += 1
     nbytes = storage.value.spec.nbytes
     if storage.partial_writes <= LOOP_WRITES or nbytes <= LOOP_BASE_BYTES:

@@ -11,11 +11,12 @@ import numpy.typing as npt
 
 from lucid._core.base import dtypes
 from lucid._core.base.context import forgo_plan
-from lucid._core.base.devices import CPU, device
+from lucid._core.base.devices import CPU, META, device, is_metal
 from lucid._core.base.errors import (
     float64_on_metal_error,
     forked_error,
     machine_error,
+    no_values_error,
     unreadable_error,
 )
 from lucid._core.base.limits import ALWAYS_FITS, Shape, check_allocation, no_room_error
@@ -23,7 +24,7 @@ from lucid._core.base.specs import Spec, spec_for
 from lucid._core.base.streams import lock, streams
 from lucid._core.lazy.computing import compute, schedule
 from lucid._core.lazy.ledger import LARGE_BYTES, ledger
-from lucid._core.lazy.values import DEFERRED, SET_ASIDE, Bounds, Value, deferral
+from lucid._core.lazy.values import DEFERRED, SET_ASIDE, Bounds, Value, deferral, meta_value
 
 
 def evaluate(values: Sequence[Value]) -> None:
@@ -48,6 +49,8 @@ def _load_deferred(values: Sequence[Value]) -> None:
     """Call this before taking the lock, so that other threads go on while files are read."""
     for value in values:
         if value.depth == DEFERRED:
+            if any(each.spec.device is META for each in values):
+                raise no_values_error()
             deferral.load(values)
             return
 
@@ -61,6 +64,8 @@ def _pending(values: Iterable[Value]) -> list[Value]:
             if value.scope:
                 raise unreadable_error()
             if value.depth >= SET_ASIDE:
+                if value.spec.device is META:
+                    raise no_values_error()
                 ledger.check_ready([value])
             pending.append(value)
     return pending
@@ -90,17 +95,20 @@ def to_host(value: Value) -> npt.NDArray[Any]:
 
 def allowed_spec(shape: Shape, dtype: dtypes.dtype, device: device) -> Spec:
     """Return the spec of a new value, if that fits the device and the machine."""
-    if dtype is dtypes.float64 and device is not CPU:
+    if dtype is dtypes.float64 and is_metal(device):
         raise float64_on_metal_error()
     spec = spec_for(shape, dtype, device)
     if spec.nbytes > ALWAYS_FITS:
-        check_allocation(shape, dtype.itemsize)
+        check_allocation(shape, dtype.itemsize, device)
     return spec
 
 
 def admit(array: mx.array, dtype: dtypes.dtype, device: device, bounds: Bounds | None) -> Value:
     """Make a value of an evaluated array. Hold the lock."""
-    value = Value(array, allowed_spec(array.shape, dtype, device), 0, bounds)
+    spec = allowed_spec(array.shape, dtype, device)
+    if device is META:
+        return meta_value(spec)
+    value = Value(array, spec, 0, bounds)
     ledger.enter(value)
     return value
 

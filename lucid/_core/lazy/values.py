@@ -19,6 +19,7 @@ MAX_DEPTH = 1000  # a graph node costs over a kilobyte, and MLX walks graphs rec
 # These depths are past that limit, so the one test for a long chain catches them too.
 SET_ASIDE = 2**20  # evaluating the value may fail, so it waits until something uses it
 DEFERRED = 2**25  # the value has a recipe and no array
+NO_VALUES = 2**27  # the value is on "meta", and has neither
 STAND_IN_DEPTH = 2**30
 
 
@@ -49,6 +50,12 @@ class Value:
         self.read_in = -1  # the ledger's round in which an op last read this
         # What was read or derived from it lately. Kept here, that cannot outlast a write.
         self.derived: dict[object, Any] | None = None
+
+
+def meta_value(spec: Spec) -> Value:
+    """Return a value on "meta". It has no array, so nothing can be computed from it by mistake."""
+    no_array: Any = None
+    return Value(no_array, spec, NO_VALUES, None)
 
 
 class _Deferral:

@@ -12,7 +12,7 @@ from lucid._core.api.arguments import Size, as_int, as_number, as_real, as_shape
 from lucid._core.api.decorators import op
 from lucid._core.api.promotion import number_dtype
 from lucid._core.base import dtypes
-from lucid._core.base.devices import CPU, DeviceLike, as_device
+from lucid._core.base.devices import META, DeviceLike, as_device, float64_home
 from lucid._core.base.dtypes import DTypeLike, Kind, Number, as_dtype
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import Shape, check_allocation
@@ -71,16 +71,13 @@ def create(
 ) -> Tensor:
     """Run a factory's kernel, which gives `shape` in the storage type of `dtype`."""
     check_options(options)
-    check_allocation(shape, dtype.itemsize)
-    if 0 in shape:  # the kernel might still work through another, huge, dimension
+    device = as_device(options.get("device"))
+    check_allocation(shape, dtype.itemsize, device)
+    if 0 in shape or device is META:  # an empty kernel might still work through a huge dimension
         empty: Options = {**options, "dtype": dtype}
         return zeros(shape, **empty)
     known = bounds if dtype._kind is Kind.INTEGER else None
-    result = apply(
-        Op(CREATION, kernel, bounds=known, routes=routes),
-        *inputs,
-        device=as_device(options.get("device")),
-    )
+    result = apply(Op(CREATION, kernel, bounds=known, routes=routes), *inputs, device=device)
     return requires_grad_(cast(result, dtype), options.get("requires_grad", False))
 
 
@@ -249,7 +246,8 @@ def logspace(
     check_options(options)
     dtype = as_dtype(options.get("dtype"))
     first, last = as_real(start, "start"), as_real(end, "end")
-    exponents = linspace(first, last, steps, dtype=dtypes.float64, device=CPU)
+    device = as_device(options.get("device"))
+    exponents = linspace(first, last, steps, dtype=dtypes.float64, device=float64_home(device))
     powers = apply(
         Op(POINTWISE, mx.power), constant(as_real(base, "base"), dtypes.float64), exponents
     )
@@ -258,7 +256,7 @@ def logspace(
         require_range(
             powers, *dtype._limits, lambda found: InvalidArgument(f"{found} does not fit {dtype}")
         )
-    result = cast_and_move(powers, dtype, as_device(options.get("device")))
+    result = cast_and_move(powers, dtype, device)
     return requires_grad_(result, options.get("requires_grad", False))
 
 

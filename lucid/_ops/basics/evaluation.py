@@ -8,7 +8,7 @@ import mlx.core as mx
 
 from lucid._core.api.decorators import op
 from lucid._core.api.trees import tensors_in
-from lucid._core.base.devices import DeviceLike, as_device
+from lucid._core.base.devices import META, DeviceLike, as_device
 from lucid._core.base.streams import lock, streams
 from lucid._core.dispatch.reading import stored_values
 from lucid._core.lazy.evaluation import evaluate, start_evaluating
@@ -32,6 +32,8 @@ def async_eval(*tensors: Any) -> None:
 @op(planned=False)
 def synchronize(device: DeviceLike | None = None) -> None:
     """Wait until the work that is scheduled on a device, or on all of them, is done."""
+    if device is not None and as_device(device) is META:
+        return
     with lock:
         for name in list(streams) if device is None else [as_device(device).type]:
             mx.synchronize(streams[name])

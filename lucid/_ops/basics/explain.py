@@ -15,7 +15,8 @@ import mlx.core as mx
 
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
-from lucid._core.base.errors import unreadable_error
+from lucid._core.base.devices import META
+from lucid._core.base.errors import no_values_error, unreadable_error
 from lucid._core.base.streams import lock, on_cpu
 from lucid._core.deferred.deferring import shortened
 from lucid._core.deferred.folding import in_one_piece
@@ -139,6 +140,8 @@ def explain(input: Tensor) -> Explanation:
     value = read(input)
     if value.scope:
         raise unreadable_error()
+    if value.spec.device is META:
+        raise no_values_error()
     result = _Array("", value.spec.shape, value.spec.dtype._mlx)
     if plan := recipes_below(value):
         steps = [

@@ -19,7 +19,7 @@ from lucid._core.api.arguments import as_int
 from lucid._core.api.decorators import op
 from lucid._core.api.promotion import widened
 from lucid._core.base.context import GradMode
-from lucid._core.base.errors import InvalidArgument, InvalidIndex
+from lucid._core.base.errors import InvalidArgument, InvalidIndex, mixed_devices_error
 from lucid._core.base.limits import check_shape
 from lucid._ops.linalg.norms import vector_norm
 from lucid._ops.selection.fill_where import where
@@ -52,6 +52,8 @@ def embedding(
         raise InvalidArgument(f"weight must have shape (ids, features), got {weight.shape}")
     if sparse:
         raise InvalidArgument("there are no sparse gradients; use sparse=False")
+    if weight.is_meta and not input.is_meta:  # a model that was never filled would seem to run
+        raise mixed_devices_error(input.device, weight.device)
     table, working = weight.shape, widened(weight.dtype)._mlx
     padding = padding_row(padding_idx, table[0])
     ids = _checked_ids(as_index(input, weight.device), table[0], "id", "embeddings")
