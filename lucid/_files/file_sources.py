@@ -40,7 +40,7 @@ class Checksum:
     def has_failed(self) -> bool:
         """Whether every byte was seen, and some are wrong."""
         covered, crc = self._progress
-        return covered == self._size and crc != self._expected
+        return covered == self._size and self._expected not in (crc, None)
 
 
 class FileSource:

@@ -39,7 +39,7 @@ _DTYPES = {
     "F64": dtypes.float64,
     "C64": dtypes.complex64,
 }
-_CODES = {dtype: code for code, dtype in _DTYPES.items()}
+CODES = {dtype: code for code, dtype in _DTYPES.items()}
 
 
 class _Float8(NamedTuple):
@@ -91,7 +91,7 @@ def write_safetensors(
     end = 0
     for name, tensor in widest_first:
         begin, end = end, end + tensor.nbytes
-        code = _CODES[tensor.dtype]
+        code = CODES[tensor.dtype]
         header[name] = {"dtype": code, "shape": tensor.shape, "data_offsets": (begin, end)}
     text = json.dumps(header, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 8)
@@ -134,7 +134,9 @@ class SafetensorsFile:
         entry = self.entries[name]
         self._stream.seek(self._start + entry.begin)
         with located(f"tensor {name!r}"):
-            return read_tensor(self._stream, _as_stored(entry), device, name, dtype)
+            return read_tensor(
+                self._stream, as_stored(entry.code, entry.shape), device, name, dtype
+            )
 
     @cached_property
     def entries(self) -> dict[str, _Entry]:
@@ -202,8 +204,8 @@ def _as_entry(fields: object) -> _Entry:
     return entry
 
 
-def _as_stored(entry: _Entry) -> StoredArray:
-    if entry.code in _FLOAT8:
-        return StoredArray(entry.shape, np.dtype(np.uint8), table=_FLOAT8[entry.code].values())
-    element = BFLOAT16 if entry.code == "BF16" else dtypes.numpy_dtype(_DTYPES[entry.code])
-    return StoredArray(entry.shape, element)
+def as_stored(code: str, shape: Shape) -> StoredArray:
+    """Return the array of an element type, given by the format's code for it."""
+    if code in _FLOAT8:
+        return StoredArray(shape, np.dtype(np.uint8), table=_FLOAT8[code].values())
+    return StoredArray(shape, BFLOAT16 if code == "BF16" else dtypes.numpy_dtype(_DTYPES[code]))

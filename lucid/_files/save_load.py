@@ -25,29 +25,33 @@ from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU, DeviceLike, as_device, device as Device
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._files import npy
+from lucid._files import gguf_header, npy
 from lucid._files.access import File, located, reading, size_of, writing
 from lucid._files.archive import open_archive, reading_entry, writing_entry
 from lucid._files.array_sources import ArraySource, is_sliceable
 from lucid._files.checkpoint import encode_checkpoint, is_array, is_checkpoint, read_checkpoint
+from lucid._files.gguf import read_gguf
 from lucid._files.model_folder import weights_in
 from lucid._files.safetensors import METADATA, SafetensorsFile, write_safetensors
 from lucid._files.shards import looks_like_index, read_index, read_shards
 from lucid._files.stored_arrays import StoredArray
 from lucid._files.tensor_io import evaluate_for_writing, read_entry_tensor, read_tensor
+from lucid._files.torch_archive import is_torch_archive, read_torch_archive
 from lucid._ops.basics import from_data
 
-_PICKLE = (
-    "this is a pickle, such as torch.save writes, and Lucid never reads one because it can run "
-    "code. Convert it where PyTorch is installed: "
-    "lucid.save(torch.load(path, 'cpu', weights_only=True), 'converted.ckpt')"
-)
 _OTHER_FORMATS = {
-    rb"\x80[\x02-\x05]": _PICKLE,
+    rb"(?s)\x80[\x02-\x05](\x95.{8})?\x8a\x0al\xfc\x9cF": (
+        "this is torch.save's old format, from before PyTorch 1.6, and only its zip format is "
+        "read. Convert it where PyTorch is installed: "
+        "torch.save(torch.load(path, 'cpu', weights_only=True), 'converted.pt')"
+    ),
+    rb"\x80[\x02-\x05]": (
+        "this is a pickle, which can run code, and not a file from torch.save. If you trust it, "
+        "convert it: lucid.save(pickle.load(open(path, 'rb')), 'converted.ckpt')"
+    ),
     rb"\x1f\x8b": "this is gzip data; unpack it, or pass gzip.open(path)",
     rb"version https://git-lfs": "this is a Git LFS pointer, not the data; run git lfs pull",
     rb"(?i)\s*<(!doctype|html)": "this is a web page, not the data; download the file again",
-    rb"GGUF": "this is a GGUF file; use lucid.from_mlx on each array from mlx.core.load",
     rb"\x89HDF": "this is an HDF5 file; give a dataset from h5py to lucid.open or lucid.tensor",
     rb'\s*\{\s*"': "this is JSON, where tensors are expected",
     rb"\Z": "there is nothing to read: the file is empty, or is open at its end",
@@ -105,13 +109,25 @@ def load(
     map_location: DeviceLike | None = None,
     weights_only: bool | None = None,
 ) -> Any:
-    """Read a checkpoint, safetensors, NPY or NPZ data from a path or a binary file.
+    """Read a checkpoint, safetensors, NPY, NPZ, GGUF or PyTorch file, or a model's folder.
 
-    The content decides the format. The path of a shard index, such as
-    `model.safetensors.index.json`, gives the tensors of all its shards in one dict.
-    Tensors are copied onto `device`, or the default device.
-    `map_location` is PyTorch's name for `device`; `weights_only` changes nothing, since no file
-    can run code.
+    The content decides the format. From what `torch.save` wrote, only tensors, containers and
+    plain values are built, so no file can run code. A quantised GGUF tensor comes in MLX's packing,
+    as `weight`, `scales` and `biases`, or in float32 if MLX has no packing for it.
+
+    Args:
+        path: A path or a binary file. A Hugging Face folder, or a shard index such as
+            `model.safetensors.index.json`, gives the tensors of all its shards in one dict.
+        device: The device that the tensors are copied onto, or the default device.
+        map_location: PyTorch's name for `device`.
+        weights_only: Accepted as in PyTorch, and changes nothing.
+
+    Example:
+        >>> import lucid, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     lucid.save({"bias": lucid.zeros(2)}, f"{folder}/model.safetensors")
+        ...     lucid.load(folder)
+        {'bias': tensor([0., 0.])}
     """
     if device is not None and map_location is not None:
         raise InvalidArgument("device and map_location mean the same; give one of them")
@@ -128,8 +144,8 @@ def open(source: Any, *, device: DeviceLike | None = None) -> Any:
     values; if it is truncated or rewritten in place, the next read raises.
 
     Args:
-        source: What `load` takes: a path or a binary file, of `.npy`, `.npz` or safetensors data,
-            a checkpoint or a shard index. Or any object with `shape`, `dtype` and NumPy's slicing,
+        source: What `load` takes: a path or a binary file in any of its formats, a shard index or
+            a model's folder. Or any object with `shape`, `dtype` and NumPy's slicing,
             such as a `numpy.memmap` or an h5py or Zarr array, which gives one tensor. That object
             is not copied, so keep it open and unchanged.
         device: The device of the tensors, or the default device.
@@ -170,8 +186,12 @@ def _read(path: File, device: Device, *, hold: bool, may_be_index: bool = False)
         if not has_header or any(start[4:8]):
             if start.startswith(npy.MAGIC):
                 return read_tensor(stream, _read_npy_header(stream, size), device)
+            if start.startswith(gguf_header.MAGIC):
+                return read_gguf(stream, device)
             if start.startswith(b"PK"):
-                return _read_npz(stream, device)
+                archive = open_archive(stream)
+                read = read_torch_archive if is_torch_archive(archive) else _read_npz
+                return read(stream, archive, device)
             if may_be_index and looks_like_index(start):
                 files = read_index(stream)
                 return read_shards(files, path, lambda shard: _read(shard, device, hold=hold))
@@ -187,7 +207,8 @@ def _explain(start: bytes) -> str:
         if re.match(signature, start) and not cut_in_length:
             return message
     return (
-        "this is truncated, or is not a checkpoint, safetensors, NPY or NPZ file: "
+        "this is truncated, or is not a checkpoint, safetensors, NPY or NPZ file, nor "
+        "one from torch.save or in GGUF: "
         f"it starts with {start[:16]!r}"
     )
 
@@ -242,10 +263,8 @@ def _write_npz(stream: IO[bytes], tensors: dict[str, Tensor]) -> None:
                 npy.write_npy_tensor(entry, tensor)
 
 
-def _read_npz(stream: IO[bytes], device: Device) -> dict[str, Tensor]:
-    archive, tensors = open_archive(stream), {}
-    if any(name.endswith(".pkl") for name in archive.namelist()):
-        raise InvalidArgument(_PICKLE)
+def _read_npz(stream: IO[bytes], archive: zipfile.ZipFile, device: Device) -> dict[str, Tensor]:
+    tensors = {}
     for entry in archive.infolist():
         with reading_entry(archive, entry) as contents:  # opening tells a stray from a damaged name
             if _ZIP_STRAYS.fullmatch(entry.filename):

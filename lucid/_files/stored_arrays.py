@@ -17,12 +17,16 @@ _CHUNK = 2**20
 
 
 class StoredArray(NamedTuple):
-    """The layout of an array's bytes. `table` gives the value of each byte, for 8-bit floats."""
+    """The layout of an array's bytes. `table` gives the value of each byte, for 8-bit floats.
+
+    `is_swapped` reverses the byte order, which the element type `BFLOAT16` cannot say for itself.
+    """
 
     shape: Shape
     element: np.dtype[Any]
     fortran_order: bool = False
     table: npt.NDArray[np.float32] | None = None
+    is_swapped: bool = False
 
     @property
     def nbytes(self) -> int:
@@ -43,6 +47,8 @@ class StoredArray(NamedTuple):
     def decode(self, data: npt.NDArray[np.uint8], shape: Shape) -> npt.NDArray[Any]:
         """Return some of its bytes, which this may change, as an array in native byte order."""
         element = self.element
+        if self.is_swapped:
+            data.view(np.uint16 if element == BFLOAT16 else element).byteswap(inplace=True)
         if element.kind == "b":
             np.minimum(data, 1, out=data)  # any other byte would be a bool that is neither value
         try:

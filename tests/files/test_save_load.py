@@ -13,7 +13,6 @@ import pytest
 
 import lucid
 from tests.files.samples import NUMPY_DTYPES, loaded, saved, summaries, summary, tensors_of
-from tests.support.peers import peer
 from tests.support.processes import ROOT
 
 SUFFIXES = [".npy", ".npz", ".safetensors", ".ckpt"]
@@ -202,24 +201,16 @@ def test_what_the_finder_adds_to_a_zip_is_ignored():
     assert list(loaded(written_by(zipped, entries))) == ["d/x"]
 
 
-@pytest.mark.parametrize("as_zip", [True, False])
-def test_a_pytorch_file_gets_a_recipe_that_works(tmp_path, monkeypatch, as_zip):
-    torch = peer("torch")
+def test_a_pickle_gets_a_recipe_that_works(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    model = torch.nn.Linear(2, 1, dtype=torch.bfloat16)
-    optimizer = torch.optim.Adam(model.parameters())
-    model(torch.ones(2, dtype=torch.bfloat16)).backward()
-    optimizer.step()
-    state = {"model": dict(model.named_parameters()), "adam": optimizer.state_dict(), "epoch": 3}
-    torch.save(state, "model.pt", _use_new_zipfile_serialization=as_zip)
+    data = pickle.dumps({"a": np.arange(2)})
     with pytest.raises(lucid.InvalidArgument, match="pickle") as caught:
-        lucid.load("model.pt", weights_only=False)
-    recipe = str(caught.value).split("installed: ")[1]
-    exec(recipe, {"torch": torch, "lucid": lucid, "path": "model.pt"})
-    found = lucid.load("converted.ckpt")
-    assert summaries(found["model"]) == summaries(model.state_dict())
-    assert summaries(found["adam"]["state"][0]) == summaries(state["adam"]["state"][0])
-    assert (found["adam"]["param_groups"], found["epoch"]) == (state["adam"]["param_groups"], 3)
+        loaded(data, weights_only=False)
+    recipe = str(caught.value).split("convert it: ")[1]
+    exec(
+        recipe, {"pickle": pickle, "lucid": lucid, "path": "", "open": lambda *_: io.BytesIO(data)}
+    )
+    assert lucid.load("converted.ckpt")["a"].tolist() == [0, 1]
 
 
 @pytest.mark.parametrize(
