@@ -16,6 +16,7 @@ from lucid._core.deferred.tensors import (
     pieces,
 )
 from lucid._core.dispatch.across import ADDING, Fold, Join, Pick, Relay, Shares, State, merging_by
+from lucid._core.dispatch.autocasting import Autocast, lowered, lowered_dtype
 from lucid._core.dispatch.borrowing import borrowed, sources_of
 from lucid._core.dispatch.calls import (
     apply,
@@ -28,6 +29,7 @@ from lucid._core.dispatch.casting import cast, cast_and_move, cast_weight, move,
 from lucid._core.dispatch.constants import constant, constant_beside, constant_table, from_host
 from lucid._core.dispatch.drafts import every_call
 from lucid._core.dispatch.gaps import apart_from, joined, learn_gaps, may_hold_ignored
+from lucid._core.dispatch.guessing import is_unexpectedly_true
 from lucid._core.dispatch.ops import (
     CREATION,
     GENERAL,
@@ -125,6 +127,9 @@ __all__ = [  # noqa: RUF022
     "cast_weight",
     "move",
     "snapshot",
+    "Autocast",
+    "lowered",
+    "lowered_dtype",
     # Views and writes.
     "borrowed",
     "sources_of",
@@ -169,6 +174,7 @@ __all__ = [  # noqa: RUF022
     # Python state that a compiled function must watch or repeat.
     "first_alike",
     "guard",
+    "is_unexpectedly_true",
     "on_every_call",
     "refuse_under_trace",
 ]

@@ -126,7 +126,7 @@ class _Traces:
             )
 
     def _trace(self, call: Call) -> Replay:
-        grad_enabled = context.grad_enabled
+        grad_enabled, autocast = context.grad_enabled, context.autocast
         try:
             return Replay(call, self._state)
         except Untraceable as stop:
@@ -134,6 +134,7 @@ class _Traces:
             raise
         finally:  # Ctrl-C can strike inside the exit of a context manager
             context.trace, context.scope, context.grad_enabled = None, 0, grad_enabled
+            context.autocast = autocast
 
     def _earn(self, amount: float) -> None:
         self._allowance = min(self._allowance + amount, _ALLOWANCE)
@@ -155,7 +156,8 @@ class _Traces:
 
 def _outline_of(call: Call) -> object:
     """Return what is quick to tell of a call. Each trace then checks all that it depends on."""
-    modes = context.grad_enabled, get_default_device().type, get_default_dtype()
+    autocast = context.autocast and context.autocast.settings()
+    modes = context.grad_enabled, autocast, get_default_device().type, get_default_dtype()
     return *modes, *call.kwargs, tuple([_outline(each, 2) for each in call.roots()[1:]])
 
 

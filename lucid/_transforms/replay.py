@@ -13,6 +13,7 @@ from lucid._core.base.devices import device
 from lucid._core.base.dtypes import dtype
 from lucid._core.base.errors import LucidError, TraceError
 from lucid._core.base.situations import UNBATCHED, UNEXPORTED
+from lucid._core.dispatch.guessing import WrongGuess
 from lucid._core.dispatch.views import make_alias
 from lucid._core.dispatch.writes import write
 from lucid._core.tensor import base
@@ -127,6 +128,9 @@ class Replay:
             bindings |= supplied
             try:
                 results = self._graph(bindings)
+            except WrongGuess as guess:
+                advice = "do that outside the function"
+                raise Untraceable(Obstacle(guess.args[0], advice, passes=True)) from None
             except LucidError:
                 _refuse(CAUGHT_CHECK if self._may_catch_checks else None)
                 raise
@@ -148,7 +152,7 @@ class Replay:
 
     def _record(self, call: Call, changeable: Flattener, observer: Observer) -> None:
         trace, watch = self._trace, observer.watch
-        grad_enabled = context.grad_enabled
+        grad_enabled, autocast = context.grad_enabled, context.autocast
 
         def name_of(input: Input) -> str:
             tensor = input.outside
@@ -166,6 +170,8 @@ class Replay:
         check_run()
         if context.grad_enabled != grad_enabled:
             _refuse(Obstacle("leaves the grad mode switched", "switch it in a `with` block"))
+        if context.autocast is not autocast:
+            _refuse(Obstacle("leaves autocast switched", "switch it in a `with` block"))
         outgoing = self._record_outgoing(returned, watch)
         held = watch.reached_from(changeable.objects)
         self._record_sources([*changeable.tensors, *held], watch, name_of)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from lucid._core import cast
+from lucid._core import cast, lowered, lowered_dtype
 from lucid._core.api.arguments import as_int, describe
 from lucid._core.base.devices import DeviceLike
 from lucid._core.base.dtypes import DTypeLike
@@ -57,7 +57,7 @@ class Recurrent(Layer):
 
     def _check_input(self, input: Tensor, weight: Tensor, ranks: Sequence[int], form: str) -> None:
         name = type(self).__name__
-        if not isinstance(input, Tensor) or input.dtype is not weight.dtype:
+        if not isinstance(input, Tensor) or input.dtype is not lowered_dtype(weight):
             raise InvalidType(f"{name}: expected a {weight.dtype} input, got {describe(input)}")
         if input.ndim not in ranks or input.shape[-1] != self.input_size:
             raise InvalidArgument(
@@ -71,6 +71,7 @@ class Recurrent(Layer):
         name, state = type(self).__name__, [hx] if len(shapes) == 1 else hx
         if not isinstance(state, tuple | list) or len(state) != len(shapes):
             raise InvalidType(f"{name}: hx must be a pair (hidden, cell), got {describe(hx)}")
+        state = [*map(lowered, state)]
         for label, each, shape in zip(("hidden", "cell"), state, shapes, strict=False):
             check_shape_of(f"{name}: the {label} state", each, shape)
             if each is None or each.dtype is not input.dtype:
@@ -139,6 +140,7 @@ class _Cell(Recurrent):
         self.reset_parameters()
 
     def forward(self, input: Tensor, hx: Any = None) -> Any:
+        input = lowered(input)
         self._check_input(input, self.weight_ih, (1, 2), "batch")
         state = self._start(input, hx, [(*input.shape[:-1], self.hidden_size)] * self._parts)
         from_input = F.linear(wide(input), self._weight("weight_ih"), self._weight("bias_ih"))

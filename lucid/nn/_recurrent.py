@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from lucid._core import cast
+from lucid._core import cast, lowered
 from lucid._core.api.arguments import as_int
 from lucid._core.base.devices import DeviceLike
 from lucid._core.base.dtypes import DTypeLike
@@ -57,6 +57,7 @@ class _Stack(Recurrent):
     def forward(self, input: Tensor | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
         if isinstance(input, PackedSequence):
             return self._forward_packed(input, hx)
+        input = lowered(input)
         form = "batch, length" if self.batch_first else "length, batch"
         self._check_input(input, self.weight_ih_l0, (2, 3), form)
         batched = input.ndim == 3
@@ -74,7 +75,7 @@ class _Stack(Recurrent):
         return output.transpose(0, 1) if swapped else output, self._finish(input, state)
 
     def _forward_packed(self, input: PackedSequence, hx: Any) -> tuple[PackedSequence, Any]:
-        data, sizes = input.data, input._sizes()
+        data, sizes = lowered(input.data), input._sizes()
         self._check_input(data, self.weight_ih_l0, (2,), "steps")
         state = self._start(data, hx, self._state_shapes(sizes[0]))
         rows, state = self._run(data, sizes, _reordered(state, input.sorted_indices))

@@ -20,6 +20,7 @@ from lucid._core import (
     first_alike,
     guard,
     memory_of,
+    move,
     on_every_call,
     snapshot,
     write,
@@ -90,21 +91,38 @@ class KernelOptimizer(Optimizer):
         if closure is not None:
             with GradMode(True):
                 loss = closure()
+        self._step_unless(None)
+        return loss
+
+    def _can_skip(self) -> bool:
+        """Tell whether `_step_unless` can stand in for `step`: it cannot take back new state."""
+        if type(self).step is not KernelOptimizer.step or "step" in self.__dict__:
+            return False
+        return self._has_state()
+
+    def _step_unless(self, skips: Tensor | None) -> None:
+        """Take a step that changes nothing if a 0-d bool tensor, which is not read, holds True."""
         with GradMode(False):
             # Everything is checked before anything is written.
-            updates = [
-                each for index in range(len(self.param_groups)) for each in self._plan(index)
-            ]
-            for update in updates:
-                update()
-        return loss
+            indices = range(len(self.param_groups))
+            for update in [each for index in indices for each in self._plan(index)]:
+                update(skips)
 
     def _tensors(self) -> list[Any]:
         if type(self).step is not KernelOptimizer.step:
             return super()._tensors()
         return [*self._params(), self.state]
 
-    def _plan(self, index: int) -> list[Callable[[], None]]:
+    def _has_state(self) -> bool:
+        """Tell whether a step would add nothing to `state`."""
+        for group in self.param_groups:
+            names = set(self._rule.of(group).state_names())
+            for param in group["params"]:
+                if param.grad is not None and not names <= self.state.get(param, {}).keys():
+                    return False
+        return True
+
+    def _plan(self, index: int) -> list[Callable[[Tensor | None], None]]:
         """Return the functions that update a group, each with one kernel."""
 
         def current_rule() -> Rule:
@@ -211,7 +229,11 @@ def _check_state(kept: dict[str, Tensor], param: Tensor) -> None:
             )
 
 
-def _update(rule: Rule, entries: list[_Entry], numbers: dict[str, Tensor]) -> None:
+def _update(
+    rule: Rule, entries: list[_Entry], numbers: dict[str, Tensor], skips: Tensor | None
+) -> None:
+    if skips is not None:
+        numbers = numbers | {"skips": move(skips, entries[0].param.device)}
     # Parameters that began together hold the very same count, and share the work on it.
     counted = [entry.kept["step"] for entry in entries if "step" in entry.kept]
     firsts = first_alike(counted)
@@ -255,8 +277,10 @@ def _kernel(
     numbers = dict(zip(number_names, inputs, strict=False))
     results, by_count = [], [numbers]
     if "step" in rule.state_names():
-        results = [*[count + 1 for count in islice(inputs, known_counts)], mx.ones((), mx.float32)]
+        counts = list(islice(inputs, known_counts))
+        results = [*[count + 1 for count in counts], mx.ones((), mx.float32)]
         by_count = [rule.at_step(step, numbers) for step in results]
+        results[:-1] = _unless_skipped(numbers, counts, results[:-1])
     for count, *kept in layouts:
         param, grad = next(inputs), next(inputs)
         results += update(rule, param, grad, dict(zip(kept, inputs, strict=False)), by_count[count])
@@ -271,8 +295,16 @@ def _updated(
     updated = rule.update(_as_wide_real(param), _as_wide_real(grad), state, numbers)
     own = [state[name] for name in rule.state_names() if name != "step"]
     if param.dtype == mx.complex64:
-        return [make_complex(each[0], each[1]) for each in (updated, *own)]
-    return [updated.astype(param.dtype), *own]
+        results = [make_complex(each[0], each[1]) for each in (updated, *own)]
+    else:
+        results = [updated.astype(param.dtype), *own]
+    return _unless_skipped(numbers, [param, *kept.values()], results)
+
+
+def _unless_skipped(numbers: Arrays, old: list[mx.array], new: list[mx.array]) -> list[mx.array]:
+    if "skips" not in numbers:
+        return new
+    return [mx.where(numbers["skips"], *pair) for pair in zip(old, new, strict=True)]
 
 
 def _fused_update(rule: Rule, param: mx.array, *rest: Any) -> list[mx.array]:

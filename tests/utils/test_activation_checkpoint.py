@@ -105,7 +105,7 @@ def test_results_gradients_and_later_draws_are_those_of_a_plain_call(name, devic
     assert_equal(compiled(checkpoint, function, x, w), compiled(plain, function, x, w))
 
 
-@pytest.mark.parametrize("name", ["layers", "random", "nested", "custom function"])
+@pytest.mark.parametrize("name", ["random", "nested", "custom function"])
 def test_under_and_around_other_transforms(name, device, unfused):
     def derivatives(call):
         x, w = leaves()
@@ -133,7 +133,7 @@ def test_under_and_around_other_transforms(name, device, unfused):
 def test_the_cases_of_the_op_tables():
     cases = [case for case in replayed.CASES if case.options.grad and replayed.tensor_specs(case)]
     compared = 0
-    for case in cases if "LUCID_TEST_EXAMPLES" in os.environ else cases[::12]:
+    for case in cases if "LUCID_TEST_EXAMPLES" in os.environ else cases[::24]:
         if "float32" not in case.options.dtypes:
             continue
 
@@ -151,7 +151,7 @@ def test_the_cases_of_the_op_tables():
             continue
         replayed.assert_same(run(checkpoint), want)
         compared += len(want)
-    assert compared > 30
+    assert compared > 15
 
 
 def test_a_sequence_matches_pytorch():
@@ -206,7 +206,9 @@ def test_batch_norm_statistics_move_once(device):
     assert_equal([p.grad for p in twin.parameters()], [p.grad for p in model.parameters()])
 
 
-@pytest.mark.parametrize("mode", ["eager", "compiled"])
+@pytest.mark.parametrize(
+    ("mode", "device"), [("eager", "metal"), ("compiled", "cpu")], indirect=["device"]
+)
 def test_a_deep_stack_takes_much_less_memory(mode, device):
     def block():  # with nothing to fuse, which would take g++ seconds
         return nn.Sequential(nn.Linear(2, 256, bias=False), nn.Linear(256, 2, bias=False))

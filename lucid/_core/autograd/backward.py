@@ -24,6 +24,20 @@ def backpropagate(
     create_graph: bool,
 ) -> dict[Edge, Tensor]:
     """Return the gradients at the `wanted` edges, or else at every edge that has a keeper."""
+    autocast = context.autocast
+    try:
+        context.autocast = None  # a derivative works in the dtypes of its step
+        return _walk(seeds, wanted, retain_graph, create_graph)
+    finally:
+        context.autocast = autocast
+
+
+def _walk(
+    seeds: Sequence[tuple[Edge, Tensor]],
+    wanted: Collection[Edge] | None,
+    retain_graph: bool,
+    create_graph: bool,
+) -> dict[Edge, Tensor]:
     totals: dict[Edge, Tensor] = {}
     found: dict[Edge, Tensor] = {}
     roots = [node for (node, _), _ in seeds]

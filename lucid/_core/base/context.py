@@ -1,4 +1,4 @@
-"""What each thread has switched on: gradients, a default device, planning and tracing."""
+"""What each thread has switched on: gradients, a default device, autocast, planning and tracing."""
 
 from __future__ import annotations
 
@@ -6,11 +6,13 @@ import functools
 import inspect
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from lucid._core.base.interrupts import exit_doing, restoring
 
 if TYPE_CHECKING:
+    from lucid._core.dispatch.autocasting import Autocast
     from lucid._core.dispatch.drafts import Draft
     from lucid._core.dispatch.journal import Journal
     from lucid._core.tensor.trace_hooks import Tracer
@@ -26,6 +28,9 @@ class _Context(threading.local):
         self.device_name: str | None = None  # of the innermost `with device`
         self.outer_device_names: list[str | None] = []
         self.restore_device = restoring(self, "device_name", self.outer_device_names)
+        self.autocast: Autocast | None = None  # of the innermost `with autocast`, outside any op
+        self.outer_autocasts: list[Autocast | None] = []
+        self.restore_autocast = restoring(self, "autocast", self.outer_autocasts)
         self.draft: Draft | None = None  # of the plan of the op that is running
         self.journal: Journal | None = None  # of the innermost checkpointed function
         self.trace: Tracer | None = None
@@ -63,26 +68,30 @@ class GradMode:
     __exit__ = exit_doing(context, "restore_grad_mode")
 
     def __call__(self, function: Function) -> Function:
-        mode = GradMode(self.mode)
+        return running_in(GradMode(self.mode), function)
 
-        def call(*args: Any, **kwargs: Any) -> Any:
-            with mode:
-                return function(*args, **kwargs)
 
-        def generate(*args: Any, **kwargs: Any) -> Any:
-            # The mode holds while the generator runs, and not while its consumer does.
-            steps = function(*args, **kwargs)
-            resume, message = steps.send, None
-            while True:
-                try:
-                    with mode:
-                        item = resume(message)
-                except StopIteration as stop:
-                    return stop.value
-                try:
-                    resume, message = steps.send, (yield item)
-                except BaseException as error:
-                    resume, message = steps.throw, error
+def running_in(mode: AbstractContextManager[object], function: Function) -> Function:
+    """Return a function, or a generator function, that runs inside `with mode`."""
 
-        wrapper = generate if inspect.isgeneratorfunction(function) else call
-        return cast(Function, functools.wraps(function)(wrapper))
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with mode:
+            return function(*args, **kwargs)
+
+    def generate(*args: Any, **kwargs: Any) -> Any:
+        # The mode holds while the generator runs, and not while its consumer does.
+        steps = function(*args, **kwargs)
+        resume, message = steps.send, None
+        while True:
+            try:
+                with mode:
+                    item = resume(message)
+            except StopIteration as stop:
+                return stop.value
+            try:
+                resume, message = steps.send, (yield item)
+            except BaseException as error:
+                resume, message = steps.throw, error
+
+    wrapper = generate if inspect.isgeneratorfunction(function) else call
+    return cast(Function, functools.wraps(function)(wrapper))

@@ -12,6 +12,7 @@ from typing import Any
 
 from lucid._core.base.context import context, defaults
 from lucid._core.base.streams import lock
+from lucid._core.dispatch.autocasting import call_cast
 from lucid._core.dispatch.drafts import MAX_WEIGHT, Action, Draft, Runner
 from lucid._core.dispatch.journal import perform_noted
 from lucid._core.dispatch.merging import Picker, merged, picker
@@ -156,6 +157,8 @@ def planned(name: str, body: Body, explain: Explainer) -> Callable[..., Any]:
             modes = context.__dict__  # each attribute would look up the thread again
             if modes["draft"] is not None:
                 return body(args, kwargs)
+            if modes["autocast"] is not None:
+                return call_cast(entry, name, args, kwargs)
             if modes["trace"] is not None:
                 return _call_by_name(name, body, args, kwargs)
             signature = [body, modes["grad_enabled"], modes["device_name"], defaults.revision]

@@ -29,10 +29,17 @@ _EFFECTS = {
     **dict.fromkeys(["get_active_memory", "get_peak_memory", "reset_peak_memory"], "meters memory"),
 }
 _FILE_READERS = "lucid._files.save_load", "lucid.labeled._io"
-_WITH_OBJECTS = "lucid.nn", "lucid.optim", "lucid.labeled", "lucid.autograd", "lucid.func"
+_WITH_OBJECTS = (
+    "lucid.nn", "lucid.optim", "lucid.amp", "lucid.labeled", "lucid.autograd", "lucid.func",
+)  # fmt: skip
 _MODULE_MACHINERY = "lucid.nn._module", "lucid.nn._state"  # uses no setting of a child
 # These guard an optimiser's switches and feed in its numbers, so a new rate needs no new trace.
-_OPTIMIZER_STEP = "KernelOptimizer.step", "KernelOptimizer._plan", "Optimizer._params"
+_OPTIMIZER_STEP = (
+    "KernelOptimizer._step_unless",
+    "KernelOptimizer._has_state",
+    "KernelOptimizer._plan",
+    "Optimizer._params",
+)
 _OWN_OPTIMIZER = Obstacle(
     "makes an optimiser and then changes its settings", "make it outside the function"
 )

@@ -12,6 +12,7 @@ def test_interrupts_are_neither_lost_nor_leave_a_trace():
     program = """
         import random, signal
         import mlx.core as mx, numpy as np
+        from lucid import amp
 
         def interrupt(*_):
             global sent
@@ -24,12 +25,14 @@ def test_interrupts_are_neither_lost_nor_leave_a_trace():
 
         def settings():
             stream = mx.default_stream(mx.default_device())
-            return lucid.is_grad_enabled(), lucid.get_default_device(), stream
+            modes = lucid.is_grad_enabled(), amp.is_autocast_enabled()
+            return *modes, lucid.get_default_device(), stream
 
         x = lucid.ones(3, requires_grad=True)
         jobs = {
             "no_grad": lambda: within(lucid.no_grad()),
             "device": lambda: within(lucid.device("metal")),
+            "autocast": lambda: within(amp.autocast("cpu")),
             "step": lucid.optim.SGD([x], 0.1).step,
             "backward": lambda: x.sum().backward(),
             "rand": lambda: lucid.rand(2),
@@ -52,7 +55,7 @@ def test_interrupts_are_neither_lost_nor_leave_a_trace():
                     assert settings() == before, name
         print(len(jobs))
     """
-    assert run_python(program, LUCID_EMULATE_METAL="1") == "7"
+    assert run_python(program, LUCID_EMULATE_METAL="1") == "8"
 
 
 def test_the_exits_work_in_an_exit_stack_and_let_errors_through(device):
