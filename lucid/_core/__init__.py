@@ -28,6 +28,7 @@ from lucid._core.dispatch.calls import (
 from lucid._core.dispatch.casting import cast, cast_and_move, cast_weight, move, snapshot
 from lucid._core.dispatch.constants import constant, constant_beside, constant_table, from_host
 from lucid._core.dispatch.drafts import every_call
+from lucid._core.dispatch.dtype_views import make_dtype_view
 from lucid._core.dispatch.gaps import apart_from, joined, learn_gaps, may_hold_ignored
 from lucid._core.dispatch.guessing import is_unexpectedly_true
 from lucid._core.dispatch.ops import (
@@ -133,6 +134,7 @@ __all__ = [  # noqa: RUF022
     # Views and writes.
     "borrowed",
     "sources_of",
+    "make_dtype_view",
     "make_leaf",
     "make_part_view",
     "make_view",

@@ -18,12 +18,12 @@ from lucid._core.tensor.trace_hooks import local
 def sources_of(tensor: Tensor) -> tuple[Layout, list[Tensor]] | None:
     """Return a view's layout, with its base and any pending offset, which have no history.
 
-    Anything else gives None, as do a part of complex numbers and a view of a deferred tensor.
-    This is for `every_call` code.
+    Anything else gives None, as do a part of complex numbers, a view as another dtype and a view of
+    a deferred tensor. This is for `every_call` code.
     """
     tensor = local(tensor)
     view = tensor._view
-    if view is None or view.part is not None or tensor._storage.value.depth == DEFERRED:
+    if view is None or view.part or view.window.seen_as or tensor._storage.value.depth == DEFERRED:
         return None
     base = wrap(tensor._storage.value)
     return view.window.layout, [base] if view.shift is None else [base, view.shift]

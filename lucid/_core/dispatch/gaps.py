@@ -14,7 +14,7 @@ import numpy.typing as npt
 from lucid._core.base.streams import lock
 from lucid._core.lazy.computing import has_graph
 from lucid._core.lazy.values import Bounds
-from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.base import Tensor, is_reinterpreted
 from lucid._core.tensor.trace_hooks import local
 
 DEFAULT_IGNORED = -100
@@ -61,7 +61,10 @@ def with_gaps(data: npt.NDArray[Any], low: int, high: int) -> Bounds:
 
 def learn_gaps(tensor: Tensor) -> None:
     """Look at the integers behind a tensor, once, if that needs no evaluation."""
-    value = local(tensor)._storage.value
+    tensor = local(tensor)
+    if is_reinterpreted(tensor):
+        return
+    value = tensor._storage.value
     if isinstance(value.bounds, _Gapped) or value.depth > _MOVES or 0 in value.spec.shape:
         return
     with lock:

@@ -12,7 +12,7 @@ from lucid._core.base.devices import META
 from lucid._core.dispatch.running import read
 from lucid._core.lazy.evaluation import evaluate, to_host
 from lucid._core.lazy.values import DEFERRED, Bounds, Value
-from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.base import Tensor, is_reinterpreted
 from lucid._core.tensor.trace_hooks import local
 
 
@@ -32,7 +32,9 @@ def is_evaluated(tensor: Tensor) -> bool:
 def known_bounds(tensor: Tensor) -> Bounds | None:
     """Return a range that is sure to hold every element of a bool or integer tensor."""
     forgo_plan()
-    return local(tensor)._storage.value.bounds or tensor._spec.dtype._limits
+    tensor = local(tensor)
+    known = None if is_reinterpreted(tensor) else tensor._storage.value.bounds
+    return known or tensor._spec.dtype._limits
 
 
 def load_deferred(tensors: Iterable[Tensor]) -> bool:

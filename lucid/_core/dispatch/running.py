@@ -5,18 +5,28 @@ Even one Python call shows in the time of a small op, so `perform` makes none th
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 from weakref import ref
 
 import mlx.core as mx
 
+from lucid._core.base import dtypes
 from lucid._core.base.context import context
 from lucid._core.base.errors import LucidError, escaped_error, kernel_error
+from lucid._core.base.specs import spec_for
 from lucid._core.base.streams import lock, stream_contexts
 from lucid._core.dispatch.meta import results_on_meta
+from lucid._core.dispatch.ops import Op
 from lucid._core.dispatch.precautions import follow_cpu_work, reserve_memory
-from lucid._core.dispatch.steps import KernelNode, Step, reading_step
+from lucid._core.dispatch.reinterpreting import (
+    carrier,
+    in_pieces,
+    reinterpreting,
+    rescaling,
+    taking_part,
+)
+from lucid._core.dispatch.steps import KernelNode, Step, reading_step, recurring_step
 from lucid._core.kernels import strided
 from lucid._core.lazy.ledger import LARGE_BYTES, ledger
 from lucid._core.lazy.values import (
@@ -31,7 +41,7 @@ from lucid._core.lazy.values import (
     meta_value,
 )
 from lucid._core.tensor import base
-from lucid._core.tensor.base import Tensor, View, wrap
+from lucid._core.tensor.base import Tensor, View, Window, wrap
 from lucid._core.tensor.history import catch_up
 
 KEPT_RESULTS = 8  # for each value
@@ -128,6 +138,8 @@ def read(tensor: Tensor) -> Value:
 def read_view(tensor: Tensor, view: View) -> Value:
     """Like `read`, for a view that needs no stand-in."""
     value, window = tensor._storage.value, view.window
+    if window.seen_as is not None:
+        return _read_reinterpreted(value, view, window.seen_as)
     if value.depth == DEFERRED and (shown := deferral.defer_view(value, view)):
         return shown
     if view.shift is not None or value.scope or context.trace is not None:
@@ -185,6 +197,45 @@ def perform_once(step: Step, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
     results[0]._storage.value.is_borrowed = True
     _remember(value, step, results)
     return results
+
+
+def reinterpret(tensor: Tensor, dtype: dtypes.dtype) -> Tensor:
+    """Return a tensor's bytes as another dtype. Smaller elements have a last dimension more."""
+    if tensor.dtype is dtype:
+        return tensor
+    return _run(reinterpreting, (tensor.dtype, dtype, tensor.ndim), tensor)
+
+
+def plain_view(base: Tensor, view: View, dtype: dtypes.dtype) -> tuple[Tensor, View]:
+    """Return a tensor, and the view of it that has the bytes which `view` shows as `dtype`.
+
+    The tensor is the base, or its elements split into pieces.
+    """
+    layout, shift, count = view.layout, view.shift, dtype.itemsize // base.dtype.itemsize
+    if not count:
+        base = reinterpret(base, carrier(dtype))
+    elif count > 1:
+        layout = in_pieces(layout, count)
+        shift = None if shift is None else _run(rescaling, (count,), shift)
+    window = Window(layout, spec_for(layout.shape, base.dtype, base.device))
+    return base, View(base, window, shift, None, False)
+
+
+def _read_reinterpreted(value: Value, view: View, dtype: dtypes.dtype) -> Value:
+    known = getattr(view, "deferred", None)
+    if known and known[0]() is value:
+        kept: Value = known[1]
+        return kept
+    result = reinterpret(wrap(read_view(*plain_view(wrap(value), view, dtype))), dtype)
+    if view.part is not None:
+        result = _run(taking_part, (view.part,), result)
+    if value.depth == DEFERRED:
+        view.deferred = ref(value), result._storage.value  # so that it is loaded at most once
+    return result._storage.value
+
+
+def _run(build: Callable[..., Op], settings: tuple[Any, ...], tensor: Tensor) -> Tensor:
+    return perform(recurring_step(build, settings, (tensor._spec,)), (tensor,))[0]
 
 
 def _remember(value: Value, step: Step, result: Any) -> None:

@@ -90,8 +90,8 @@ def _check_range(
     allowed: tuple[int, int, Callable[[float], LucidError]], tensors: Sequence[Tensor]
 ) -> Sequence[Tensor]:
     (low, high, error), (tensor,) = allowed, tensors
-    known = tensor._storage.value.bounds
-    if known is not None and low <= known[0] and known[1] <= high:
+    known, view = tensor._storage.value.bounds, tensor._view
+    if known and low <= known[0] and known[1] <= high and not (view and view.window.seen_as):
         return ()
     value = read(tensor)
     if not within(value.bounds, low, high):

@@ -90,9 +90,10 @@ def _views(geometry: _Geometry, tensors: Sequence[Tensor]) -> list[Tensor]:
             catch_up(input, parent)
         base, shift, part = parent.base, parent.shift, parent.part
         tracked = tracked and parent.tracked
-        moved = parent.window.layout[2] - geometry.offset
-        if moved or shift is not None or part:  # a window's reader serves one kind of view
-            windows = _moved(windows, moved)
+        outer = parent.window
+        moved = outer.layout[2] - geometry.offset
+        if moved or shift is not None or part or outer.seen_as:  # a window serves one kind of view
+            windows = _moved(windows, moved, outer.seen_as)
     views = []
     for window in windows:  # the constructors are written out, since calls would double the cost
         view = _blank(View)
@@ -116,11 +117,12 @@ def _views(geometry: _Geometry, tensors: Sequence[Tensor]) -> list[Tensor]:
     return views
 
 
-def _moved(windows: list[Window], distance: int) -> list[Window]:
+def _moved(windows: list[Window], distance: int, seen_as: dtypes.dtype | None) -> list[Window]:
     moved = []
     for window in windows:
         shape, strides, offset = window.layout
-        moved.append(Window(_new_tuple(Layout, (shape, strides, offset + distance)), window.spec))
+        layout = _new_tuple(Layout, (shape, strides, offset + distance))
+        moved.append(Window(layout, window.spec, seen_as))
     return moved
 
 
@@ -152,7 +154,7 @@ def make_part_view(input: Tensor, part: Part) -> Tensor:
     assert result._view is not None
     result._view.part = part
     result._spec = spec_for(input.shape, dtypes.float32, input.device)
-    result._view.window = Window(result._view.layout, result._spec)
+    result._view.window = Window(result._view.layout, result._spec, result._view.window.seen_as)
     result._edge = result._edge and part_edge(result._edge, part)
     return result
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import mlx.core as mx
 
+from lucid._core.base import dtypes
 from lucid._core.base.context import context
 from lucid._core.base.errors import AutogradError, InvalidArgument
 from lucid._core.base.layout import Layout
@@ -16,15 +17,17 @@ from lucid._core.dispatch.calls import apply, apply_recurring
 from lucid._core.dispatch.casting import cast_and_move
 from lucid._core.dispatch.drafts import as_action, every_call
 from lucid._core.dispatch.ops import COMPACT, POINTWISE, Op, selection
-from lucid._core.dispatch.running import perform, read
+from lucid._core.dispatch.reinterpreting import carrier
+from lucid._core.dispatch.running import perform, plain_view, read, read_view, reinterpret
 from lucid._core.dispatch.steps import recurring_step
+from lucid._core.dispatch.value_checks import require_range
 from lucid._core.dispatch.views import make_part_view
 from lucid._core.kernels import strided
 from lucid._core.kernels.conversion import make_complex
 from lucid._core.lazy.evaluation import evaluate
 from lucid._core.lazy.ledger import LARGE_BYTES, ledger
 from lucid._core.lazy.values import DEFERRED, NO_VALUES, deferral
-from lucid._core.tensor.base import Tensor, View, base_of
+from lucid._core.tensor.base import Tensor, View, base_of, is_reinterpreted, wrap
 from lucid._core.tensor.history import edge_of, hand_over_grad
 from lucid._core.tensor.tape import Leaf
 from lucid._core.tensor.trace_hooks import local
@@ -114,8 +117,13 @@ def _is_same_view(first: Tensor, second: Tensor) -> bool:
 
 def _must_be_recorded(target: Tensor, base: Tensor, source: Tensor) -> bool:
     """Tell whether autograd must record a write, and raise if it cannot."""
-    if not base._spec.dtype._differentiable or (base._edge is None and edge_of(source) is None):
+    if not target._spec.dtype._differentiable or (base._edge is None and edge_of(source) is None):
         return False
+    if is_reinterpreted(target):
+        raise AutogradError(
+            "a write to a view as another dtype cannot be recorded; write under lucid.no_grad(), "
+            "or to a clone()"
+        )
     if target._view is not None:
         _check_distinct(target._view.layout)
     if base._edge is not None and isinstance(base._edge[0], Leaf):
@@ -152,11 +160,33 @@ def _updating(layout: Layout, base: Spec, source: Spec, is_shifted: bool) -> Op:
 
 
 def _written_through(view: View, base: Tensor, source: Tensor) -> Tensor:
+    if view.window.seen_as is not None:
+        return _written_as(view.window.seen_as, view, base, source)
     if view.part is None:
         return _updated(view, base, source)
     parts = {part: make_part_view(base, part) for part in ("real", "imag")}
     parts[view.part] = _updated(view, parts[view.part], source)
     return apply(_JOIN_PARTS, *parts.values())
+
+
+def _written_as(dtype: dtypes.dtype, view: View, base: Tensor, source: Tensor) -> Tensor:
+    """Do `_written_through` for a view that shows the bytes of its base as another dtype."""
+    holder, plain = plain_view(base, view, dtype)
+    if view.part is not None:
+        old = reinterpret(wrap(read_view(holder, plain)), dtype)
+        parts = {part: make_part_view(old, part) for part in ("real", "imag")}
+        source = apply(_JOIN_PARTS, *{**parts, view.part: source}.values())
+    source = reinterpret(source, carrier(holder.dtype))
+    if holder.dtype is dtypes.bool_:
+        source = reinterpret(require_range(source, 0, 1, _not_a_bool_error), dtypes.bool_)
+    return reinterpret(_updated(plain, holder, source), base.dtype)
+
+
+def _not_a_bool_error(found: float) -> InvalidArgument:
+    return InvalidArgument(
+        f"this is a view of a bool tensor, whose bytes are 0 or 1, not {found}; "
+        "write to a clone() instead"
+    )
 
 
 def _updated(view: View, base: Tensor, source: Tensor) -> Tensor:

@@ -12,8 +12,8 @@ from lucid._core.lazy.values import Storage, Value
 from lucid._core.tensor.tape import Edge, Leaf
 
 __all__ = [
-    "Part", "Tensor", "TensorBase", "View", "Window", "base_of", "new_tensor", "spec_of",
-    "whole", "wrap",
+    "Part", "Tensor", "TensorBase", "View", "Window", "base_of", "is_reinterpreted", "new_tensor",
+    "spec_of", "whole", "wrap",
 ]  # fmt: skip
 
 Part = Literal["real", "imag"]
@@ -24,11 +24,12 @@ _blank = object.__new__
 class Window:
     """A layout and the spec of what it shows. The views that a plan makes again share one."""
 
-    __slots__ = ("layout", "reader", "spec", "within")
+    __slots__ = ("layout", "reader", "seen_as", "spec", "within")
 
-    def __init__(self, layout: Layout, spec: Spec) -> None:
+    def __init__(self, layout: Layout, spec: Spec, seen_as: dtypes.dtype | None = None) -> None:
         self.layout = layout
         self.spec = spec
+        self.seen_as = seen_as  # the dtype that the layout counts in, if it is not the base's
         self.reader: Step | None = None  # the step that last read it
         # For a part of a small view: the window of that, and this one as seen from inside it.
         self.within: tuple[Window, Window] | None = None
@@ -130,6 +131,11 @@ def whole(storage: Storage) -> Tensor:
 def spec_of(tensor: Tensor) -> Spec:
     """Return the shape, dtype and device of a tensor, which its gradient has too."""
     return tensor._spec
+
+
+def is_reinterpreted(tensor: Tensor) -> bool:
+    """Tell whether a tensor shows the bytes of its storage as another dtype."""
+    return tensor._view is not None and tensor._view.window.seen_as is not None
 
 
 def base_of(tensor: Tensor, view: View) -> Tensor:

@@ -11,6 +11,7 @@ from lucid._core import (
     check_broadcast,
     check_result,
     layout_of,
+    make_dtype_view,
     make_part_view,
     make_view,
     rearrange,
@@ -26,6 +27,8 @@ from lucid._core.api.arguments import (
     resolve_dims,
 )
 from lucid._core.api.decorators import op
+from lucid._core.base import dtypes
+from lucid._core.base.dtypes import DTypeLike, as_dtype
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.layout import Layout, contiguous as plain_layout
 from lucid._core.base.limits import Shape
@@ -104,8 +107,34 @@ def reshape(input: Tensor, *sizes: Size, shape: Size | None = None) -> Tensor:
 
 
 @op
-def view(input: Tensor, *sizes: Size, size: Size | None = None) -> Tensor:
-    """Like `reshape`, but raise where the result could not be a view."""
+def view(
+    input: Tensor,
+    *sizes: Size | dtypes.dtype,
+    size: Size | None = None,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """Like `reshape`, but raise where the result could not be a view.
+
+    Given a dtype in place of a shape, return a view of the same bytes as that dtype, which takes no
+    part in gradients. If its elements have another size, the last dimension grows or shrinks, and
+    must have stride 1.
+
+    Example:
+        >>> import lucid
+        >>> x = lucid.tensor([1.0])
+        >>> x.view(lucid.uint8).tolist()
+        [0, 0, 128, 63]
+        >>> x.view(lucid.int32).add_(2**23).view(lucid.float32), x
+        (tensor([2.]), tensor([2.]))
+    """
+    if dtype is None and len(sizes) == 1 and isinstance(sizes[0], dtypes.dtype):
+        dtype, sizes = sizes[0], ()
+    if dtype is not None:
+        if sizes or size is not None:
+            raise InvalidType("expected a shape or a dtype, not both; call view once for each")
+        result = make_dtype_view(input, as_dtype(dtype))
+        check_result(result.shape, 0, input)
+        return result
     shape = _infer_shape(as_ints(sizes if size is None else size, "shape"), input)
     if layout_of(input).reshape(shape) is None:
         raise InvalidArgument(
