@@ -13,6 +13,7 @@ from lucid._core.base.devices import (
     as_device,
     device as Device,
     get_default_device,
+    is_metal,
 )
 from lucid._core.base.dtypes import dtype as DType
 from lucid._core.base.errors import InvalidArgument, MissingAttribute
@@ -81,7 +82,7 @@ class Info:
         self, *, device: DeviceLike | None = None, kind: DTypeKind | None = None
     ) -> dict[str, DType]:
         """Return the standard's dtypes that a device has, by name. Metal has no float64."""
-        missing = None if as_device(device) is CPU else dtypes.float64
+        missing = dtypes.float64 if is_metal(as_device(device)) else None
         return {
             each.name: each
             for each in _STANDARD_DTYPES

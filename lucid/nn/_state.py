@@ -210,7 +210,7 @@ def _untie_where_they_differ(root: Module, state: Mapping[str, Any]) -> None:
                 if isinstance(target, Parameter):
                     twin = Parameter(twin, target.requires_grad)
                 versions[target].append((given, twin))
-            (module._parameters if name in module._parameters else module._buffers)[name] = twin
+            setattr(module, name, twin)
 
 
 def _are_same(first: Any, second: Any) -> bool:

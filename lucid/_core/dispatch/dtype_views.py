@@ -40,7 +40,10 @@ def make_dtype_view(input: Tensor, dtype: dtypes.dtype) -> Tensor:
 def _resized(
     layout: Layout, shift: Tensor | None, old: dtypes.dtype, new: dtypes.dtype
 ) -> tuple[Layout, Tensor | None]:
-    """Count a layout and its pending offset in elements of another size, by PyTorch's rules."""
+    """Count a layout and its pending offset in elements of another size.
+
+    The rules are PyTorch's, but for the stride of a dimension of size 1, which is never used.
+    """
 
     def refusal(need: str) -> InvalidArgument:
         return InvalidArgument(f"to show {old} as {new}, which has another size, {need}")
@@ -55,11 +58,12 @@ def _resized(
     factor, divisor = max(old.itemsize // new.itemsize, 1), max(new.itemsize // old.itemsize, 1)
     if not shape:
         raise refusal("a tensor needs a dimension; use reshape(1) first")
-    if strides[-1] != 1:
+    if strides[-1] != 1 and shape[-1] != 1:
         raise refusal(f"the last stride must be 1, got {strides[-1]}; view a clone() instead")
     if shape[-1] % divisor:
         raise refusal(f"the last dimension must be a multiple of {divisor}, got shape {shape}")
-    if any(stride % divisor for stride in strides[:-1]) or (shift is None and offset % divisor):
+    steps = [stride for size, stride in zip(shape[:-1], strides, strict=False) if size != 1]
+    if any(step % divisor for step in steps) or (shift is None and offset % divisor):
         raise misplaced()
     if shift is not None:
         if divisor > 1:

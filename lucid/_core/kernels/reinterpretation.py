@@ -34,4 +34,4 @@ def join_elements(dtype: mx.Dtype, array: mx.array) -> mx.array:
 def _copied(array: mx.array) -> mx.array:
     """Return a row-major copy in memory of its own, which `mx.contiguous` does not promise."""
     axis = next(axis for axis, size in enumerate(array.shape) if size > 1)
-    return mx.concatenate(mx.split(array, [1], axis), axis)
+    return mx.concatenate([*mx.split(array, [1], axis)], axis)

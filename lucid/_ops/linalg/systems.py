@@ -97,7 +97,7 @@ def check_system(A: Tensor, B: Tensor, left: bool = True) -> None:
             f"{A.shape[side]} {name}, got shape {B.shape}"
         )
     batch = broadcast_shapes(A.shape[:-2], B.shape[:-2])
-    check_allocation((*batch, *B.shape[-2:]), mx.float64.size)
+    check_allocation((*batch, *B.shape[-2:]), mx.float64.size, B.device)
 
 
 # Derivatives call the next three unchecked: they stay lazy, and give NaN for a singular matrix.

@@ -177,7 +177,7 @@ def _repeated_positions(counts: Tensor, output_size: int | None) -> Tensor:
         total = int(host(counts).clip(0, MAX_DIMENSION).sum())
     else:
         total = as_int(output_size, "output_size")
-    check_allocation((total,), 8)
+    check_allocation((total,), 8, counts.device)
 
     def find_fault(array: mx.array) -> list[mx.array]:
         low, high, found = array.min(), array.max(), array.astype(mx.int64).sum()

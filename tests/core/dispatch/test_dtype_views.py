@@ -52,8 +52,9 @@ def test_chains_of_views_read_and_write_as_in_pytorch(device):
             try:
                 following = step(torch, want)
             except RuntimeError:
-                with pytest.raises(lucid.InvalidArgument, match="another size"):
-                    step(lucid, got)
+                if 1 not in got.shape:  # Lucid ignores the stride of such a dimension
+                    with pytest.raises(lucid.InvalidArgument, match="another size"):
+                        step(lucid, got)
                 continue
             want = following
             got, deferred, meta = (step(lucid, each) for each in (got, deferred, meta))

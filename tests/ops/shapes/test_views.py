@@ -3,6 +3,7 @@ import pytest
 import lucid
 from tests.support.table import Case, DType, Fails, T, table_test
 
+FILLED = ("strided", "0-d")  # PyTorch gives an empty tensor from NumPy a stride of 0
 CASES = [
     Case("size", T(2, 3), -1),
     Case("size", T(2, 3)),
@@ -18,8 +19,14 @@ CASES = [
     Case("view", T(2, 3, 4), 6, 4),
     Case("view", T(2, 3, 4), (2, 3, 2, 2)),
     Case("view", T(2, 4), DType("int32")).using(dtypes=("float32",)),
-    Case("view", T(2, 4), DType("uint8")).using(dtypes=("float32", "bfloat16", "bool")),
-    Case("view", T(2, 8), dtype=DType("int64")).using(dtypes=("float16", "int8", "complex64")),
+    Case("view", T(2, 4), DType("uint8")).using(
+        dtypes=("float32", "bfloat16", "bool"),
+        variants=FILLED,
+        call=lambda xp, x, dtype: x.contiguous().view(dtype),
+    ),
+    Case("view", T(2, 8), dtype=DType("int64")).using(
+        dtypes=("float16", "int8", "complex64"), variants=FILLED
+    ),
     Case("view_as", T(2, 3), T(6)),
     Case("flatten", T(2, 3, 4)),
     Case("flatten", T(2, 3, 4), 1),
