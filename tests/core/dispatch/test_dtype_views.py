@@ -52,7 +52,7 @@ def test_chains_of_views_read_and_write_as_in_pytorch(device):
             try:
                 following = step(torch, want)
             except RuntimeError:
-                if 1 not in got.shape:  # Lucid ignores the stride of such a dimension
+                if min(got.shape, default=2) > 1:  # else the strides in question are never used
                     with pytest.raises(lucid.InvalidArgument, match="another size"):
                         step(lucid, got)
                 continue
