@@ -8,6 +8,7 @@ in the results. Nothing is computed for that.
 from __future__ import annotations
 
 import itertools
+import math
 import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -22,6 +23,7 @@ from lucid._core.base.limits import Shape
 from lucid._core.base.specs import Spec, spec_for
 from lucid._core.base.streams import lock, streams
 from lucid._core.deferred import arrays, folding
+from lucid._core.deferred.keeping import worth_loading
 from lucid._core.deferred.loading import load
 from lucid._core.deferred.recipes import (
     Folded,
@@ -34,7 +36,7 @@ from lucid._core.deferred.recipes import (
     recipe_of,
 )
 from lucid._core.deferred.viewing import viewed
-from lucid._core.dispatch.across import Fold, Join, Pick, Relay
+from lucid._core.dispatch.across import Cuts, Fold, Join, Pick, Relay
 from lucid._core.dispatch.ops import LANEWISE, POINTWISE, PRODUCT, SELECTION, Op
 from lucid._core.dispatch.running import read
 from lucid._core.dispatch.steps import Step, reading_step
@@ -42,18 +44,15 @@ from lucid._core.lazy.evaluation import to_number
 from lucid._core.lazy.values import Bounds, Value
 from lucid._core.tensor.base import View
 
-Cuts = tuple[int | None, ...]  # for each input, the dimension that holds the rows
-
 _TRIAL_LENGTHS = (3, 5, 7)  # two of them, which share no factor, differ from the real one
 _MAX_TRIALS = 64
 _KEPT_VIEWS = 64
-_MAX_WAITING = 32  # how long a chain of small results may wait for the passes below it
 
 
 def defer_step(
     step: Step, inputs: Sequence[Value], bounds: Bounds | None, is_recorded: bool
 ) -> list[Value] | None:
-    """Return the deferred results of a step. None means that its inputs have been loaded."""
+    """Return the deferred results of a step. None asks for it again, since inputs were loaded."""
     if step.apart is not None:
         return step.apart(inputs, arrays.run)
     known = [recipe_of(value) for value in inputs]
@@ -61,8 +60,12 @@ def defer_step(
         recipe.is_recorded = True
     axes = tuple([recipe.axis if recipe else None for recipe in known])
     recipes = _across_rows(step, inputs, axes) or _row_by_row(step, inputs, axes)
+    kept = worth_loading(inputs, recipes[0] if recipes else None)
+    for value in kept:  # one by one, so that each is made of the one before
+        load([value])
     if not recipes:
         load(inputs)
+    if kept or not recipes:
         return None
     if not step.outputs:
         step.expect([recipe.spec for recipe in recipes])
@@ -134,22 +137,22 @@ def _across_rows(step: Step, inputs: Sequence[Value], axes: Cuts) -> list[Recipe
             value = deferred(recipe, value.bounds)
         return [recipe] if recipe else []
     if isinstance(across, Fold) and all(0 not in spec.shape for spec in step.inputs):
-        if across.cuts is None:
-            cuts = axes[:1] if axes[0] in (across.along or op.axes or ()) else ()
-        else:
-            cuts = across.cuts if any(map(int.__eq__, across.cuts, _or_absent(axes))) else ()
-        if cuts:
-            found = tuple(_or_absent(cuts))
-            return [Folded(_folded_spec(step, found), inputs, op, across, found)]
+        lead, cuts = _lead(step, axes), across.cuts
+        if cuts is None and axes[0] in (across.along or op.axes or ()):
+            cuts = axes
+        if cuts and lead is not None and cuts[lead] == axes[lead]:
+            return [Folded(_folded_spec(step, cuts), inputs, op, across, cuts)]
     return []
 
 
-def _or_absent(axes: Cuts) -> list[int]:
-    return [-1 if axis is None else axis for axis in axes]
+def _lead(step: Step, axes: Cuts) -> int | None:
+    """Return the place of the input with deferred rows that it would cost most to load."""
+    places = [place for place, axis in enumerate(axes) if axis is not None]
+    return max(places, key=lambda place: math.prod(step.inputs[place].shape), default=None)
 
 
 @lru_cache(maxsize=256)
-def _folded_spec(step: Step, cuts: tuple[int, ...]) -> Spec:
+def _folded_spec(step: Step, cuts: Cuts) -> Spec:
     assert isinstance(step.op.across, Fold)
     specs = shortened(step.inputs, cuts, 1)
     trial = _built(folding.in_one_piece(step.op, step.op.across), specs, step)
@@ -165,8 +168,8 @@ class _RowMap(NamedTuple):
 def _row_by_row(step: Step, inputs: Sequence[Value], axes: Cuts) -> list[Recipe]:
     if any(axis is not None for axis in axes):
         found = _row_map(step, axes)
-    elif step.op.kind in (POINTWISE, SELECTION) and _may_wait(inputs):
-        found = _whole_map(step)
+    elif step.op.kind in (POINTWISE, SELECTION) and any(map(pending_folds, inputs)):
+        found = _whole_map(step)  # waiting pays, since those passes may yet be shared
     else:
         found = None
     if found is None:
@@ -175,15 +178,6 @@ def _row_by_row(step: Step, inputs: Sequence[Value], axes: Cuts) -> list[Recipe]
         RowWise(spec, axis, inputs, found.op, found.cuts, place)
         for place, (spec, axis) in enumerate(found.results)
     ]
-
-
-def _may_wait(inputs: Sequence[Value]) -> bool:
-    """Waiting pays only if passes are pending, since they may yet be shared."""
-    waiting = [recipe for recipe in map(recipe_of, inputs) if recipe]
-    for _ in range(_MAX_WAITING):
-        below = {recipe_of(value) for recipe in waiting for value in recipe.inputs}
-        waiting = [recipe for recipe in below if recipe and recipe.axis is None]
-    return not waiting and any(map(pending_folds, inputs))
 
 
 def _whole_map(step: Step) -> _RowMap:
@@ -196,17 +190,20 @@ def _whole_map(step: Step) -> _RowMap:
 
 @lru_cache(maxsize=512)
 def _row_map(step: Step, axes: Cuts) -> _RowMap | None:
-    """Find how a step can be done on any of the rows of its longest deferred input."""
-    lengths = [0 if x is None else spec.shape[x] for x, spec in zip(axes, step.inputs, strict=True)]
-    length = max(lengths)
-    lead = lengths.index(length)
+    """Find how a step can be done on any of the rows of its largest deferred input."""
+    lead = _lead(step, axes) or 0
+    axis = axes[lead] or 0
+    length = step.inputs[lead].shape[axis]
     if length < 2:  # it would pass for a dimension that is broadcast
         return None
     portable = [replace(step.op, routes=None)] if step.kernel is not step.op.kernel else []
-    for cuts in itertools.islice(_possible_cuts(step, lead, axes[lead] or 0), _MAX_TRIALS):
+    for cuts in itertools.islice(_possible_cuts(step, lead, axis), _MAX_TRIALS):
         for op in (step.op, *portable):  # a route may be made for one shape only
             if results := _tried(op, step, cuts, length):
-                return _RowMap(op, cuts, results)
+                # An input that the kernel also takes whole is a table, whose size only coincides.
+                uncut = (*cuts[:lead], None, *cuts[lead + 1 :])
+                is_table = lead and cuts[0] is not None and _tried(op, step, uncut, length)
+                return None if is_table else _RowMap(op, cuts, results)
     return None
 
 
@@ -268,7 +265,7 @@ def _tried(op: Op, step: Step, cuts: Cuts, length: int) -> list[tuple[Spec, int 
     return results
 
 
-def shortened(specs: Sequence[Spec], cuts: Sequence[int | None], count: int) -> list[Spec]:
+def shortened(specs: Sequence[Spec], cuts: Cuts, count: int) -> list[Spec]:
     """Return the specs of inputs that have only a few rows."""
     return [
         x if cut is None else spec_for(arrays.with_size(x.shape, cut, count), x.dtype, x.device)

@@ -73,7 +73,8 @@ def rows_of(values: Sequence[Value], rows: Positions) -> list[Value]:
 
 def _load(values: list[Value]) -> None:
     for value in values:
-        _check_fits(value.spec)
+        if recipe := recipe_of(value):
+            _check_fits(value.spec, recipe.axis or 0)
     _make_passes([fold for value in values for fold in pending_folds(value)])
     for value in values:
         for each in (*_recorded_below(value), value):
@@ -81,17 +82,19 @@ def _load(values: list[Value]) -> None:
                 _become(each, _whole(each, recipe))
 
 
-def _check_fits(spec: Spec) -> None:
+def _check_fits(spec: Spec, axis: int = 0) -> None:
     if max(spec.shape, default=0) > MAX_DIMENSION:
         reason = "no tensor in memory has a dimension over 2**31 - 1"
     elif spec.nbytes > ALWAYS_FITS and spec.nbytes > (room := largest_allocation()):
         reason = f"this machine can allocate {room / 2**30:,.1f} GiB"
     else:
         return
+    turn = f"Its rows lie along dimension {axis}; x.movedim({axis}, 0) puts them first. "
     raise OutOfMemory(
         f"this needs every row of a deferred tensor of shape {spec.shape} in memory, which is "
-        f"{spec.nbytes / 2**30:,.1f} GiB, and {reason}. Select rows first, as in x[:1000], go "
-        "through x.split(1000) or a DataLoader, reduce it, or stream it to a file with lucid.save"
+        f"{spec.nbytes / 2**30:,.1f} GiB, and {reason}. {turn if axis else ''}Select rows first, "
+        "as in x[:1000], go through x.split(1000) or a DataLoader, reduce it, or stream it to a "
+        "file with lucid.save"
     )
 
 

@@ -16,11 +16,11 @@ import numpy as np
 import numpy.typing as npt
 
 from lucid._core.base.devices import device
-from lucid._core.base.specs import Spec
+from lucid._core.base.specs import Spec, spec_for
 from lucid._core.deferred import arrays
 from lucid._core.deferred.rows import Rows, as_key, as_positions, places_in, shifted, union
 from lucid._core.deferred.sources import Source
-from lucid._core.dispatch.across import Fold, Pick
+from lucid._core.dispatch.across import Cuts, Fold, Pick
 from lucid._core.dispatch.ops import Op
 from lucid._core.dispatch.steps import Step
 from lucid._core.lazy.values import DEFERRED, Bounds, Value
@@ -40,21 +40,32 @@ HostReader = Callable[[Need], npt.NDArray[Any]]
 
 
 class Recipe:
-    """The base of all recipes. Without an `axis`, the value can only be made whole."""
+    """The base of all recipes. Without an `axis`, the value can only be made whole.
+
+    `cuts` has for each input the dimension of which a round takes rows, or None if it needs all.
+    """
 
     label: str  # for `explain`
 
-    def __init__(self, spec: Spec, axis: int | None, inputs: Sequence[Value]) -> None:
-        self.spec, self.axis, self.inputs = spec, axis, inputs
+    def __init__(self, spec: Spec, axis: int | None, inputs: Sequence[Value], cuts: Cuts) -> None:
+        self.spec, self.axis, self.inputs, self.cuts = spec, axis, inputs, cuts
         self.length = 1 if axis is None else spec.shape[axis]
-        below = [recipe for recipe in map(recipe_of, inputs) if recipe]
-        self.height: int = 1 + max([recipe.height for recipe in below], default=0)
+        self.height = 1  # the most steps in a row that lead to it
+        self.nesting = 0  # the most rounds that wait for one another, each on Python's stack
+        for place, below in enumerate(map(recipe_of, inputs)):
+            if below:
+                self.height = max(self.height, below.height + 1)
+                self.nesting = max(self.nesting, below.nesting + self.waits_for(place, below))
         # The nearest values below that each take a pass over all rows.
         self.folds: list[Value] = [
             *{fold: None for value in inputs for fold in pending_folds(value)}
         ]
         self.is_recorded = False  # a backward pass may ask for all of it
         self.views: dict[object, weakref.ref[Value]] = {}
+
+    def waits_for(self, place: int, below: Recipe) -> bool:
+        """Tell whether an input takes a round of its own, as one does that is needed whole."""
+        return below.axis is None or below.axis != self.cuts[place]
 
     def order(self, rows: Rows, on_host: HostReader) -> Order:
         """Return what one or more rows need, and the function that makes them of that."""
@@ -92,8 +103,9 @@ class Read(Recipe):
     """The rows of a source. They are read for all recipes together, so this takes no `order`."""
 
     def __init__(self, spec: Spec, source: Source) -> None:
-        super().__init__(spec, 0, ())
+        super().__init__(spec, 0, (), ())
         self.source, self.label = source, f"Read {source.name}"
+        self.rows_read_as_weight: int | None = None  # since it first acted as one
 
     def shares(self, count: float) -> list[float | None]:
         return []
@@ -108,11 +120,11 @@ class RowWise(Recipe):
         axis: int | None,
         inputs: Sequence[Value],
         op: Op,
-        cuts: Sequence[int | None],
+        cuts: Cuts,
         place: int = 0,
     ) -> None:
-        super().__init__(spec, axis, inputs)
-        self.op, self.cuts, self.place = op, cuts, place
+        super().__init__(spec, axis, inputs, cuts)
+        self.op, self.place = op, place
         self.label = op.kind.name.capitalize()
 
     def order(self, rows: Rows, on_host: HostReader) -> Order:
@@ -139,7 +151,7 @@ class Joined(Recipe):
     label = "Join"
 
     def __init__(self, spec: Spec, axis: int, parts: Sequence[Value]) -> None:
-        super().__init__(spec, axis, parts)
+        super().__init__(spec, axis, parts, (axis,) * len(parts))
         self._axis = axis
         self._starts = np.array([0, *accumulate(part.spec.shape[axis] for part in parts)])
 
@@ -166,6 +178,32 @@ class Joined(Recipe):
         return [count * (end - start) / self.length for start, end in pairwise(self._starts)]
 
 
+class Merged(Recipe):
+    """A value with the dimensions up to its rows made one, in which the rows recur."""
+
+    label = "Merge"
+
+    def __init__(self, base: Value, base_axis: int) -> None:
+        spec, self._base_axis = base.spec, base_axis
+        shape = (math.prod(spec.shape[: base_axis + 1]), *spec.shape[base_axis + 1 :])
+        super().__init__(spec_for(shape, spec.dtype, spec.device), 0, [base], (base_axis,))
+
+    def order(self, rows: Rows, on_host: HostReader) -> Order:
+        (base,) = self.inputs
+        laps, within = np.divmod(as_positions(rows), base.spec.shape[self._base_axis])
+        needed = union([within])
+
+        def finish(parts: list[Value]) -> Value:
+            length = math.prod(parts[0].spec.shape[: self._base_axis + 1])
+            block = arrays.reshaped(parts[0], arrays.with_size(self.spec.shape, 0, length))
+            return arrays.cut(block, 0, laps * len(needed) + places_in(needed, within))
+
+        return [Need(base, self._base_axis, needed)], finish
+
+    def shares(self, count: float) -> list[float | None]:
+        return [count]
+
+
 class Picked(Recipe):
     """A selection whose indices choose among the rows of its first input."""
 
@@ -179,18 +217,21 @@ class Picked(Recipe):
         usable = [self._pick.position + dim for dim in self._pick.free]
         axis = next((dim for dim in usable if spec.shape[dim] > 1), None)
         from_right = 0 if axis is None else self._pick.position + rank - axis
-        self._cuts = [
+        cuts = [
             len(shape) - from_right
             if 0 < from_right <= len(shape) and shape[-from_right] > 1
             else None
             for shape in [index.spec.shape for index in inputs[1:]]
         ]
-        super().__init__(spec, axis, inputs)
+        super().__init__(spec, axis, inputs, (source_axis, *cuts))
+
+    def waits_for(self, place: int, below: Recipe) -> bool:
+        return place == 1 + self._chooser or super().waits_for(place, below)
 
     def order(self, rows: Rows, on_host: HostReader) -> Order:
         source, *indices = self.inputs
         axis, device = self._source_axis, self.spec.device
-        needs = [Need(each, cut, rows) for each, cut in zip(indices, self._cuts, strict=True)]
+        needs = [Need(each, cut, rows) for each, cut in zip(indices, self.cuts[1:], strict=True)]
         chosen = on_host(needs.pop(self._chooser)).astype(np.int64)
         if chosen.min() < 0:
             chosen %= source.spec.shape[axis]
@@ -208,20 +249,18 @@ class Picked(Recipe):
 
     def shares(self, count: float) -> list[float | None]:
         picks: float = math.prod(self.inputs[1 + self._chooser].spec.shape)
-        if self._cuts[self._chooser] is not None:
+        if self.cuts[1 + self._chooser] is not None:
             picks *= count / self.length
-        return [picks, *[None if cut is None else count for cut in self._cuts]]
+        return [picks, *[None if cut is None else count for cut in self.cuts[1:]]]
 
 
 class Folded(Recipe):
     """The result of an op across all rows, which a pass works out a piece at a time."""
 
-    def __init__(
-        self, spec: Spec, inputs: Sequence[Value], op: Op, fold: Fold, cuts: Sequence[int]
-    ) -> None:
-        super().__init__(spec, None, inputs)
-        self.op, self.fold, self.cuts = op, fold, cuts
-        self.rows = inputs[0].spec.shape[cuts[0]]
+    def __init__(self, spec: Spec, inputs: Sequence[Value], op: Op, fold: Fold, cuts: Cuts) -> None:
+        super().__init__(spec, None, inputs, cuts)
+        self.op, self.fold = op, fold
+        self.rows = inputs[0].spec.shape[cuts[0] or 0]
         self.label = op.kind.name.capitalize()
 
     def needs(self, rows: Rows) -> list[Need]:
@@ -229,7 +268,7 @@ class Folded(Recipe):
         return [Need(value, cut, rows) for value, cut in zip(self.inputs, self.cuts, strict=True)]
 
     def shares(self, count: float) -> list[float | None]:
-        return [self.rows] * len(self.inputs)
+        return [None if cut is None else self.rows for cut in self.cuts]
 
 
 def host_rows(data: npt.NDArray[Any], axis: int | None, rows: Rows) -> npt.NDArray[Any]:

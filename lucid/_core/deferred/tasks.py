@@ -41,7 +41,7 @@ class Round:
         self._known: dict[object, _Task] = {}
         self._keys: dict[int, tuple[Rows, object]] = {}
         self._in_order: list[_Task] = []
-        self.widest = 1  # the most bytes that any one value of the round has
+        self.widest = 1  # the bytes of the round's largest value, or of all its reads
         self._wanted = [*map(self._task, needs)]
         self._expand()
 
@@ -54,6 +54,8 @@ class Round:
         for recipe, tasks in by_source.items():
             rows = union([task.need.rows for task in tasks])
             data = read_rows(recipe.source, rows)
+            if recipe.rows_read_as_weight is not None:
+                recipe.rows_read_as_weight += len(rows)
             for task in tasks:
                 task.result = _admitted_rows(data, places_in(rows, task.need.rows), recipe.spec)
         return self
@@ -87,7 +89,7 @@ class Round:
 
     def _expand(self) -> None:
         """List the tasks so that each follows its parts. Plans may be too deep for recursion."""
-        stack, met = [(task, False) for task in self._wanted], set()
+        stack, met, to_read = [(task, False) for task in self._wanted], set(), 0
         while stack:
             task, is_expanded = stack.pop()
             if is_expanded:
@@ -98,7 +100,8 @@ class Round:
                 value, axis, rows = task.need
                 if axis is not None:
                     row_bytes = max(value.spec.nbytes // value.spec.shape[axis], _POSITION_BYTES)
-                    self.widest = max(self.widest, len(rows) * row_bytes)
+                    to_read += len(rows) * row_bytes if isinstance(task.recipe, Read) else 0
+                    self.widest = max(self.widest, len(rows) * row_bytes, to_read)
                 if task.recipe and not isinstance(task.recipe, Read):
                     needs, task.finish = task.recipe.order(rows, self._on_host)
                     task.parts = [*map(self._task, needs)]

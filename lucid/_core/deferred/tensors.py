@@ -15,6 +15,7 @@ from lucid._core.deferred.loading import pieces_of, rows_of
 from lucid._core.deferred.recipes import Read, RowWise, deferred, recipe_of
 from lucid._core.deferred.rows import Positions
 from lucid._core.deferred.sources import Source
+from lucid._core.deferred.viewing import MOST_LAPS
 from lucid._core.dispatch.ops import MOVE
 from lucid._core.dispatch.running import read
 from lucid._core.lazy.evaluation import evaluate
@@ -38,7 +39,7 @@ def deferred_copy(tensor: Tensor) -> Tensor:
     value = read(tensor)
     if value.depth >= DEFERRED or not value.spec.shape or 0 in value.spec.shape:
         return wrap(value)
-    recipe = RowWise(value.spec, 0, [value], MOVE, [0])
+    recipe = RowWise(value.spec, 0, [value], MOVE, (0,))
     recipe.label = "Defer"
     return wrap(deferred(recipe, value.bounds))
 
@@ -82,7 +83,10 @@ def check_result(shape: Shape, itemsize: int, *inputs: Tensor) -> None:
         check_allocation(shape, itemsize)
     except (InvalidArgument, OutOfMemory):
         recipes = [recipe_of(read(each)) for each in inputs if is_deferred(each)]
-        lengths = [recipe.length for recipe in recipes if recipe and recipe.length in shape]
+        laps = range(1, MOST_LAPS + 1)  # the result may repeat the rows
+        lengths = {x.length * n for x in recipes if x and x.axis is not None for n in laps} & {
+            *shape
+        }
         if itemsize and lengths:
             check_allocation(arrays.with_size(shape, shape.index(max(lengths)), 1), itemsize)
         elif itemsize or not recipes or min(shape) < 0:

@@ -11,9 +11,19 @@ from lucid._core.base.layout import Layout
 from lucid._core.base.specs import spec_for
 from lucid._core.deferred import arrays
 from lucid._core.deferred.loading import PIECE_BYTES
-from lucid._core.deferred.recipes import HostReader, Need, Order, Recipe, recipe_of
+from lucid._core.deferred.recipes import (
+    HostReader,
+    Merged,
+    Need,
+    Order,
+    Recipe,
+    deferred,
+    recipe_of,
+)
 from lucid._core.deferred.rows import Rows, as_positions, places_in, union
 from lucid._core.lazy.values import Value
+
+MOST_LAPS = 16  # going through merged rows reads them all once for each lap
 
 
 def viewed(base: Value, layout: Layout) -> Recipe | None:
@@ -26,7 +36,11 @@ def viewed(base: Value, layout: Layout) -> Recipe | None:
     if span == math.prod(shape):
         grains |= {1, *[math.gcd(row, stride) for stride in layout.strides]}
     grain = max([each for each in grains if _fits(layout, each, span)], default=None)
-    return None if grain is None else Viewed(base, recipe.axis, layout, grain)
+    if grain is not None:
+        return Viewed(base, recipe.axis, layout, grain)
+    if 1 < math.prod(shape[: recipe.axis]) <= MOST_LAPS:
+        return viewed(deferred(Merged(base, recipe.axis), base.bounds), layout)
+    return None
 
 
 def _fits(layout: Layout, grain: int, span: int) -> bool:
@@ -71,7 +85,7 @@ class Viewed(Recipe):
         axis = max(self._steps, key=lambda dim: abs(self._steps[dim]), default=None)
         if axis is not None and spec.nbytes // shape[axis] > PIECE_BYTES:
             axis = max(self._steps, key=shape.__getitem__)
-        super().__init__(spec, axis, [base])
+        super().__init__(spec, axis, [base], (base_axis,))
 
     def order(self, rows: Rows, on_host: HostReader) -> Order:
         layout, axis = self._layout, self.axis

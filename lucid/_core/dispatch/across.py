@@ -12,6 +12,7 @@ from lucid._core.base.limits import Shape
 
 State = Sequence[mx.array]
 Shares = tuple[float, float]
+Cuts = tuple[int | None, ...]  # for each input, the dimension that holds the rows, if any does
 
 
 class Pick(NamedTuple):
@@ -46,15 +47,15 @@ class Fold(NamedTuple):
         begin: `begin(first, *pieces)` gives the state of a piece that starts at position `first`.
             By default it is the kernel's own result.
         finish: `finish(*state)` gives the result.
-        cuts: For each input, the dimension that is cut into pieces. By default there is one input,
-            which may be cut along any of `along`.
+        cuts: For each input, the dimension that is cut into pieces, or None if each piece gets all
+            of it. The first is always cut. By default it is alone, and cut along any of `along`.
         along: By default the op's `axes`.
     """
 
     merge: Callable[[State, State, Shares], State]
     begin: Callable[..., State] | None = None
     finish: Callable[..., mx.array] = lambda result: result
-    cuts: tuple[int, ...] | None = None
+    cuts: Cuts | None = None
     along: tuple[int, ...] | None = None
 
 

@@ -7,7 +7,7 @@ from functools import partial
 
 import mlx.core as mx
 
-from lucid._core import LANEWISE, Op, Tensor, apply, cast, check_result
+from lucid._core import Tensor, apply, cast, check_result
 from lucid._core.api.arguments import as_real, broadcast_shapes
 from lucid._core.api.decorators import op
 from lucid._core.api.promotion import widened
@@ -57,9 +57,8 @@ def cdist(
     if 0 in first.shape or 0 in second.shape:
         distances = first @ second.mT
     elif order == 2 and max(counts) > _MODES[compute_mode]:
-        # The rows are not independent to the last digit: a few of them choose the centre.
-        axes = (first.ndim - 2, first.ndim - 1)
-        distances = apply(Op(LANEWISE, _by_product, _by_product_vjp, axes=axes), first, second)
+        product = product_op(_by_product, first.shape, second.shape, _by_product_vjp)
+        distances = apply(product, first, second)
     else:
         kernel, vjp = partial(_by_differences, order), partial(_by_differences_vjp, order)
         distances = apply(product_op(kernel, first.shape, second.shape, vjp), first, second)
