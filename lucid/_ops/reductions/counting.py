@@ -130,9 +130,11 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
         start, end = start - margin, end + margin
         position = ((values - start) * size / (end - start)).astype(mx.int32)
         inside = (values >= start) & (values <= end)
-        return _count(mx.where(inside, mx.clip(position, 0, size - 1), size), size + 1)[:size]
+        counts = _count(mx.where(inside, mx.clip(position, 0, size - 1), size), size + 1)
+        return counts[:size].astype(mx.int64)
 
-    return cast(apply(Op(GENERAL, kernel), data, low, high), dtype)
+    counting = Op(GENERAL, kernel, across=Fold(ADDING, cuts=(0, None, None)))
+    return cast(apply(counting, data, low, high), dtype)
 
 
 def _range_error(low: float, high: float) -> InvalidArgument:

@@ -7,7 +7,19 @@ from functools import partial
 
 import mlx.core as mx
 
-from lucid._core import LANEWISE, REDUCTION, Fold, Op, Shares, State, Tensor, apply, cast, require
+from lucid._core import (
+    LANEWISE,
+    REDUCTION,
+    Fold,
+    Op,
+    Shares,
+    State,
+    Tensor,
+    apply,
+    cast,
+    is_deferred,
+    require,
+)
 from lucid._core.api.arguments import Dims, as_int, as_real, describe
 from lucid._core.api.decorators import op
 from lucid._core.api.promotion import floating, widened
@@ -100,8 +112,7 @@ def cov(
     rows = cast(input if input.ndim == 2 else reshape(input, 1, -1), widened(dtype))
     plan = plan_reduction(rows, 1)
     if fweights is None and aweights is None:
-        centre = partial(_deviations, plan)  # a symmetric projection, and so its own derivative
-        deviations = apply(Op(LANEWISE, centre, vjp=centre, linear=True, axes=plan.axes), rows)
+        deviations = _centred(plan, rows)
         matrix = deviations @ deviations.conj().t() / max(plan.length - correction, 0)
     else:
         frequency = _checked_weights(fweights, "fweights", Kind.INTEGER, rows)
@@ -128,6 +139,14 @@ def corrcoef(input: Tensor) -> Tensor:
     if matrix.dtype.is_complex:
         return matrix.real.clamp(-1, 1) + 1j * matrix.imag.clamp(-1, 1)
     return cast(matrix.clamp(-1, 1), floating(input.dtype))
+
+
+def _centred(plan: Reduction, rows: Tensor) -> Tensor:
+    if plan.length > SHORT and is_deferred(rows):  # means can be streamed
+        rough = rows - mean(rows, 1, keepdim=True)
+        return rough - mean(rough, 1, keepdim=True)  # what the first missed by rounding
+    centre = partial(_deviations, plan)  # a symmetric projection, and so its own derivative
+    return apply(Op(LANEWISE, centre, vjp=centre, linear=True, axes=plan.axes), rows)
 
 
 def _checked_weights(weights: Tensor | None, name: str, kind: Kind, rows: Tensor) -> Tensor:
@@ -193,7 +212,7 @@ def _spread(
 
 def _moments(plan: Reduction, _: int, array: mx.array) -> State:
     """Return the mean in two parts, the sum of the squared, scaled deviations, and that scale."""
-    pivot, offset = _centre(reduction_of(array.shape, plan.axes, True), array)
+    pivot, offset = _centre(plan.axes, array)
     size = sum_of(lambda piece: mx.abs(widen(piece)), plan.axes, array)
     scale = mx.where(size > _HUGE, 1 / _RESCALE, mx.where(size < _TINY, _RESCALE, 1.0))
     return pivot, offset, sum_of(_scaled_square, plan.axes, array, pivot, offset, scale), scale
@@ -221,16 +240,17 @@ def _scaled_square(array: mx.array, pivot: mx.array, offset: mx.array, scale: mx
 def _deviations(plan: Reduction, array: mx.array) -> mx.array:
     if not array.size:
         return array
-    pivot, offset = _centre(plan, array)
+    pivot, offset = _centre(plan.axes, array)
     return array - pivot - offset
 
 
-def _centre(plan: Reduction, array: mx.array) -> tuple[mx.array, mx.array]:
+def _centre(axes: tuple[int, ...], array: mx.array) -> tuple[mx.array, mx.array]:
     """Return the mean as a pivot and an offset from it, which together hold twice the digits.
 
     With the first element as the pivot, equal elements deviate by exactly 0. In a long run it may
     be an outlier that swamps the others, so there it only stands in for a mean that is close to it.
     """
+    plan = reduction_of(array.shape, axes, True)
     pivot = widen(array[tuple([slice(size) for size in plan.kept])])
     if plan.length > SHORT:
         rough = divided(sum_of(widen, plan.axes, array), plan.length)

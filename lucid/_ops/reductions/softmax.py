@@ -7,7 +7,7 @@ from functools import partial
 
 import mlx.core as mx
 
-from lucid._core import LANEWISE, REDUCTION, Op, Tensor, apply, cast
+from lucid._core import LANEWISE, REDUCTION, Fold, Op, Tensor, apply, cast, merging_by
 from lucid._core.api.arguments import Dims, resolve_dim
 from lucid._core.api.decorators import op
 from lucid._core.api.promotion import floating, widened
@@ -56,10 +56,9 @@ def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
 
     fuses = fuses_on_gpu(input.shape, plan.axes) and not input.dtype.is_complex
     routes = {ON_GPU: lambda array: mx.logsumexp(array, -1, plan.keepdim)} if fuses else None
-    wide = cast(input, widened(result_dtype))
-    return cast(
-        apply(Op(REDUCTION, kernel, vjp, axes=plan.axes, routes=routes), wide), result_dtype
-    )
+    fold = Fold(merging_by(lambda *both: kernels.logsumexp((0,), mx.stack([*both]))[0]))
+    total = Op(REDUCTION, kernel, vjp, axes=plan.axes, routes=routes, across=fold)
+    return cast(apply(total, cast(input, widened(result_dtype))), result_dtype)
 
 
 def _lanes(input: Tensor, dim: int, dtype: DTypeLike | None) -> tuple[Tensor, Axes]:

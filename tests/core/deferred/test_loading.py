@@ -54,6 +54,7 @@ STREAMED = {
     "flat argmin": lambda x: x.round().argmin(),
     "argmax with NaN": lambda x: (x + 2).log().argmax(0, keepdim=True),
     "norm": lambda x: x.norm(dim=0),
+    "logsumexp": lambda x: (x * 100).masked_fill(x < 1, -np.inf).logsumexp(0),
     "gram": lambda x: x.T @ x.tanh(),
     "integer product": lambda x: lucid.arange(len(x)) @ x.long(),
     "nonzero": lambda x: (x > 2).nonzero(),
@@ -77,6 +78,30 @@ def test_bincount_streams(source, small_pieces):
     np.testing.assert_allclose(bins.bincount(x).numpy(), expected, 1e-4)
     assert bins.bincount().sum().item() == len(DATA)
     assert max(map(len, source.reads)) < 40
+
+
+@pytest.mark.parametrize("use", [lambda x: x.T.cov(), lambda x: x.histc(5)])
+def test_work_that_needs_statistics_first_streams(device, small_pieces, use):
+    source = Watched(np.tile(DATA, (2, 1)) + 1000)
+    lucid.testing.assert_close(use(source.tensor()), use(lucid.tensor(source.data)))
+    assert max(map(len, source.reads)) < 40
+
+
+def test_a_piece_is_small_however_many_sources_it_reads(small_pieces):
+    sources = [Watched(DATA) for _ in range(10)]
+    found = sum(each.tensor() for each in sources).amax(0)
+    np.testing.assert_allclose(found.numpy(), DATA.max(0) * 10, 1e-5)
+    assert max(map(len, sources[0].reads)) <= 3
+
+
+@pytest.mark.parametrize(
+    "twice", [lambda x: x.repeat(2, 1), lambda x: lucid.stack([x, x]).view(-1, 2)]
+)
+def test_rows_that_recur_are_selected(twice):
+    source = Computed(HUGE, 2)
+    found = twice(source.tensor())[[HUGE + 7, 7, 2 * HUGE - 1, 9]]
+    assert found[:, 0].tolist() == [7, 7, (HUGE - 1) % 251, 9]
+    assert source.rows_read() == [7, 9, HUGE - 1]
 
 
 def test_a_long_streamed_sum_is_accurate(monkeypatch):
@@ -139,6 +164,13 @@ def test_an_index_may_be_deferred_too(source):
     picked = source.tensor()[order.tensor()]
     np.testing.assert_array_equal(picked[:2].numpy(), DATA[[199, 198]])
     assert source.rows_read() == [198, 199]
+
+
+@pytest.mark.parametrize("use", [lucid.isin, lucid.bucketize])
+def test_a_table_as_long_as_the_rows_is_not_cut_with_them(use):
+    values, table = lucid.tensor([6, 4, 3, 0]), lucid.tensor([0, 2, 4, 6])
+    for rows in (values, values.defer()):
+        assert use(rows, table.defer())[:2].tolist() == use(values, table)[:2].tolist()
 
 
 def test_a_long_index_is_checked_in_pieces(monkeypatch):
@@ -215,6 +247,11 @@ def test_what_cannot_fit_is_refused_by_name_before_any_read(name, use):
         use(x)
     assert not source.reads
     assert x[300, 0].item() == 49
+
+
+def test_a_refusal_says_where_the_rows_lie(tmp_path):
+    with pytest.raises(lucid.OutOfMemory, match=r"x.movedim\(1, 0\) puts them first"):
+        lucid.save(Computed(2**31 - 1, 2**12).tensor().T, tmp_path / "turned.npy")
 
 
 @pytest.mark.parametrize(

@@ -52,6 +52,7 @@ SELECTIONS = {
     "mask": lambda x, n: x[lucid.arange(len(x)) % 3 != n % 3],
     "join": lambda x, n: lucid.cat([x[n % 7 :], x[: n % 4]]),
     "windows": lambda x, n: x.unfold(0, 3, 1 + n % 3)[[0, -1]].transpose(1, 2).flatten(0, 1),
+    "tile": lambda x, n: x.repeat(2, 1)[n % 5 :],
     "repeat": lambda x, n: x[:5].repeat_interleave(2, 0),
 }
 ACROSS_ROWS = {
