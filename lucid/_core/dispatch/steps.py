@@ -24,7 +24,7 @@ from lucid._core.base.errors import (
     storage_only_error,
 )
 from lucid._core.base.layout import Layout
-from lucid._core.base.situations import MAY_COMPACT, ON_CPU, ON_GPU, UNTRACED, Situation
+from lucid._core.base.situations import EAGER, MAY_COMPACT, ON_CPU, ON_GPU, UNTRACED, Situation
 from lucid._core.base.specs import Spec
 from lucid._core.base.streams import stream_contexts, streams
 from lucid._core.dispatch.gaps import joined, may_hold_ignored
@@ -73,7 +73,7 @@ class Step:
                     f"{self.trace.name} cannot record work on 'meta', where tensors have no "
                     "values; call the function itself to learn its shapes"
                 )
-            self.kernel, self.stream, self.least_depth = op.kernel, "cpu", NO_VALUES
+            self.stream, self.least_depth = "cpu", NO_VALUES
         self.bounds: Bounds | None = None
         self.find_bounds: Callable[[Sequence[Value]], Bounds | None] | None = None
         if op.bounds is None:
@@ -173,6 +173,8 @@ def situation_on(device: device) -> Situation:
     situation = UNTRACED if context.trace is None else context.trace.situation
     if device is CPU:
         return situation | ON_CPU
+    if device is META:
+        return situation - EAGER
     return situation | ON_GPU if is_gpu(device) else situation
 
 

@@ -91,7 +91,7 @@ def check_groups(groups: int, in_channels: int, out_channels: int) -> None:
 
 def check_results(x: Tensor, sample: Ints) -> None:
     """Raise unless a result of this shape fits for every sample, or for one if deferred."""
-    one_fits = math.prod(sample) * x.dtype.itemsize <= largest_allocation()
+    one_fits = x.is_meta or math.prod(sample) * x.dtype.itemsize <= largest_allocation()
     check_result((x.shape[0], *sample), x.dtype.itemsize, *([x] if one_fits else []))
 
 

@@ -145,6 +145,7 @@ def test_sizes_past_any_memory_evaluate_nothing(evaluations):
     lucid.eval(x.grad)
     lucid.synchronize("meta")
     assert x.grad.is_meta and x.grad.shape == (n, n)
+    assert lucid.linalg.inv(x).shape == (n, n)
     assert lucid.randperm(2**31 - 1, device="meta").is_meta
     assert not evaluations
 
