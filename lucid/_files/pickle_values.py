@@ -124,7 +124,7 @@ def as_sizes(value: object) -> Shape:
 def _length(value: object) -> int:
     if isinstance(value, int):
         return value.bit_length() // 8
-    return len(value) if isinstance(value, str | bytes | bytearray) else 0
+    return len(value) if isinstance(value, (str, bytes, bytearray)) else 0
 
 
 def _as_keys(keys: list[Any]) -> list[Any]:

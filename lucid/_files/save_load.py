@@ -192,13 +192,19 @@ def _read(path: File, device: Device, *, hold: bool, may_be_index: bool = False)
                 archive = open_archive(stream)
                 read = read_torch_archive if is_torch_archive(archive) else _read_npz
                 return read(stream, archive, device)
-            if may_be_index and looks_like_index(start):
+            if may_be_index and (looks_like_index(start) or _is_faulty_json(path, start)):
                 files = read_index(stream)
                 return read_shards(files, path, lambda shard: _read(shard, device, hold=hold))
             if not has_header:
                 raise InvalidArgument(_explain(start))
         file = SafetensorsFile(stream)
         return read_checkpoint(file, device) if is_checkpoint(file) else file.tensors(device)
+
+
+def _is_faulty_json(path: File, start: bytes) -> bool:
+    """Tell whether a file is JSON by its name alone, so that the parser should name the fault."""
+    is_json = isinstance(path, str | os.PathLike) and Path(path).suffix == ".json"
+    return is_json and not any(re.match(signature, start) for signature in _OTHER_FORMATS)
 
 
 def _explain(start: bytes) -> str:

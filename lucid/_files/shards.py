@@ -29,8 +29,9 @@ def read_index(stream: IO[bytes]) -> dict[str, str]:
     try:
         index = parse_json(stream.read(), "text")
     except InvalidArgument as error:
+        cause = error.args[0].removeprefix("the text is damaged: ")
         raise InvalidArgument(
-            f"this is JSON, such as a shard index, but it is damaged or cut short ({error.args[0]})"
+            f"this is JSON, such as a shard index, but it is damaged or cut short ({cause})"
         ) from None
     files = index.get("weight_map") if isinstance(index, dict) else None
     if not isinstance(files, dict):

@@ -95,9 +95,9 @@ def with_tensors(obj: Any, convert: Callable[[SavedTensor], Any]) -> Any:
 
 
 def _copied(obj: Any, convert: Callable[[SavedTensor], Any], done: dict[int, Any]) -> Any:
-    if isinstance(obj, Name | Storage):
+    if isinstance(obj, (Name, Storage)):
         return _dtype(obj)
-    if not isinstance(obj, SavedTensor | dict | list | tuple | set | frozenset):
+    if not isinstance(obj, (SavedTensor, dict, list, tuple, set, frozenset)):
         return obj
     if id(obj) not in done:
         copy = partial(_copied, convert=convert, done=done)

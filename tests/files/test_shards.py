@@ -50,9 +50,22 @@ def test_a_faulty_index(index, files, error, message):
         lucid.load(index)
 
 
-def test_an_index_that_is_cut_short(index):
-    index.write_text(json.dumps({"weight_map": FILES})[:-9])
-    with pytest.raises(ValueError, match="shard index, but it is damaged"):
+TEXT = json.dumps({"weight_map": FILES})
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (TEXT[:-9], "shard index, but it is damaged"),
+        (TEXT.replace('"c"', '"a"'), "a name appears twice"),
+        (f"// edited\n{TEXT}", "line 1 column 1"),
+        (f"```json\n{TEXT}\n```", "line 1 column 1"),
+        ("version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+    ],
+)
+def test_an_index_that_is_not_valid_json(index, text, message):
+    index.write_text(text)
+    with pytest.raises(ValueError, match=message):
         lucid.load(index)
 
 
