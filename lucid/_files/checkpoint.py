@@ -19,7 +19,7 @@ import numpy as np
 from lucid._core import Tensor, cast, snapshot
 from lucid._core.api.arguments import describe
 from lucid._core.base import dtypes
-from lucid._core.base.devices import CPU, device
+from lucid._core.base.devices import CPU, META, device
 from lucid._core.base.errors import DeviceUnavailable, InvalidArgument, InvalidType, LucidError
 from lucid._files.access import located
 from lucid._files.safetensors import METADATA, SafetensorsFile, parse_json
@@ -133,7 +133,7 @@ def _encode_plain(obj: object, path: _Path) -> Any:
             return {"bytes": base64.b64encode(obj).decode()}
         case dtypes.dtype():
             return {"dtype": obj.name}
-        case device():
+        case device() if obj is not META:  # which version 1 has no node for
             return {"device": obj.type}
     fix = (
         "a checkpoint holds tensors, numbers, strings, bytes, None, dtypes and devices, in dicts, "
@@ -141,6 +141,8 @@ def _encode_plain(obj: object, path: _Path) -> Any:
     )
     if hasattr(obj, "state_dict"):
         fix = "save its .state_dict() instead"
+    elif obj is META:
+        fix = "save the string 'meta' instead"
     elif type(obj).__module__.startswith("lucid.labeled"):
         fix = "use lucid.labeled.save, or put the bytes of its .save_buffer() here"
     raise InvalidType(f"{_spell(path)} is {describe(obj)}, which cannot be saved; {fix}")

@@ -194,7 +194,7 @@ def _tensor_from_device(
 
 def _device(kind: object, index: object = None) -> device | str:
     name = expect(kind, str)
-    if name not in ("cpu", "mps"):
+    if name not in ("cpu", "mps", "meta"):
         return name if index is None else f"{name}:{expect(index, int)}"
     try:
         return device(name)

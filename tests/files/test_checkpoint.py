@@ -214,3 +214,8 @@ def test_a_damaged_or_newer_checkpoint_is_explained(version, structure, message)
     metadata = {"lucid.version": version, "lucid.structure": structure}
     with pytest.raises(lucid.InvalidArgument, match=message):
         loaded(safetensors_bytes({"__metadata__": metadata, "x": entry("I8", [], 0, 1)}, b"d"))
+
+
+def test_the_meta_device_is_refused_since_it_would_not_load():
+    with pytest.raises(lucid.InvalidType, match="save the string 'meta'"):
+        saved({"device": lucid.device("meta")})

@@ -96,6 +96,10 @@ def test_tensors_from_another_device(monkeypatch, place):
     assert named == place.replace("mps:0", "metal")
 
 
+def test_the_meta_device_as_a_value():
+    assert loaded(torch_saved(torch.device("meta"))) is lucid.device("meta")
+
+
 def test_a_tensor_from_a_device_without_storages():
     class OnXla:
         def __reduce__(self):
