@@ -17,6 +17,7 @@ from lucid._core.deferred.recipes import Finish, Need, Read, Recipe, host_rows, 
 from lucid._core.deferred.rows import Rows, as_key, key_of, places_in, union
 from lucid._core.deferred.sources import read_rows
 from lucid._core.dispatch.constants import host_value
+from lucid._core.dispatch.value_checks import within
 from lucid._core.lazy.evaluation import admit_copy, to_host
 from lucid._core.lazy.values import Value
 
@@ -66,8 +67,12 @@ class Round:
             value, axis, rows = task.need
             if task.recipe is None:
                 task.result = value if axis is None else arrays.cut(value, axis, rows)
-            elif task.finish is not None:
-                task.result = _checked(task, task.finish([part.result for part in task.parts]))
+                continue
+            if task.finish is not None:
+                task.result = task.finish([part.result for part in task.parts])
+            _check_spec(task.need, task.result.spec)
+            if value.bounds and not within(task.result.bounds, *value.bounds):
+                _check_range(task.result, *value.bounds)
         results = [task.result for task in self._wanted]
         for task in self._in_order:  # MLX reuses the memory of a temporary that nothing else holds
             task.result = None
@@ -128,13 +133,22 @@ def _admitted(data: npt.NDArray[Any], spec: Spec) -> Value:
     return host_value(data, spec.dtype, spec.device)
 
 
-def _checked(task: _Task, result: Value) -> Value:
-    value, axis, rows = task.need
+def _check_spec(need: Need, made: Spec) -> None:
+    value, axis, rows = need
     shape = value.spec.shape
     expected = shape if axis is None else arrays.with_size(shape, axis, len(rows))
-    if result.spec.shape != expected or result.spec.dtype is not value.spec.dtype:
+    if made.shape != expected or made.dtype is not value.spec.dtype:
         raise LucidError(
-            f"rows of a deferred tensor came out as {result.spec}, not in shape {expected}; "
+            f"rows of a deferred tensor came out as {made}, not in shape {expected}; "
             "this is a fault in Lucid, which x.eval() before the op avoids"
         )
-    return result
+
+
+def _check_range(made: Value, low: int, high: int) -> None:
+    """An index is checked once and read again later. MLX would crash on one that had changed."""
+    data = to_host(made)
+    if data.min() < low or data.max() > high:
+        raise LucidError(
+            f"a deferred index held values from {low} to {high} when it was checked, and now holds "
+            f"{data.min()} to {data.max()}; its source has changed, so open that again"
+        )

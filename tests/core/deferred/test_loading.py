@@ -180,6 +180,16 @@ def test_a_long_index_is_checked_in_pieces(monkeypatch):
     assert is_deferred(F.embedding(ids, lucid.ones(251, 2)))
 
 
+@pytest.mark.parametrize("as_index", [lambda x: x, lambda x: x.float().long()])
+def test_an_index_that_changes_after_its_check_raises(as_index):
+    ids = np.zeros(2**20, np.int64)
+    picked = lucid.ones(3, 64)[as_index(lucid.open(ids))]
+    assert picked[:4].sum().item() == 256
+    ids[:] = 2**40
+    with pytest.raises(lucid.LucidError, match="its source has changed"):
+        picked[4:8].eval()
+
+
 def test_a_source_that_is_used_twice_is_read_once(source):
     x = source.tensor()
     found = (x[1:] - x[:-1])[[4, 5, 50]] + x[[5, 50, 51]]
