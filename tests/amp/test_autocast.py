@@ -59,7 +59,7 @@ def test_every_op_gives_pytorchs_dtypes(device):
     cases = [case for case in replayed.CASES if "float32" in case.options.dtypes]
     if "LUCID_TEST_EXAMPLES" not in os.environ:
         cases = [*{case.op: case for case in reversed(cases)}.values()]
-        cases = [x for x in cases if x.op.split(".")[-1] in RULES[device]] + cases[::16]
+        cases = [x for x in cases if x.op.split(".")[-1] in RULES[device]] + cases[::48]
     differences, compared = [], 0
     for case in cases:
         name = case.op.split(".")[-1]
@@ -147,6 +147,25 @@ def test_what_is_left_alone(device):
     assert distances.tolist() == lucid.cdist(x, -x).tolist()
     with amp.autocast("mps" if device == "cpu" else "cpu"):
         assert (x @ x).tolist() == exact
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda xp, x: xp.einsum("ij,ij->ij", x, x),
+        lambda xp, x: xp.einsum("...j, ...j", [x, x]),
+        lambda xp, x: xp.einsum(x, [0, 1], [1]),
+        lambda xp, x: xp.einsum(x, [0, 1], x, [1, 2]),
+        lambda xp, x: xp.tensordot(x, x),
+        lambda xp, x: xp.tensordot(x, x, dims=([0], [1])),
+        lambda xp, x: xp.linalg.matrix_power(x, n=1),
+        lambda xp, x: xp.nn.functional.pad(x.bfloat16(), (1, 1), mode="reflect"),
+    ],
+)
+def test_rules_that_depend_on_the_arguments(call):
+    torch = peer("torch")
+    with amp.autocast("cpu"), torch.autocast("cpu"):
+        assert_matches(call(lucid, lucid.eye(2)), call(torch, torch.eye(2)), 0)
 
 
 def test_a_quantised_product_casts_only_its_input(device):

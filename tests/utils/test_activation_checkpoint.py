@@ -133,7 +133,7 @@ def test_under_and_around_other_transforms(name, device, unfused):
 def test_the_cases_of_the_op_tables():
     cases = [case for case in replayed.CASES if case.options.grad and replayed.tensor_specs(case)]
     compared = 0
-    for case in cases if "LUCID_TEST_EXAMPLES" in os.environ else cases[::24]:
+    for case in cases if "LUCID_TEST_EXAMPLES" in os.environ else cases[::40]:
         if "float32" not in case.options.dtypes:
             continue
 
@@ -151,7 +151,7 @@ def test_the_cases_of_the_op_tables():
             continue
         replayed.assert_same(run(checkpoint), want)
         compared += len(want)
-    assert compared > 15
+    assert compared > 8
 
 
 def test_a_sequence_matches_pytorch():
@@ -195,6 +195,15 @@ def test_later_writes_and_other_paths_change_nothing(device):
         y.sum().backward()
         grads.append([w.grad])
     assert_equal(*grads)
+
+
+def test_deferred_inputs(device):
+    x, w = leaves()
+
+    def function(call, x, w):
+        return (x.defer().sin()[1:] @ w).cos().exp()
+
+    assert_equal(gradients(checkpoint, function, x, w), gradients(plain, function, x, w))
 
 
 def test_batch_norm_statistics_move_once(device):

@@ -46,13 +46,15 @@ def _for_matrix_power(input: Any = None, n: int = 1, A: Any = None) -> Cast | No
     return Cast.FLOAT32 if n < 0 else Cast.LOWER if n > 1 else None
 
 
-def _for_einsum(equation: Any, *operands: Any) -> Cast:
-    """It is a matrix product if it sums over a letter that two operands have."""
-    if not isinstance(equation, str):
-        return Cast.LOWER
-    given, _, kept = equation.partition("->")
-    letters = [x for term in given.split(",") for x in set(term) if x.isalpha() and x not in kept]
-    return Cast.LOWER if len(set(letters)) < len(letters) else Cast.WIDEST
+def _for_einsum(*args: Any) -> Cast:
+    """It is a matrix product if it sums over a label that two operands have."""
+    if isinstance(args[0], str):
+        given, _, kept = args[0].replace(".", "").replace(" ", "").partition("->")
+        terms: Sequence[Any] = given.split(",")
+    else:
+        terms, kept = args[1::2], args[-1] if len(args) % 2 else ""
+    summed = [x for term in terms for x in set(term) if x is not ... and x not in list(kept)]
+    return Cast.LOWER if len(set(summed)) < len(summed) else Cast.WIDEST
 
 
 def _for_tensordot(a: Any, b: Any, dims: Any = 2) -> Cast:
