@@ -120,6 +120,7 @@ from lucid._ops.basics.legacy import (
     FloatTensor as FloatTensor,
     LongTensor as LongTensor,
 )
+from lucid._ops.custom import custom_op as custom_op
 from lucid._ops.linalg.diagonals import (
     block_diag as block_diag,
     diag as diag,

@@ -18,7 +18,7 @@ LAYERS = [
     "_core.autograd _core.api _core.deferred",
     "_core",
     "_ops.basics",
-    "_ops.shapes",
+    "_ops.shapes _ops.custom",
     "_ops.pointwise _ops.fourier _ops.printing _ops.random",
     "_ops.selection _ops.random_spans",
     "_ops.reductions",

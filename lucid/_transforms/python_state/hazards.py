@@ -44,6 +44,7 @@ _C_METHODS = types.WrapperDescriptorType, types.MethodDescriptorType
 _HEAP_TYPE = 1 << 9
 _is_builtin: weakref.WeakKeyDictionary[type, bool] = weakref.WeakKeyDictionary()
 _SORT_KEY = type(cmp_to_key(operator.sub))
+_MLX_EFFECT = re.compile("load|save|export|import|clear|new_|default_|[gs]et_|reset_|.*able_")
 _LOCKS = type(threading.Lock()), type(threading.RLock())
 
 # Their Python is not followed. Apart from what is listed below, it depends on its arguments alone.
@@ -251,9 +252,11 @@ def _hides_state(value: Any) -> bool:
 
 
 def _is_pure(function: object, home: str) -> bool:
-    package = home.partition(".")[0]
-    impure = _IMPURE_NAMES.get(package, "").split()
-    return package in _PURE and getattr(function, "__name__", None) not in impure
+    package, name = home.partition(".")[0], getattr(function, "__name__", None)
+    if function is mx.array or (type(function) is type(mx.exp) and package in ("mlx", "nanobind")):
+        # A function without a name is what `mx.fast.metal_kernel` returns.
+        return not name or (package == "mlx" and not _MLX_EFFECT.match(name))
+    return package in _PURE and name not in _IMPURE_NAMES.get(package, "").split()
 
 
 def _within(module: str, *packages: str) -> bool:
