@@ -27,6 +27,7 @@ from lucid._core.dispatch.calls import (
 )
 from lucid._core.dispatch.casting import cast, cast_and_move, cast_weight, move, snapshot
 from lucid._core.dispatch.constants import constant, constant_beside, constant_table, from_host
+from lucid._core.dispatch.cursor import Cursor
 from lucid._core.dispatch.drafts import every_call
 from lucid._core.dispatch.dtype_views import make_dtype_view
 from lucid._core.dispatch.gaps import apart_from, joined, learn_gaps, may_hold_ignored
@@ -174,6 +175,7 @@ __all__ = [  # noqa: RUF022
     "State",
     "merging_by",
     # Python state that a compiled function must watch or repeat.
+    "Cursor",
     "first_alike",
     "guard",
     "is_unexpectedly_true",

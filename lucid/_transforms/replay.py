@@ -113,7 +113,7 @@ class Replay:
             if module.training != training:
                 return f"`training` of a {type(module).__name__}"
         if any(getter() != expected for getter, expected in self._guards):
-            return "a switch of an optimiser"
+            return "a switch of an optimiser or the length of a KVCache"
         return "the gradient or the history of a tensor"
 
     def run(self, call: Call, match: Match) -> Any:

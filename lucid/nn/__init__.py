@@ -22,6 +22,7 @@ from lucid.nn._containers import ModuleDict, ModuleList, Sequential
 from lucid.nn._convolution import Conv1d, Conv2d, ConvTranspose1d, ConvTranspose2d
 from lucid.nn._dropout import Dropout, Dropout2d
 from lucid.nn._embedding import Embedding
+from lucid.nn._kv_cache import KVCache
 from lucid.nn._linear import Flatten, Identity, Linear, Unflatten
 from lucid.nn._losses import (
     BCELoss,
@@ -89,6 +90,7 @@ __all__ = [
     "HuberLoss",
     "Identity",
     "KLDivLoss",
+    "KVCache",
     "L1Loss",
     "LSTMCell",
     "LayerNorm",

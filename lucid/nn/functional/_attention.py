@@ -76,6 +76,23 @@ def scaled_dot_product_attention(
     return attend(query, key, value, mask, dropout_p, scale, False, is_causal, enable_gqa)[0]
 
 
+@op
+def attend_to_past(
+    q: Tensor, k: Tensor, v: Tensor, past: Tensor | None, mask: Tensor | None, scale: float | None
+) -> Tensor:
+    """Attend with grouped heads. The additive mask `past` leaves every query a key."""
+    fractional(q.dtype, or_complex=False)
+    _check_heads(k, q)
+    if mask is not None:
+        mask = additive_mask(mask, q, hides=False)
+        mask = mask if past is None else mask + past
+    elif past is not None and _is_one_op(q, k, v, past):
+        check_same_dtype(q, k, v)
+        _scores_shape(q, k, v, grouped=True)
+        return _as_one_op(Attention(_factor(q, scale), False), q, k, v, past)
+    return attend(q, k, v, past if mask is None else mask, 0.0, scale, False, grouped=True)[0]
+
+
 def causal_mask(query: Tensor, key: Tensor) -> Tensor:
     """Return the additive mask that hides from query `i` the keys after key `i`."""
     shape = (query.shape[-2], key.shape[-2])
@@ -107,7 +124,7 @@ def attend(
     """Return the result of attention under an additive mask, and the weights if they are needed."""
     check_same_dtype(q, k, v)
     shape = _scores_shape(q, k, v, grouped)
-    factor = 1 / math.sqrt(q.shape[-1] or 1) if scale is None else as_real(scale, "scale")
+    factor = _factor(q, scale)
     is_one_op = not (need_weights or dropout_p) and _is_one_op(q, k, v, mask)
     if not is_one_op:
         check_result(shape, widened(q.dtype).itemsize, q)
@@ -138,6 +155,10 @@ def attend(
     else:
         result = weights @ wide(v)
     return cast(result, q.dtype), cast(weights, q.dtype) if need_weights else None
+
+
+def _factor(q: Tensor, scale: float | None) -> float:
+    return 1 / math.sqrt(q.shape[-1] or 1) if scale is None else as_real(scale, "scale")
 
 
 def _scores_shape(q: Tensor, k: Tensor, v: Tensor, grouped: bool) -> Shape:

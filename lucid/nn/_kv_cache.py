@@ -1,0 +1,216 @@
+"""The keys and values that a decoder has seen."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+
+import mlx.core as mx
+
+from lucid._core import GENERAL, Cursor, Op, Tensor, apply, rearrange, write
+from lucid._core.api.arguments import as_int, describe
+from lucid._core.api.decorators import op
+from lucid._core.base.devices import CPU
+from lucid._core.base.errors import InvalidArgument, LucidError
+from lucid._ops.basics.creation import empty, zeros
+from lucid._ops.shapes.join import cat
+from lucid._transforms.python_state.hazards import Obstacle, Untraceable
+from lucid.nn._layer import Layer
+from lucid.nn.functional._attention import attend_to_past
+from lucid.nn.functional._padding import pad
+
+_GROWS_MIDWAY = Obstacle(
+    "keeps filling a block of a KVCache between two uses of it",
+    "give the cache a larger block_size",
+    varies=False,
+    passes=True,
+)
+
+
+class KVCache(Layer):
+    """The keys and values of one attention layer, for decoding a token at a time.
+
+    `cache(query, key, value)` appends the keys and values, and returns causal attention over all
+    that it holds. It takes its batch, heads, dtype and device from the first call, grows a block at
+    a time, and is written in place. Under `lucid.compile`, pass it as an argument or list it in
+    `state=`; the function is then traced once for each block.
+
+    Args:
+        block_size: How many positions it grows by.
+
+    Example:
+        >>> from lucid.nn.functional import rope
+        >>> cache = lucid.nn.KVCache()
+        >>> for length in (5, 1, 1):  # a prompt, and then a token at a time
+        ...     q, k, v = lucid.randn(3, 1, 4, length, 8)
+        ...     mixed = cache(rope(q, cache.offset), rope(k, cache.offset), v)
+        >>> mixed.shape, cache.length
+        ((1, 4, 1, 8), 7)
+    """
+
+    _keys: Tensor  # zero beyond the length, as the values are
+    _values: Tensor
+
+    def __init__(self, block_size: int = 256) -> None:
+        super().__init__()
+        self.block_size = as_int(block_size, "block_size")
+        if self.block_size < 1:
+            raise InvalidArgument(f"KVCache: block_size must be at least 1, got {block_size}")
+        self._cursor = Cursor("KVCache")
+        for name in ("_keys", "_values"):
+            self.register_buffer(name, empty(0, 0, 0, 0, device=CPU), persistent=False)
+
+    @property
+    def offset(self) -> Tensor:
+        """The position of the next token, as a 0-d tensor for `rope`. It needs no new trace."""
+        return self._cursor.as_tensor()
+
+    @property
+    def length(self) -> int:
+        """How many positions it holds. A compiled function that reads this is traced for each."""
+        return self._cursor.decide(int)
+
+    @op(name="KVCache", planned=False)
+    def forward(
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        attn_mask: Tensor | None = None,
+        *,
+        scale: float | None = None,
+    ) -> Tensor:
+        """Append `key` and `value`, and let each query attend to its position and those before.
+
+        Args:
+            query: Of shape `(batch, heads, new_positions, features)`.
+            key: Like `query`. It may have fewer heads, of which each serves a run of the query's.
+            value: Like `key`, with any number of features.
+            attn_mask: Hides further keys, such as padding, as in `scaled_dot_product_attention`.
+                Its last dimension must cover all positions so far, and may be longer.
+            scale: Of the scores; by default `1 / sqrt(features)`.
+        """
+        cursor, count = self._cursor, self._admit(key, value)
+        if query.ndim != 4 or query.shape[2] != count:
+            raise InvalidArgument(
+                f"expected a query for each of the {count} new positions, got {describe(query)}"
+            )
+        if cursor.is_followed:  # so every position in a block must give the same shapes
+            start = cursor.as_tensor()
+            end = cursor.decide(partial(_end_of_block, count, self.block_size))
+            for store, new in ((self._keys, key), (self._values, value)):
+                write(store, rearrange(_overwritten, store, new, by=[start]))
+        else:
+            start, end = cursor.as_tensor(), self._write(key, value)
+        keys, values = self._keys.narrow(2, 0, end), self._values.narrow(2, 0, end)
+        is_all_past = count == 1 and not cursor.is_followed
+        try:
+            mask = None if attn_mask is None else self._fitted(attn_mask, count, end)
+            past = None if is_all_past else _past_mask(start, query, end)
+            result = attend_to_past(query, keys, values, past, mask, scale)
+        except LucidError:
+            self._erase(self.length, end)
+            raise
+        cursor.move(count)
+        return result
+
+    @op(planned=False)
+    def update(self, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
+        """Append `key` and `value`, and return views of all so far, for attention of your own.
+
+        Their length changes with each call, so a function that does this cannot stay compiled.
+        """
+        count, end = self._admit(key, value), self._write(key, value)
+        self._cursor.move(count)
+        return self._keys.narrow(2, 0, end), self._values.narrow(2, 0, end)
+
+    @op(planned=False)
+    def truncate(self, length: int = 0) -> None:
+        """Forget all but the first `length` positions. It keeps its memory, and its traces."""
+        length, old = as_int(length, "length"), self.length
+        if not 0 <= length <= old:
+            raise InvalidArgument(f"length must be from 0 to {old}, got {length}")
+        self._erase(length, old)
+        self._cursor.move(length - old)
+
+    def _admit(self, key: Tensor, value: Tensor) -> int:
+        """Check new keys and values, make room for them, and return how many positions they are."""
+        cursor, keys, values = self._cursor, self._buffers["_keys"], self._buffers["_values"]
+        assert keys is not None and values is not None
+        if key.ndim != 4 or key.shape[:3] != value.shape[:-1]:
+            raise InvalidArgument(
+                "expected keys and values of shape (batch, heads, positions, features), got "
+                f"{key.shape} and {value.shape}"
+            )
+        count = key.shape[2]
+        is_alike = _kind(key) == _kind(keys) and _kind(value) == _kind(values)
+        end = cursor.decide(partial(_end_of_block, count, self.block_size))
+        if is_alike and end <= keys.shape[2]:
+            return count
+        if not is_alike and cursor.peek():
+            raise InvalidArgument(
+                f"the cache holds {_described(keys, values)}, and got {_described(key, value)}; "
+                "empty it with truncate() first"
+            )
+        if cursor.has_moved_in_trace:
+            raise Untraceable(_GROWS_MIDWAY)
+        for store, new in ((keys, key), (values, value)):
+            cursor.make_room(store, partial(_enlarged, new, end, is_alike))
+        return count
+
+    def _write(self, key: Tensor, value: Tensor) -> int:
+        start, count = self.length, key.shape[2]
+        write(self._keys.narrow(2, start, count), key)
+        write(self._values.narrow(2, start, count), value)
+        return start + count
+
+    def _erase(self, start: int, end: int) -> None:
+        """A compiled step gives unused positions a weight of 0, which would not hide a NaN."""
+        for store in (self._keys, self._values):
+            store[:, :, start:end] = 0
+
+    def _fitted(self, mask: Tensor, count: int, end: int) -> Tensor:
+        width = mask.shape[-1] if mask.ndim else 0
+        if self._cursor.decide(lambda position: position + count > width):
+            raise InvalidArgument(
+                f"attn_mask must cover {self.length + count} positions, got shape {mask.shape}"
+            )
+        return mask.narrow(-1, 0, end) if width >= end else pad(mask, (0, end - width))
+
+
+def _end_of_block(count: int, block_size: int, position: int) -> int:
+    return (position + count + block_size - 1) // block_size * block_size
+
+
+def _kind(tensor: Tensor) -> tuple[object, ...]:
+    batch, heads, _, features = tensor.shape
+    return batch, heads, features, tensor.dtype, tensor.device
+
+
+def _described(*tensors: Tensor) -> str:
+    return " and ".join(
+        "({}, {}, positions, {}) of {} on '{}'".format(*_kind(each)) for each in tensors
+    )
+
+
+def _enlarged(new: Tensor, length: int, keeps_old: bool, old: Tensor) -> Tensor:
+    batch, heads, _, features = new.shape
+    added = length - old.shape[2] if keeps_old else length
+    room = zeros(batch, heads, added, features, dtype=new.dtype, device=new.device)
+    return cat([old, room], 2) if keeps_old else room
+
+
+def _overwritten(store: mx.array, new: mx.array, start: mx.array) -> mx.array:
+    return mx.slice_update(store, new, start, (2,)) if new.size else store
+
+
+@op
+def _past_mask(start: Tensor, query: Tensor, keys: int) -> Tensor:
+    """Return the numbers to add to the scores of queries whose positions begin at `start`."""
+    queries, dtype = query.shape[2], query.dtype._mlx
+
+    def kernel(start: mx.array) -> mx.array:
+        is_past = mx.arange(keys) - mx.arange(queries)[:, None] <= start
+        return mx.where(is_past, mx.array(0, dtype), mx.array(-math.inf, dtype))
+
+    return apply(Op(GENERAL, kernel), start, device=query.device)
