@@ -70,7 +70,7 @@ class Scheme(NamedTuple):
         if not (x.size and parts[0].size):
             return mx.zeros((*x.shape[:-1], rows if transpose else self.columns(words)), x.dtype)
         if x.ndim == 1:
-            return self.product(transpose, x[None], *parts)[0]
+            return self.product(transpose, x[None], *parts).squeeze(-2)
         if max(parts[0].ndim, parts[1].ndim, parts[-1].ndim) > 2:
             x, *matrices = _with_one_batch((x, *parts), 2)
             parts = tuple(matrices)

@@ -18,6 +18,7 @@ from lucid._core import (
     apply,
     apply_many,
     attach,
+    cast,
     check_result,
     needs_grad,
     require,
@@ -32,6 +33,7 @@ from lucid._core.base.situations import MAY_COMPACT, ON_CPU, UNBATCHED, Situatio
 from lucid._core.kernels.batches import Batchwise
 from lucid._core.kernels.fusing import widen
 from lucid._core.kernels.quantization import WORD_BITS, Scheme
+from lucid._ops.basics.creation import ones_like
 from lucid._ops.linalg.matmul import matmul
 
 
@@ -121,17 +123,14 @@ def dequantize(
     default = scales.dtype if scheme.has_biases else dtypes.bfloat16
     result = _checked_float(default if dtype is None else as_dtype(dtype), "dtype")
     check_result((*weight.shape[:-1], scheme.columns(weight.shape[-1])), result.itemsize, weight)
-
-    def vjp(
-        grad: mx.array, _: mx.array, words: mx.array, scales: mx.array, biases: mx.array
-    ) -> list[mx.array | None]:
-        levels = scheme.unpack(mx.float32, words, mx.ones(scales.shape), mx.zeros(scales.shape))
-        groups = (*scales.shape, scheme.group_size)
-        return [None, (grad * levels).reshape(groups).sum(-1), widen(grad).reshape(groups).sum(-1)]
-
+    if biases is not None and needs_grad(scales, biases):
+        ones = ones_like(scales, dtype=dtypes.float32)
+        levels = dequantize(weight, ones, ones - 1, **scheme._asdict())
+        levels = levels.reshape(*scales.shape, scheme.group_size)
+        return cast((levels * scales.unsqueeze(-1) + biases.unsqueeze(-1)).flatten(-2), result)
     kernel = Batchwise(scheme.unpack, result._mlx)
     routes = {ON_CPU | UNBATCHED: partial(scheme.unpack_in_blocks, result._mlx)}
-    return apply(Op(LANEWISE, kernel, vjp, axes=(weight.ndim - 1,), routes=routes), *parts)
+    return apply(Op(LANEWISE, kernel, axes=(weight.ndim - 1,), routes=routes), *parts)
 
 
 @op

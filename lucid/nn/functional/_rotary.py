@@ -82,7 +82,7 @@ def rope(
     rotation = _Rotation(dims, bool(interleaved), scale, base)
     fuses = working is dtypes.float32 and dims and 0 not in input.shape
     fuses = fuses and (frequencies is None or not needs_grad(frequencies))
-    axes = None if start.ndim else (input.ndim - 2, input.ndim - 1)
+    axes = (*range(start.ndim), input.ndim - 2, input.ndim - 1)  # offsets tie dimension 0
     if not fuses:
         if frequencies is None:
             table = base ** (-np.arange(0, dims, 2) / (dims or 1))
