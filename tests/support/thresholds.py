@@ -21,7 +21,7 @@ LOWERED = {
     "lucid._ops.fourier.planning": {"_METAL_MAX_LENGTH": 0},
     "lucid._ops.linalg.distances": {"_DIFFERENCES_AT_ONCE": 32},
     "lucid._ops.pointwise.comparison": {"_SMALL_POOL": 0},
-    "lucid._ops.reductions.sorting": {"_WORTH_PARTITIONING": 1},
+    "lucid._ops.reductions.sorting": {"_WORTH_PARTITIONING": 1, "_LONG_LANE": 2},
     "lucid._ops.selection.indexing": {"_METAL_MAX_INDICES": 0},
     "lucid._ops.selection.scatter_rules": {"_ELEMENTS_PER_UPDATE": 0},
     "lucid._ops.selection.sparse_picks": {"_LARGE_VIEW": 0, "_SMALL_SHARE": 1},

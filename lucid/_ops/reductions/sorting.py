@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 
 import mlx.core as mx
@@ -21,6 +22,8 @@ from lucid._ops.reductions.axes import (
 )
 
 _WORTH_PARTITIONING = 32  # shorter lanes sort as quickly as they partition
+_LONG_LANE = 2**12
+_ABOVE_INFINITY = 0x7F800001  # as the bits of a float32
 
 
 @op
@@ -28,8 +31,11 @@ def argsort(
     input: Tensor, dim: int = -1, descending: bool = False, stable: bool | None = False
 ) -> Tensor:
     """Return the positions that sort along `dim`. Ties keep their order, whatever `stable` is."""
-    find = partial(sorting_order, descending=bool(descending))
-    return find_positions(input, resolve_dim(dim, input.ndim), find)
+    axis, descending = resolve_dim(dim, input.ndim), bool(descending)
+    packs = input.dtype.is_floating_point and input.dtype.itemsize <= 4
+    is_long = packs and lane_length(input, axis) >= _LONG_LANE
+    on_cpu = partial(_order_of_packed, descending=descending) if is_long else None
+    return find_positions(input, axis, partial(sorting_order, descending=descending), None, on_cpu)
 
 
 @op
@@ -61,13 +67,27 @@ def topk(
         return sorting_order(lanes, largest)[..., :k]
 
     def by_partition(lanes: mx.array) -> mx.array:
-        order = mx.argpartition(_sortable(lanes), length - k if largest else k - 1, -1)
+        order = mx.argpartition(_sortable(lanes), lanes.shape[-1] - k if largest else k - 1, -1)
         chosen = mx.sort(order[..., -k:] if largest else order[..., :k], -1)
         ranking = sorting_order(mx.take_along_axis(lanes, chosen, -1), largest)
         return mx.take_along_axis(chosen, ranking, -1)
 
+    def by_groups(lanes: mx.array) -> mx.array:
+        """Look only in the `k` groups with the largest maxima, and at what is left over."""
+        size = math.isqrt(length // k)
+        groups = length // size
+        maxima = mx.unflatten(lanes[..., : size * groups], -1, (size, groups)).max(-2)
+        best = mx.sort(mx.argpartition(_sortable(maxima), groups - k, -1)[..., None, -k:], -1)
+        places = (mx.arange(0, size * groups, groups, dtype=mx.uint32)[:, None] + best).flatten(-2)
+        if rest := length - size * groups:
+            last = mx.arange(length - rest, length, dtype=mx.uint32)
+            places = mx.concatenate([places, mx.broadcast_to(last, (*lanes.shape[:-1], rest))], -1)
+        return mx.take_along_axis(places, by_partition(mx.take_along_axis(lanes, places, -1)), -1)
+
     # Metal's partition is a whole sort, so there it would only add a second one.
     on_cpu = by_partition if length >= max(2 * k, _WORTH_PARTITIONING) else None
+    if largest and length >= max(16 * k, _LONG_LANE):  # a NaN would hide the smallest of its group
+        on_cpu = by_groups
     return pick(input, axis, find_positions(input, axis, by_sorting, k, on_cpu))
 
 
@@ -102,6 +122,18 @@ def sorting_order(lanes: mx.array, descending: bool = False) -> mx.array:
         return mx.argsort(_sortable(lanes), -1)
     # Negating would misplace NaN, unsigned values and the lowest integer; reversing twice does not.
     return lanes.shape[-1] - 1 - sorting_order(lanes[..., ::-1])[..., ::-1]
+
+
+def _order_of_packed(lanes: mx.array, descending: bool) -> mx.array:
+    """Do `sorting_order` for floats by sorting values, which takes the CPU half as long.
+
+    Each becomes an integer of the same rank, with its position in the lower 32 bits.
+    """
+    lanes = lanes.astype(mx.float32)
+    sizes = mx.minimum(mx.abs(lanes).view(mx.int32), _ABOVE_INFINITY).astype(mx.int64)
+    unit = mx.array(-(2**32) if descending else 2**32, mx.int64)
+    ranks = sizes * (1 - 2 * (lanes < 0).astype(mx.int64)) * unit
+    return mx.sort(ranks + mx.arange(lanes.shape[-1], dtype=mx.int64), -1).astype(mx.uint32)
 
 
 def position_of_rank(lanes: mx.array, rank: int) -> mx.array:

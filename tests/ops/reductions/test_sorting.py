@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import lucid
+from tests.support.peers import peer
 from tests.support.table import FLOATS, WIDE_FLOATS, Case, Data, Fails, T, table_test
 
 SPECIAL = Data([0.0, nan, -0.0, inf, -nan, 1, -inf, 0.0, -0.0])
@@ -70,3 +71,21 @@ def test_kthvalue_agrees_with_the_stable_sort_at_ties(k, device):
     x = lucid.randint(0, 4, (3, 100)).float()
     x[:, ::9] = nan
     assert x.kthvalue(k).indices.tolist() == x.argsort()[:, k - 1].tolist()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int64", "bool"])
+@pytest.mark.parametrize("length", [4096, 5003])
+def test_long_lanes_with_ties_and_special_values(dtype, length):
+    torch, rng = peer("torch"), np.random.default_rng(length)
+    data = (rng.normal(size=(length, 3)) * 50).round(1)
+    data[-1], data[::400, 1] = 999, 500
+    if "float" in dtype:
+        data[rng.choice(length, 27, replace=False), 2] = np.tile(SPECIAL.data, 3)
+    mine, theirs = (xp.tensor(data.astype(dtype)) for xp in (lucid, torch))
+    for descending in (False, True):
+        expected = theirs.sort(dim=0, descending=descending, stable=True)
+        assert mine.argsort(0, descending).tolist() == expected.indices.tolist()
+        for k in (1, 20):
+            values, indices = mine.topk(k, 0, descending)
+            np.testing.assert_array_equal(values.numpy(), expected.values[:k])
+            assert all(len(set(column)) == k for column in indices.T.tolist())
