@@ -31,5 +31,5 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/installed-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[$*]"
 	touch $@

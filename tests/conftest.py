@@ -1,5 +1,6 @@
 """Fixtures that put every op test on both devices, under Metal's rules."""
 
+import gc
 import os
 
 import mlx.core as mx
@@ -27,6 +28,10 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("lucid")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk through all the tests, for most of a second
 
 
 @pytest.fixture(params=["cpu", "metal"])
