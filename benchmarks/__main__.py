@@ -1,4 +1,4 @@
-"""Time Lucid beside whichever of raw MLX, PyTorch, NumPy, metatensor and Dask are installed."""
+"""Time Lucid beside whichever of raw MLX, PyTorch, NumPy, metatensor, Dask and mlx-lm it finds."""
 
 import argparse
 import importlib

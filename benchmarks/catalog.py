@@ -8,6 +8,7 @@ PEERS = {
     "numpy": "NumPy",
     "metatensor": "metatensor",
     "dask_array": "Dask",
+    "mlx_lm": "mlx-lm",
 }
 LINEAR = 15  # the most that ten times the size may cost, as a multiple, and count as linear
 FLAT = 1.25
@@ -23,6 +24,8 @@ class Case:
     ratios: dict[str, float] = field(default_factory=dict)  # the most, as a multiple of a peer
     megabytes: float | None = None  # the most that the process may grow by
     peak_megabytes: float | None = None  # the most that the whole process may hold
+    peak_ratio: float | None = None  # the most that its tensors may take, as a multiple of mlx-lm's
+    growth_ratio: float | None = None  # likewise, of what a call adds to them
     at_any_size: bool = False  # the ratios and the peak must hold at ten times the size too
     time_scaling: float | None = None  # the most that ten times the size may multiply time by
     memory_scaling: float | None = None
@@ -35,6 +38,11 @@ class Case:
     fresh: bool = False  # a repeat would find its shapes cached, so each round is a new process
     thread_time: bool = False  # the calling thread's time counts, not the time that passes
     scalable: bool = True
+
+    @property
+    def is_language_model(self):
+        """Its peer is mlx-lm, and its memory is that of MLX's arrays and not of the process."""
+        return "mlx_lm" in self.ratios
 
 
 def _topic(name):
@@ -49,6 +57,12 @@ _DECODE = {**_TINY, "fresh": True}
 _STEP = {"tolerance": 1e-4, "matmul_bound": True, "long_sum": True}
 _LINEAR = {"time_scaling": LINEAR, "memory_scaling": LINEAR}
 _FILE = {"peak_megabytes": 300, "at_any_size": True, "tolerance": 1e-4}
+
+
+def _language(name, title, most, **options):
+    options |= {"tolerance": 1e-3, "matmul_bound": True, "scalable": False}
+    return Case("benchmarks.cases.language", name, title, {"mlx_lm": most}, **options)
+
 
 CASES = [
     _steps("decode", "Llama of 10 layers, decoding 300 tokens", {"mlx": 1.6}, **_DECODE),
@@ -66,6 +80,13 @@ CASES = [
         {"mlx": 1.25},
         **_TINY,
     ),
+    _language("token", "4 tokens at position 20", 1.15),
+    _language("token_far", "4 tokens at position 4,000", 1.15),
+    _language("token_compiled", "4 tokens at position 20, compiled", 1),
+    _language("token_far_compiled", "4 tokens at position 4,000, compiled", 1),
+    _language("token_4_bits", "4 tokens with 4-bit weights", 1.1, peak_ratio=1.1),
+    _language("token_thread", "4 tokens, the calling thread's time", 1.6, thread_time=True),
+    _language("lora", "LoRA step on 256 tokens", 1.1, growth_ratio=1.2),
     _selection("gather_elements", "Gather 1M indices from a 1-D tensor", {"mlx": 0.25, "torch": 2}),
     _selection(
         "gather_columns", "Gather 32 of 64 columns, 200,000 rows", {"mlx": 0.25, "torch": 2}

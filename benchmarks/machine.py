@@ -17,6 +17,7 @@ _PACKAGES = {
     "NumPy": "numpy",
     "metatensor": "metatensor-core",
     "dask-array": "dask-array",
+    "mlx-lm": "mlx-lm",
 }
 _VARIABLES = (
     "OMP_NUM_THREADS",

@@ -8,6 +8,8 @@ _NAMES = {"lucid": "Lucid", **PEERS}
 
 def render(rows, judged):
     """Return every table that has rows. Targets are for the CPU, so elsewhere none is `judged`."""
+    models = [row for row in rows if row.case.is_language_model]
+    rows = [row for row in rows if not row.case.is_language_model]
     steps = [row for row in rows if row.case.thread_time]
     rows = [row for row in rows if not row.case.thread_time]
     small, large = ([row for row in rows if row.scale == scale] for scale in (1, 10))
@@ -29,6 +31,18 @@ def render(rows, judged):
                 [row.case.title, _cell(row, "lucid", _time), _ratio(row, "mlx")]
                 + (_verdict(row, None) if judged else [])
                 for row in steps
+            ],
+        ),
+        _section(
+            "Language model",
+            "SmolLM2-135M in float32: Lucid's fastest call, and that as a multiple of mlx-lm's. Then "
+            "the peak megabytes of each one's arrays and, in brackets, how many a call added.",
+            ["Work", "Lucid", "mlx-lm", "Lucid's MB", "mlx-lm's MB", *verdict_columns],
+            [
+                [row.case.title, _cell(row, "lucid", _time), _ratio(row, "mlx_lm")]
+                + [_cell(row, library, _memory) for library in ("lucid", "mlx_lm")]
+                + (_verdict(row, None) if judged else [])
+                for row in models
             ],
         ),
         _section(
@@ -83,6 +97,11 @@ def _verdict(row, large):
     if most := case.peak_megabytes:
         runs = [each and each.sound("lucid") for each in sizes]
         targets += [(f"{most:g} MB{scope}", most, run and run.peak) for run in runs]
+    for figure, most in (("peak", case.peak_ratio), ("growth", case.growth_ratio)):
+        if most:
+            peer = row.sound("mlx_lm")
+            found = ours and peer and getattr(ours, figure) / getattr(peer, figure)
+            targets.append((f"{most:g} x its memory's {figure}", most, found))
     if most := case.megabytes:
         targets.append((f"{most:g} MB of growth", most, ours and ours.growth))
     if most := case.time_scaling:

@@ -1,6 +1,7 @@
 """The process in which one library runs one case. `measuring.Worker` is its other end."""
 
 import contextlib
+import gc
 import importlib
 import re
 import resource
@@ -17,7 +18,7 @@ ROUND_SECONDS = 0.08  # outlasts the spinning of the previous library's idle thr
 def serve(connection):
     """Build the work, make its first call, then time a round for each further request."""
     case, library, scale, on_gpu = connection.recv()
-    if library == "mlx":
+    if library in ("mlx", "mlx_lm"):
         mx = importlib.import_module("mlx.core")
         mx.set_default_device(mx.gpu if on_gpu else mx.cpu)
         if case.matmul_bound:
@@ -43,9 +44,11 @@ def _share_blas(mx):
 def _first_call(case, work, clock):
     with contextlib.suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")  # forget the peak of building the data
-    before, start = _peak_megabytes(), clock()
+    before = _restart_array_peak() if case.is_language_model else _peak_megabytes()
+    start = clock()
     results = work()
-    seconds, peak = clock() - start, _peak_megabytes()
+    seconds = clock() - start
+    peak = _array_peak() if case.is_language_model else _peak_megabytes()
     return seconds, peak, peak - before, summarise(case, results)
 
 
@@ -56,6 +59,17 @@ def _round(work, clock):
         work()
         times.append(clock() - start)
     return times
+
+
+def _restart_array_peak():
+    mx = importlib.import_module("mlx.core")
+    gc.collect()
+    mx.reset_peak_memory()
+    return mx.get_active_memory() * 1e-6
+
+
+def _array_peak():
+    return importlib.import_module("mlx.core").get_peak_memory() * 1e-6
 
 
 def _peak_megabytes():
