@@ -11,6 +11,7 @@ _STYLES = {
     "numpy": "#999999 ^",
     "metatensor": "#009e73 D",
     "dask_array": "#cc79a7 v",
+    "mlx_lm": "#56b4e9 P",
 }
 
 

@@ -35,8 +35,8 @@ def render(rows, judged):
         ),
         _section(
             "Language model",
-            "SmolLM2-135M in float32: Lucid's fastest call, and that as a multiple of mlx-lm's. Then "
-            "the peak megabytes of each one's arrays and, in brackets, how many a call added.",
+            "SmolLM2-135M in float32: Lucid's fastest call, and that as a multiple of mlx-lm's. "
+            "Then the peak megabytes of each one's arrays and, in brackets, how many a call added.",
             ["Work", "Lucid", "mlx-lm", "Lucid's MB", "mlx-lm's MB", *verdict_columns],
             [
                 [row.case.title, _cell(row, "lucid", _time), _ratio(row, "mlx_lm")]
