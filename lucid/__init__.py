@@ -8,6 +8,7 @@ from lucid import (
     _old_paths,
     _pickling as _pickling,
     _public_names,
+    amp as amp,
     array_api as array_api,
     autograd as autograd,
     backends as backends,
@@ -480,6 +481,11 @@ from lucid._ops.shapes.views import (
 from lucid._tensor import Tensor as Tensor
 from lucid._transforms.compile import compile as compile
 from lucid._transforms.export import export as export, load_exported as load_exported
+from lucid.amp import (
+    autocast as autocast,
+    get_autocast_dtype as get_autocast_dtype,
+    is_autocast_enabled as is_autocast_enabled,
+)
 from lucid.autograd._modes import (
     enable_grad as enable_grad,
     inference_mode as inference_mode,

@@ -2,6 +2,8 @@
 
 import gc
 import os
+import sys
+from functools import partial
 
 import mlx.core as mx
 import pytest
@@ -15,6 +17,10 @@ from tests.support import graphs, metal_rules
 
 if not metal_rules.HAS_GPU:
     os.environ["LUCID_EMULATE_METAL"] = "1"
+elif (
+    sys.platform != "darwin"
+):  # a GPU that borrows the CPU's kernels has none for this, and crashes
+    mx.dequantize = partial(mx.dequantize, stream=mx.new_thread_unsafe_stream(mx.Device(mx.cpu)))
 os.environ["SCIPY_ARRAY_API"] = "1"  # read when SciPy is imported
 
 settings.register_profile(

@@ -79,6 +79,14 @@ def test_a_compiled_step_tells_caches_apart_and_mixes_with_eager_ones(sequence):
         assert_right(decoded(lambda *x: next(turns)(*x), cache, sequence, ONE_BY_ONE), sequence)
 
 
+def test_caches_that_fall_out_of_step_keep_their_own_positions(device):
+    caches, x = [nn.KVCache(), nn.KVCache()], lucid.ones(1, 1, 1, 2)
+    both = lucid.compile(lambda: [(each(x, x, x), each.offset + 0)[1] for each in caches], caches)
+    assert [lucid.stack(both()).tolist() for _ in range(2)] == [[1, 1], [2, 2]]
+    caches[1].truncate(1)
+    assert lucid.stack(both()).tolist() == [3, 2]
+
+
 def test_a_cache_that_is_used_twice_in_a_call(sequence):
     compiled = lucid.compile(lambda cache, *new: decoded(step, cache, new, [1, 1]))
     assert_right(decoded(compiled, nn.KVCache(5), sequence, [2] * 7), sequence)

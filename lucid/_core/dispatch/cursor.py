@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from lucid._core.base import dtypes
 from lucid._core.base.context import context
@@ -17,10 +18,14 @@ from lucid._core.base.limits import MAX_DIMENSION
 from lucid._core.dispatch.constants import constant
 from lucid._core.dispatch.running import read
 from lucid._core.dispatch.views import rebind, retire
-from lucid._core.tensor.base import Tensor
+from lucid._core.lazy.values import Value
+from lucid._core.tensor.base import Tensor, wrap
 from lucid._core.tensor.trace_hooks import Undo, on_every_call, untraced
 
 Decision = TypeVar("Decision")
+
+# For each trace, the input that stands for each position, and where a replay gets it from.
+_positions: WeakKeyDictionary[Any, dict[int, tuple[Callable[[], int], Value]]] = WeakKeyDictionary()
 
 
 class Cursor:
@@ -47,20 +52,25 @@ class Cursor:
 
     def decide(self, rule: Callable[[int], Decision]) -> Decision:
         """Return `rule(position)`. A compiled function is traced again when that changes."""
+        decision = rule(self._position)
         if self.is_followed:
-            lead = self._lead()
-            assert context.trace is not None
-            context.trace.guards.append((lambda: rule(self._position + lead), rule(self._position)))
-        return rule(self._position)
+            position = self._foreseen()
+            _require_same(lambda: rule(position()), decision)
+        return decision
 
     def as_tensor(self) -> Tensor:
         """Return the position as a 0-d CPU tensor."""
         if not self.is_followed:
             return constant(self._position, dtypes.int32)
-        self._lead()
-        position = on_every_call(lambda: constant(self._position, dtypes.int32))
-        read(position).bounds = 0, MAX_DIMENSION
-        return position
+        # Cursors that move in step share one input, so that what follows from it is computed once.
+        own, known = self._foreseen(), _positions.setdefault(context.trace, {})
+        if self._position not in known:
+            value = read(on_every_call(lambda: constant(self._position, dtypes.int32)))
+            value.bounds = 0, MAX_DIMENSION
+            known[self._position] = own, value
+        first, value = known[self._position]
+        _require_same(lambda: own() == first(), True)
+        return wrap(value)
 
     def move(self, distance: int) -> None:
         """Add to the position."""
@@ -81,6 +91,11 @@ class Cursor:
         else:
             enlarge()
 
+    def _foreseen(self) -> Callable[[], int]:
+        """Return a function that tells, before a replay, where it will be at this point of it."""
+        lead = self._lead()
+        return lambda: self._position + lead
+
     def _lead(self) -> int:
         """Return how far the function that is being traced has moved it."""
         assert context.trace is not None
@@ -95,3 +110,8 @@ class Cursor:
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_made_in": context.scope, "_entry": (0, 0)}
+
+
+def _require_same(getter: Callable[[], object], expected: object) -> None:
+    assert context.trace is not None
+    context.trace.guards.append((getter, expected))

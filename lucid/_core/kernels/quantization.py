@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import mlx.core as mx
 
-from lucid._core.kernels.fusing import widen
+from lucid._core.kernels.fusing import fused_in_float32, in_float32, widen
 
 _BLOCK = 2**18  # elements of a matrix that the CPU unpacks at a time
 _MOST_BLOCKS = 1024
@@ -40,17 +40,25 @@ class Scheme(NamedTuple):
         parts = mx.quantize(array.reshape(-1, columns), **self._asdict())
         return [each.reshape(*batch, -1) for each in parts]
 
-    def unpack(self, dtype: mx.Dtype, *parts: mx.array) -> mx.array:
-        """Return the array that the parts stand for."""
-        parts = _with_one_batch(parts, 1)
-        *batch, words = parts[0].shape
-        if not parts[0].size:
-            return mx.zeros((*batch, self.columns(words)), dtype)
-        if dtype == mx.float32:
-            parts = tuple(map(widen, parts))
-        if not batch:
-            return self.unpack(dtype, *[each[None] for each in parts])[0]
-        return mx.dequantize(*parts, dtype=dtype, **self._asdict())
+    def unpack(self, dtype: mx.Dtype, *parts: mx.array, fuses: bool = False) -> mx.array:
+        """Return the array that the parts stand for. `fuses` is for an eager route on the GPU."""
+        weight, scales, *biases = _with_one_batch(parts, 1)
+        shape = (*weight.shape[:-1], self.columns(weight.shape[-1]))
+        if not weight.size:
+            return mx.zeros(shape, dtype)
+        if dtype != scales.dtype:
+            scales, *biases = map(widen, (scales, *biases))
+        if not biases or WORD_BITS % self.bits:
+            matrices = [mx.atleast_2d(each) for each in (weight, scales, *biases)]
+            result: mx.array = mx.dequantize(*matrices, dtype=dtype, **self._asdict())  # type: ignore[arg-type]
+            return result.reshape(shape)
+        # Levels that lie within a word need only a shift, which is quicker than MLX's way on the CPU.
+        words = weight.reshape(*scales.shape, -1, 1)
+        shifts = mx.arange(0, WORD_BITS, self.bits, dtype=mx.uint32)
+        mask = mx.array(2**self.bits - 1, mx.uint32)
+        operands = scales[..., None, None], biases[0][..., None, None], words, shifts, mask
+        result = (fused_in_float32 if fuses else in_float32)(_from_levels, *operands)
+        return result.reshape(shape).astype(dtype)
 
     def pack_in_blocks(self, array: mx.array) -> Sequence[mx.array]:
         """Do `pack` on the CPU, where MLX's temporaries are many times the array."""
@@ -96,6 +104,12 @@ class Scheme(NamedTuple):
                 term = wide[..., start : (start := start + matrix.shape[0])] @ matrix
                 products = [sum(products, term)]
         return mx.concatenate(products, -1).astype(x.dtype)
+
+
+def _from_levels(
+    scales: mx.array, biases: mx.array, words: mx.array, shifts: mx.array, mask: mx.array
+) -> mx.array:
+    return ((words >> shifts) & mask).astype(mx.float32) * scales + biases
 
 
 def _with_one_batch(arrays: tuple[mx.array, ...], rank: int) -> tuple[mx.array, ...]:

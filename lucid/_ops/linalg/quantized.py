@@ -29,7 +29,7 @@ from lucid._core.base import dtypes
 from lucid._core.base.context import GradMode
 from lucid._core.base.dtypes import DTypeLike, as_dtype
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.base.situations import MAY_COMPACT, ON_CPU, UNBATCHED, Situation
+from lucid._core.base.situations import EAGER, MAY_COMPACT, ON_CPU, ON_GPU, UNBATCHED, Situation
 from lucid._core.kernels.batches import Batchwise
 from lucid._core.kernels.fusing import widen
 from lucid._core.kernels.quantization import WORD_BITS, Scheme
@@ -129,7 +129,10 @@ def dequantize(
         levels = levels.reshape(*scales.shape, scheme.group_size)
         return cast((levels * scales.unsqueeze(-1) + biases.unsqueeze(-1)).flatten(-2), result)
     kernel = Batchwise(scheme.unpack, result._mlx)
-    routes = {ON_CPU | UNBATCHED: partial(scheme.unpack_in_blocks, result._mlx)}
+    routes = {
+        ON_CPU | UNBATCHED: partial(scheme.unpack_in_blocks, result._mlx),
+        ON_GPU | EAGER: partial(scheme.unpack, result._mlx, fuses=True),
+    }
     return apply(Op(LANEWISE, kernel, axes=(weight.ndim - 1,), routes=routes), *parts)
 
 
