@@ -59,6 +59,7 @@ def custom_op(fn: Callable[..., Any], vjp: Callable[..., Any] | None = None) -> 
     return custom
 
 
+_GLOBAL_GENERATOR: Any = mx.random.state
 _TENSOR = object()  # marks the place of one among the arguments
 
 
@@ -78,9 +79,9 @@ class _Use:
 
     def kernel(self, *arrays: mx.array) -> list[mx.array]:
         """Call `fn`."""
-        state = mx.random.state[0]
+        key = _GLOBAL_GENERATOR[0]
         returned = self._call(self._fn, (), arrays)
-        if mx.random.state[0] is not state:
+        if _GLOBAL_GENERATOR[0] is not key:
             raise InvalidArgument("the function draws from MLX's global generator; pass it a key")
         self.gives_several = isinstance(returned, tuple | list)
         results = list(returned) if self.gives_several else [returned]

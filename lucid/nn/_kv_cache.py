@@ -7,11 +7,14 @@ from functools import partial
 
 import mlx.core as mx
 
-from lucid._core import GENERAL, Cursor, Op, Tensor, apply, rearrange, write
+from lucid._core import GENERAL, Cursor, Op, Tensor, apply, constant, rearrange, write
 from lucid._core.api.arguments import as_int, describe
 from lucid._core.api.decorators import op
+from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU
-from lucid._core.base.errors import InvalidArgument, LucidError
+from lucid._core.base.errors import InvalidArgument
+from lucid._core.base.layout import contiguous
+from lucid._core.kernels import strided
 from lucid._ops.basics.creation import empty, zeros
 from lucid._ops.shapes.join import cat
 from lucid._transforms.python_state.hazards import Obstacle, Untraceable
@@ -90,27 +93,17 @@ class KVCache(Layer):
                 Its last dimension must cover all positions so far, and may be longer.
             scale: Of the scores; by default `1 / sqrt(features)`.
         """
-        cursor, count = self._cursor, self._admit(key, value)
-        if query.ndim != 4 or query.shape[2] != count:
-            raise InvalidArgument(
-                f"expected a query for each of the {count} new positions, got {describe(query)}"
-            )
+        cursor, stores = self._cursor, self._admit(key, value)
+        count = key.shape[2]
+        start: Tensor | int
         if cursor.is_followed:  # so every position in a block must give the same shapes
             start = cursor.as_tensor()
             end = cursor.decide(partial(_end_of_block, count, self.block_size))
-            for store, new in ((self._keys, key), (self._values, value)):
-                write(store, rearrange(_overwritten, store, new, by=[start]))
         else:
-            start, end = cursor.as_tensor(), self._write(key, value)
-        keys, values = self._keys.narrow(2, 0, end), self._values.narrow(2, 0, end)
-        is_all_past = count == 1 and not cursor.is_followed
-        try:
-            mask = None if attn_mask is None else self._fitted(attn_mask, count, end)
-            past = None if is_all_past else _past_mask(start, query, end)
-            result = attend_to_past(query, keys, values, past, mask, scale)
-        except LucidError:
-            self._erase(self.length, end)
-            raise
+            start = cursor.peek()
+            end = start + count
+        mask = None if attn_mask is None else self._fitted(attn_mask, count, end)
+        result = _append_and_attend(query, key, value, *stores, start, end, mask, scale)
         cursor.move(count)
         return result
 
@@ -120,9 +113,11 @@ class KVCache(Layer):
 
         Their length changes with each call, so a function that does this cannot stay compiled.
         """
-        count, end = self._admit(key, value), self._write(key, value)
+        (keys, values), start, count = self._admit(key, value), self.length, key.shape[2]
+        write(keys.narrow(2, start, count), key)
+        write(values.narrow(2, start, count), value)
         self._cursor.move(count)
-        return self._keys.narrow(2, 0, end), self._values.narrow(2, 0, end)
+        return keys.narrow(2, 0, start + count), values.narrow(2, 0, start + count)
 
     @op(planned=False)
     def truncate(self, length: int = 0) -> None:
@@ -130,11 +125,12 @@ class KVCache(Layer):
         length, old = as_int(length, "length"), self.length
         if not 0 <= length <= old:
             raise InvalidArgument(f"length must be from 0 to {old}, got {length}")
-        self._erase(length, old)
+        for store in (self._keys, self._values):  # a weight of 0 would not hide a NaN there
+            store[:, :, length:old] = 0
         self._cursor.move(length - old)
 
-    def _admit(self, key: Tensor, value: Tensor) -> int:
-        """Check new keys and values, make room for them, and return how many positions they are."""
+    def _admit(self, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
+        """Check new keys and values, and return the stores, with room for them."""
         cursor, keys, values = self._cursor, self._buffers["_keys"], self._buffers["_values"]
         assert keys is not None and values is not None
         if key.ndim != 4 or key.shape[:3] != value.shape[:-1]:
@@ -142,11 +138,10 @@ class KVCache(Layer):
                 "expected keys and values of shape (batch, heads, positions, features), got "
                 f"{key.shape} and {value.shape}"
             )
-        count = key.shape[2]
         is_alike = _kind(key) == _kind(keys) and _kind(value) == _kind(values)
-        end = cursor.decide(partial(_end_of_block, count, self.block_size))
+        end = cursor.decide(partial(_end_of_block, key.shape[2], self.block_size))
         if is_alike and end <= keys.shape[2]:
-            return count
+            return keys, values
         if not is_alike and cursor.peek():
             raise InvalidArgument(
                 f"the cache holds {_described(keys, values)}, and got {_described(key, value)}; "
@@ -156,18 +151,7 @@ class KVCache(Layer):
             raise Untraceable(_GROWS_MIDWAY)
         for store, new in ((keys, key), (values, value)):
             cursor.make_room(store, partial(_enlarged, new, end, is_alike))
-        return count
-
-    def _write(self, key: Tensor, value: Tensor) -> int:
-        start, count = self.length, key.shape[2]
-        write(self._keys.narrow(2, start, count), key)
-        write(self._values.narrow(2, start, count), value)
-        return start + count
-
-    def _erase(self, start: int, end: int) -> None:
-        """A compiled step gives unused positions a weight of 0, which would not hide a NaN."""
-        for store in (self._keys, self._values):
-            store[:, :, start:end] = 0
+        return keys, values
 
     def _fitted(self, mask: Tensor, count: int, end: int) -> Tensor:
         width = mask.shape[-1] if mask.ndim else 0
@@ -200,12 +184,45 @@ def _enlarged(new: Tensor, length: int, keeps_old: bool, old: Tensor) -> Tensor:
     return cat([old, room], 2) if keeps_old else room
 
 
-def _overwritten(store: mx.array, new: mx.array, start: mx.array) -> mx.array:
-    return mx.slice_update(store, new, start, (2,)) if new.size else store
-
-
 @op
-def _past_mask(start: Tensor, query: Tensor, keys: int) -> Tensor:
+def _append_and_attend(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    start: Tensor | int,
+    end: int,
+    mask: Tensor | None,
+    scale: float | None,
+) -> Tensor:
+    """Write at `start`, and attend to the positions before `end`."""
+    count = key.shape[2]
+    if query.ndim != 4 or query.shape[2] != count:
+        raise InvalidArgument(
+            f"expected a query for each of the {count} new positions, got {describe(query)}"
+        )
+    filled = _filled(keys, key, start), _filled(values, value, start)
+    seen = [rearrange(lambda array: array[:, :, :end], each) for each in filled]
+    past = None if count == 1 and isinstance(start, int) else _past_mask(start, query, end)
+    result = attend_to_past(query, seen[0], seen[1], past, mask, scale)
+    # Last, so that an error changes nothing, and a plan makes one step of all the rest.
+    write(keys, filled[0])
+    write(values, filled[1])
+    return result
+
+
+def _filled(store: Tensor, new: Tensor, start: Tensor | int) -> Tensor:
+    """Return a store with new positions from `start` on."""
+    if 0 in new.shape:
+        return store
+    if isinstance(start, Tensor):
+        return rearrange(partial(mx.slice_update, axes=(2,)), store, new, by=[start])
+    layout = contiguous(store.shape).narrow(2, start, new.shape[2])
+    return rearrange(strided.writer(store.shape, layout, new.shape, False), store, new)
+
+
+def _past_mask(start: Tensor | int, query: Tensor, keys: int) -> Tensor:
     """Return the numbers to add to the scores of queries whose positions begin at `start`."""
     queries, dtype = query.shape[2], query.dtype._mlx
 
@@ -213,4 +230,5 @@ def _past_mask(start: Tensor, query: Tensor, keys: int) -> Tensor:
         is_past = mx.arange(keys) - mx.arange(queries)[:, None] <= start
         return mx.where(is_past, mx.array(0, dtype), mx.array(-math.inf, dtype))
 
-    return apply(Op(GENERAL, kernel), start, device=query.device)
+    first = start if isinstance(start, Tensor) else constant(start, dtypes.int32)
+    return apply(Op(GENERAL, kernel), first, device=query.device)

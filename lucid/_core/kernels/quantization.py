@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import mlx.core as mx
 
@@ -50,9 +50,9 @@ class Scheme(NamedTuple):
             scales, *biases = map(widen, (scales, *biases))
         if not biases or WORD_BITS % self.bits:
             matrices = [mx.atleast_2d(each) for each in (weight, scales, *biases)]
-            result: mx.array = mx.dequantize(*matrices, dtype=dtype, **self._asdict())  # type: ignore[arg-type]
-            return result.reshape(shape)
-        # Levels that lie within a word need only a shift, which is quicker than MLX's way on the CPU.
+            options: dict[str, Any] = {**self._asdict(), "dtype": dtype}
+            return mx.dequantize(*matrices, **options).reshape(shape)  # type: ignore[arg-type]
+        # Levels that lie within a word need only a shift, which on the CPU beats MLX's way.
         words = weight.reshape(*scales.shape, -1, 1)
         shifts = mx.arange(0, WORD_BITS, self.bits, dtype=mx.uint32)
         mask = mx.array(2**self.bits - 1, mx.uint32)
@@ -84,7 +84,9 @@ class Scheme(NamedTuple):
             parts = tuple(matrices)
         bits, group_size, mode = self
         biases = parts[2] if self.has_biases else None
-        result = mx.quantized_matmul(x, *parts[:2], biases, transpose, group_size, bits, mode)
+        result = mx.quantized_matmul(
+            x, parts[0], parts[1], biases, transpose, group_size, bits, mode
+        )
         return result.astype(x.dtype)
 
     def product_in_float32(self, transpose: bool, x: mx.array, *parts: mx.array) -> mx.array:

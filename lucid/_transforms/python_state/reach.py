@@ -7,6 +7,7 @@ turn, and an instance answers for every later look-up on an unknown object.
 
 from __future__ import annotations
 
+import copyreg
 import gc
 import re
 from collections import OrderedDict, defaultdict
@@ -85,7 +86,8 @@ class Reach:
         waiting = list(values)
         while waiting:
             value = waiting.pop()
-            if id(value) in self._exposed:
+            # `copy` looks there, and libraries add functions in C for their own types.
+            if id(value) in self._exposed or value is copyreg.dispatch_table:
                 continue
             if id(value) in self.watch.numbers:
                 self._exposed.add(id(value))

@@ -76,7 +76,6 @@ def scaled_dot_product_attention(
     return attend(query, key, value, mask, dropout_p, scale, False, is_causal, enable_gqa)[0]
 
 
-@op
 def attend_to_past(
     q: Tensor, k: Tensor, v: Tensor, past: Tensor | None, mask: Tensor | None, scale: float | None
 ) -> Tensor:
@@ -86,7 +85,7 @@ def attend_to_past(
     if mask is not None:
         mask = additive_mask(mask, q, hides=False)
         mask = mask if past is None else mask + past
-    elif past is not None and _is_one_op(q, k, v, past):
+    elif _is_one_op(q, k, v, past):
         check_same_dtype(q, k, v)
         _scores_shape(q, k, v, grouped=True)
         return _as_one_op(Attention(_factor(q, scale), False), q, k, v, past)
@@ -139,6 +138,9 @@ def attend(
     elif is_causal and shape[-2] < shape[-1]:  # MLX would align the last query with the last key
         k, v = k.narrow(-2, 0, shape[-2]), v.narrow(-2, 0, shape[-2])
     if is_one_op:
+        is_long = math.prod(k.shape) > (_SMALL_GPU_CACHE if on_gpu(q) else _SMALL_CACHE)
+        if is_long and not needs_grad(q, k, v):
+            k, v = borrowed(k), borrowed(v)
         result = _as_one_op(Attention(factor, is_causal and mask is None), q, k, v, mask)
         return result if attends is None else result * attends, None
 
@@ -196,8 +198,6 @@ def _as_one_op(
     kernel: Kernel = attention.portable
     if needs_grad(q, k, v):
         routes[_FUSING] = attention.before_fused_vjp
-    elif math.prod(k.shape) > (_SMALL_GPU_CACHE if on_gpu(q) else _SMALL_CACHE):
-        k, v = borrowed(k), borrowed(v)
     if composes(q.shape, k.shape, q.dtype._mlx) and not on_gpu(q):
         check_result((*q.shape[:3], k.shape[2]), dtypes.float32.itemsize, q)
         kernel = attention.composed_by_mlx
