@@ -16,7 +16,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from lucid._core.dispatch.views import layout_of
-from lucid._core.tensor.base import Tensor
+from lucid._core.tensor.base import Tensor, is_reinterpreted
 from lucid._core.tensor.history import edge_of
 from lucid._core.tensor.tape import Leaf, ancestry
 from lucid._transforms.python_state.hazards import Obstacle
@@ -104,6 +104,8 @@ def _overlap(views: Sequence[Tensor]) -> bool:
     """Tell whether any two views of one storage have an element in common."""
     if any(each._view and each._view.shift is not None for each in views):
         return True  # where it lies is not known yet
+    if any(map(is_reinterpreted, views)):
+        return True  # their layouts count different elements
     layouts = [layout_of(each) for each in views if 0 not in each.shape]
     if len(layouts) <= _FEW:
         return any(one.intersects(other) for one, other in combinations(layouts, 2))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from lucid._core.base import dtypes
 from lucid._core.base.context import forgo_plan
-from lucid._core.base.devices import CPU, device
+from lucid._core.base.devices import META, device, is_metal
 from lucid._core.base.errors import InvalidArgument, OutOfMemory, float64_on_metal_error
 from lucid._core.base.limits import Shape, check_allocation
 from lucid._core.base.specs import spec_for
@@ -27,10 +27,11 @@ from lucid._core.tensor.trace_hooks import local, untraced
 def deferred_tensor(source: Source, device: device) -> Tensor:
     """Return the tensor that shows a source, without reading any of it."""
     forgo_plan()
-    if source.dtype is dtypes.float64 and device is not CPU:
+    if source.dtype is dtypes.float64 and is_metal(device):
         raise float64_on_metal_error()
     spec = spec_for(source.shape, source.dtype, device)
-    return wrap(arrays.blank(spec) if 0 in spec.shape else deferred(Read(spec, source)))
+    is_blank = 0 in spec.shape or device is META
+    return wrap(arrays.blank(spec) if is_blank else deferred(Read(spec, source)))
 
 
 def deferred_copy(tensor: Tensor) -> Tensor:
@@ -80,7 +81,7 @@ def check_result(shape: Shape, itemsize: int, *inputs: Tensor) -> None:
     An `itemsize` of 0 is for a view or a join, which checks the shape alone.
     """
     try:
-        check_allocation(shape, itemsize)
+        check_allocation(shape, itemsize, inputs[0].device if inputs else None)
     except (InvalidArgument, OutOfMemory):
         recipes = [recipe_of(read(each)) for each in inputs if is_deferred(each)]
         laps = range(1, MOST_LAPS + 1)  # the result may repeat the rows

@@ -147,6 +147,18 @@ def test_a_write_under_a_transform_reaches_the_argument(device, transform, dtype
     assert transform(clear)(x).equal(expected) and x.equal(expected)
 
 
+@pytest.mark.usefixtures("unfused")
+def test_results_that_overlap_stay_views_under_compile():
+    def both(x):
+        y = x + 1
+        return y[1], y.view(lucid.uint8)[4:]
+
+    with pytest.warns(lucid.LucidWarning, match="overlap"):
+        number, its_bytes = lucid.compile(both)(lucid.ones(2))
+    its_bytes.zero_()
+    assert number.item() == 0
+
+
 def test_a_file_of_bytes_is_read_only_where_it_is_used(tmp_path):
     tokens = np.arange(2**16, dtype=np.uint16)
     np.save(tmp_path / "bytes.npy", tokens.view(np.uint8))

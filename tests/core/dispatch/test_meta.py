@@ -150,6 +150,20 @@ def test_sizes_past_any_memory_evaluate_nothing(evaluations):
     assert not evaluations
 
 
+def test_ops_that_ask_for_their_memory_first_need_none():
+    heads, images = meta(8, 64, 2**17, 128), meta(1024, 512, 512, 512)
+    assert F.scaled_dot_product_attention(heads, heads, heads).shape == heads.shape
+    assert F.conv2d(images, meta(512, 512, 3, 3), padding=1).shape == images.shape
+    assert F.pad(images, (1, 1)).shape[-1] == 514
+
+
+def test_files_open_there_and_can_name_it(tmp_path):
+    lucid.save({"x": lucid.ones(4, 2).double(), "on": lucid.device("meta")}, tmp_path / "f")
+    for read in (lucid.load, lucid.open):
+        found = read(tmp_path / "f", device="meta")
+        assert found["x"].device is found["on"] and found["x"].dtype is lucid.float64
+
+
 def test_a_long_chain_leaves_real_work_alone():
     x, real = meta(2**14, 2**14), lucid.zeros(())
     for _ in range(1100):
