@@ -23,7 +23,9 @@ def choose(logits, temperature=0.0, top_k=50, top_p=0.95):
     best, tokens = logits.topk(min(top_k, logits.shape[-1]))
     shares = (best.float() / temperature).softmax(-1)
     shares = shares.masked_fill(shares.cumsum(-1) - shares > top_p, 0)
-    return tokens.take_along_dim(lucid.multinomial(shares, 1), -1)
+    # This draws as `multinomial` does, whose check of the shares would wait for the device.
+    winner = (shares / lucid.empty_like(shares).exponential_()).argmax(-1, keepdim=True)
+    return tokens.take_along_dim(winner, -1)
 
 
 @lucid.no_grad()

@@ -3,6 +3,7 @@
 They may also import from the folders `base`, `kernels` and `api`, which hold no machinery.
 """
 
+from lucid._core.autograd import trimming  # noqa: F401  (it hooks into the tape)
 from lucid._core.autograd.derivatives import RoutedRule, attach
 from lucid._core.autograd.recomputing import checkpointed
 from lucid._core.deferred.sources import Source

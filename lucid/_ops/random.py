@@ -325,8 +325,14 @@ def multinomial(
             "without replacement, at most the number of categories"
         )
     weights, needed = cast(snapshot(input), widened(input.dtype)), 1 if replacement else count
+
+    def find_fault(w: mx.array) -> list[mx.array]:
+        largest = w.max(-1)
+        has_enough = largest > 0 if needed == 1 else (w > 0).sum(-1) >= needed
+        return [~mx.all((w.min(-1) >= 0) & (largest < math.inf) & has_enough)]
+
     require(
-        lambda w: [~mx.all((w >= 0) & (w < math.inf)) | mx.any((w > 0).sum(-1) < needed)],
+        find_fault,
         weights,
         error=lambda: InvalidArgument(
             f"weights must be finite and at least 0, with {needed} or more above 0 in each row"
@@ -348,7 +354,8 @@ def multinomial(
 def _without_replacement(key: mx.array, weights: mx.array, count: int) -> mx.array:
     """Race one exponential clock per category, at the rate of its weight."""
     waits = -mx.log1p(-bits.fine_unit_interval(key, weights.shape))
-    return mx.argsort(mx.log(waits) - mx.log(weights), axis=-1)[:, :count]
+    times = mx.log(waits) - mx.log(weights)
+    return mx.argmin(times, -1) if count == 1 else mx.argsort(times, -1)[:, :count]
 
 
 def _with_replacement(key: mx.array, weights: mx.array, count: int) -> mx.array:

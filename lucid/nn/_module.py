@@ -259,9 +259,9 @@ class Module:
         Args:
             state_dict: Values by dotted name, from Lucid, NumPy or PyTorch.
             strict: Raise for missing and unexpected keys instead of returning them.
-            assign: Share each tensor's memory instead of copying it, and so take on its dtype and
-                device. This is how a module on `"meta"` gets its values. Tensors from `lucid.open`
-                stay deferred until the module is first called.
+            assign: Take on the dtype and device of each value as well. Its memory is not copied
+                until one side is written. This is how a module on `"meta"` gets its values. Tensors
+                from `lucid.open` stay deferred until the module is first called.
 
         Example:
             >>> import lucid

@@ -122,7 +122,7 @@ def _scheme_of(
 def _packed(weight: Tensor, scheme: Scheme, path: str) -> list[Tensor]:
     """Quantise a weight now, so that nothing keeps it in memory afterwards."""
     made = []
-    for piece in pieces(weight):
+    for piece in [weight] if weight.is_meta else pieces(weight):
         try:
             made.append(quantized.quantize(piece, *scheme))
         except InvalidArgument as error:

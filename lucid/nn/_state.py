@@ -66,8 +66,7 @@ def load(root: Module, state: Mapping[str, Any], strict: bool, assign: bool) -> 
                 visit(child, f"{prefix}{name}.", entries_under(f"{prefix}{name}.", entries))
 
     # The state may hold the very tensors that are about to be written, or given other data.
-    keep = _shared if assign else snapshot
-    entries = {key: keep(x) if isinstance(x, Tensor) else x for key, x in state.items()}
+    entries = {key: snapshot(x) if isinstance(x, Tensor) else x for key, x in state.items()}
     if assign:
         _untie_where_they_differ(root, entries)
     visit(root, "", entries)
@@ -186,11 +185,6 @@ def _prepared(given: Any, target: Tensor, assign: bool) -> Tensor:
 
 def _as_tensor(given: Any) -> Tensor:
     return given.detach() if isinstance(given, Tensor) else tensor(given, device="cpu")
-
-
-def _shared(given: Tensor) -> Tensor:
-    """A view of a deferred tensor would be read from its source again for each view of it."""
-    return snapshot(given) if is_deferred(given) else given.detach()
 
 
 def _untie_where_they_differ(root: Module, state: Mapping[str, Any]) -> None:

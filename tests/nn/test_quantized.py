@@ -137,3 +137,13 @@ def test_a_deferred_model_is_read_once_and_never_held(device, tmp_path):
     assert lucid.get_bytes_read() - start == count * weight.nbytes
     assert peak < count * weight.nbytes / 2 and all(map(is_deferred, state.values()))
     assert lucid.equal(model[3].weight, lucid.quantize(weight + 3)[0])
+
+
+def test_a_model_on_meta_takes_a_quantised_state(device):
+    source, ids = nn.quantize(model_of(nn)), lucid.tensor(IDS)
+    with lucid.device("meta"):
+        model = nn.quantize(model_of(nn))
+    with pytest.raises(ValueError, match="meta"):
+        model(ids)
+    model.load_state_dict(source.state_dict(), assign=True)
+    assert lucid.equal(model(ids), source(ids))

@@ -6,7 +6,7 @@ import sys
 LOWERED = {
     "lucid._core.dispatch.casting": {"_SMALL_WEIGHT_BYTES": 0},
     "lucid._core.dispatch.constants": {"_SMALL_BYTES": 0},
-    "lucid._core.dispatch.running": {"SMALL_BYTES": 0},
+    "lucid._core.dispatch.running": {"SMALL_BYTES": 0, "TRIMMED_BYTES": 0},
     "lucid._core.dispatch.writes": {"LOOP_BASE_BYTES": 0, "LOOP_WRITES": 0},
     "lucid._core.kernels.argsort_keys": {"MANY": 2},
     "lucid._core.kernels.attention": {"_LARGE_CACHE": 0, "_CACHE_BLOCK": 1, "_COMPOSED_KEYS": 0},

@@ -186,11 +186,16 @@ def _through_kernel(
     for value, edge in zip(node.saved, edges, strict=False):
         operands.append(_saved(node, value, edge, recall))
     varies = tuple(map(bool, node.edges))  # needed or not: a later pass may need it
-    pulled = iter(perform(step.derivative(_derivative, needed, varies), operands))
+    pulled = iter(perform(derivative_of(step, needed, varies), operands))
     return [
         move(next(pulled), spec.device) if is_needed else None
         for spec, is_needed in zip(step.inputs, needed, strict=True)
     ]
+
+
+def derivative_of(step: Step, needed: tuple[bool, ...], varies: tuple[bool, ...]) -> Step:
+    """Return the step that gives the needed gradients. The inputs in `varies` have history."""
+    return step.derivative(_derivative, needed, varies)
 
 
 def _derivative(step: Step, needed: Sequence[bool], varies: Sequence[bool]) -> Step:

@@ -44,6 +44,7 @@ from lucid._core.tensor import base
 from lucid._core.tensor.base import Tensor, View, Window, wrap
 from lucid._core.tensor.history import catch_up
 
+TRIMMED_BYTES = 2**17  # from results of this size on, the tape keeps only what will be read
 KEPT_RESULTS = 8  # for each value
 SMALL_BYTES = 2**14  # a larger part of a value is remembered only while something else keeps it
 
@@ -282,6 +283,13 @@ def _put_on_tape(
         edges.append(tensor._edge if tensor._spec.dtype._differentiable else None)
     if any(edges):
         node = KernelNode(step, edges, values, results)
+        if step.largest >= TRIMMED_BYTES and _can_be_trimmed(step, results[0]):
+            KernelNode.trim(node)
         for index, result in enumerate(results):
             if result._spec.dtype._differentiable:
                 result._edge = node, index
+
+
+def _can_be_trimmed(step: Step, result: Tensor) -> bool:
+    has_array = result._storage.value.depth not in (DEFERRED, NO_VALUES)
+    return has_array and step.trace is None and not step.op.linear

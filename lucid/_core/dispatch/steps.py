@@ -43,7 +43,7 @@ class Step:
     """An op for inputs of these specs, on the device that they share or on the one given."""
 
     __slots__ = (
-        "_derivatives", "apart", "bounds", "device", "find_bounds", "inputs",
+        "_derivatives", "apart", "blanks", "bounds", "device", "find_bounds", "inputs",
         "is_differentiable", "kernel", "largest", "least_depth", "length", "meets_cpu",
         "needs_precautions", "op", "outputs", "stream", "trace", "weight", "work",
     )  # fmt: skip
@@ -91,6 +91,7 @@ class Step:
         self.largest = 0  # of its results, in bytes
         self.meets_cpu = self.needs_precautions = False
         self.work = 0  # about how many operations it takes on the CPU stream beside a GPU
+        self.blanks: dict[object, Sequence[Value | None] | None] = {}  # for `trimming.py`
         self._derivatives: dict[object, Step] = {}
 
     def derivative(self, build: Callable[..., Step], *settings: object) -> Step:
@@ -146,6 +147,7 @@ class KernelNode(Node):
     """A step on the tape, with the inputs and results that its derivative reads."""
 
     __slots__ = ("results", "saved", "step")
+    trim: Callable[[KernelNode], None]  # from `autograd/trimming.py`, which knows derivatives
 
     def __init__(
         self, step: Step, edges: Sequence[Edge | None], inputs: list[Value], results: list[Tensor]

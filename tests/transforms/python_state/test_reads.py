@@ -7,6 +7,7 @@ import argparse
 import collections
 import contextlib
 import copy
+import copyreg
 import dataclasses
 import enum
 import functools
@@ -535,3 +536,11 @@ def test_the_process_group_is_watched():
         assert joined(lucid.zeros(1)).item() == 1
     finally:
         lucid.distributed.destroy_process_group()
+
+
+def test_copying_compiles_whatever_other_libraries_have_registered(monkeypatch, traces):
+    monkeypatch.setitem(copyreg.dispatch_table, memoryview, print)
+    compiled = lucid.compile(lambda x, sizes: x * copy.deepcopy(sizes)[0].real)
+    holder = collections.UserList([2])
+    assert [compiled(lucid.ones(()), holder).item() for _ in range(2)] == [2, 2]
+    assert len(traces) == 1
