@@ -81,6 +81,8 @@ class Viewed(Recipe):
             for dim, stride in enumerate(strides)
             if shape[dim] > 1 and stride % self._span and not stride % grain
         }
+        if not self._steps and shape[base_axis : base_axis + 1] == (1,):
+            self._steps = {base_axis: 0}  # so that a slice of one row can be joined to others
         spec = spec_for(shape, base.spec.dtype, base.spec.device)
         axis = max(self._steps, key=lambda dim: abs(self._steps[dim]), default=None)
         if axis is not None and spec.nbytes // shape[axis] > PIECE_BYTES:

@@ -197,6 +197,13 @@ def test_a_source_that_is_used_twice_is_read_once(source):
     assert source.reads == [[4, 5, 6, 50, 51]]
 
 
+def test_slices_of_one_row_share_a_read(source):
+    x = source.tensor()
+    found = lucid.cat([x[7:8], x[:1], x[:3]])[[1, 0, 0, 2]]
+    np.testing.assert_array_equal(found.numpy(), DATA[[0, 7, 7, 0]])
+    assert source.reads == [[0, 7]]
+
+
 @pytest.mark.parametrize("repeats", [1, 2])
 def test_a_large_batch_keeps_the_order_that_was_asked_for(device, repeats):
     data = np.random.default_rng(0).integers(256, size=(900, 200), dtype=np.uint8)

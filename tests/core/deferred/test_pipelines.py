@@ -118,6 +118,11 @@ def test_only_the_chosen_rows_are_read_and_each_once(device, steps, last):
         reject()
     assume(min(map(len, stages)) > 1)  # a single row is read as soon as an op uses it
     assume(not last or len(stages[-2]) > 4)  # and so is a single window
+    if any(name == "flat" for name, _ in steps):  # one row of that is deferred along its columns
+        joins = [
+            (len(x), n) for x, (name, n) in zip(stages, chosen, strict=False) if name == "join"
+        ]
+        assume(all(1 not in (length - n % 7, n % 4) for length, n in joins))
     result = through(steps, source.tensor(), w)
     assert not source.reads
     result.eval()
