@@ -12,7 +12,7 @@ from lucid._core.base.limits import Shape, check_allocation
 from lucid._core.base.specs import spec_for
 from lucid._core.deferred import arrays
 from lucid._core.deferred.loading import pieces_of, rows_of
-from lucid._core.deferred.recipes import Read, RowWise, deferred, recipe_of
+from lucid._core.deferred.recipes import Read, Recipe, RowWise, deferred, recipe_of
 from lucid._core.deferred.rows import Positions
 from lucid._core.deferred.sources import Source
 from lucid._core.deferred.viewing import MOST_LAPS
@@ -84,11 +84,19 @@ def check_result(shape: Shape, itemsize: int, *inputs: Tensor) -> None:
         check_allocation(shape, itemsize, inputs[0].device if inputs else None)
     except (InvalidArgument, OutOfMemory):
         recipes = [recipe_of(read(each)) for each in inputs if is_deferred(each)]
-        laps = range(1, MOST_LAPS + 1)  # the result may repeat the rows
-        lengths = {x.length * n for x in recipes if x and x.axis is not None for n in laps} & {
-            *shape
-        }
-        if itemsize and lengths:
-            check_allocation(arrays.with_size(shape, shape.index(max(lengths)), 1), itemsize)
-        elif itemsize or not recipes or min(shape) < 0:
+        is_allowed = _row_fits(shape, itemsize, recipes) if itemsize else min(shape) >= 0
+        if not (recipes and is_allowed):
             raise
+
+
+def _row_fits(shape: Shape, itemsize: int, recipes: Sequence[Recipe | None]) -> bool:
+    """Tell whether a result has the rows of a recipe, perhaps repeated, and one of them fits."""
+    lengths = [recipe.length for recipe in recipes if recipe and recipe.axis is not None]
+    found = {*shape} & {length * laps for length in lengths for laps in range(1, MOST_LAPS + 1)}
+    if not found:
+        return False
+    try:
+        check_allocation(arrays.with_size(shape, shape.index(max(found)), 1), itemsize)
+    except (InvalidArgument, OutOfMemory):
+        return False
+    return True
