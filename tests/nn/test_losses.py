@@ -6,6 +6,7 @@ import pytest
 
 import lucid
 from lucid.nn import functional as F
+from lucid.nn.functional import _classification
 from tests.nn.cases import case, fails
 from tests.support.table import Data, Index, T, table_test
 
@@ -141,3 +142,9 @@ def test_long_means_are_accurate(dtype, device):
     labels, weight = lucid.tensor(np.arange(count) % 2), lucid.full((2,), 0.1, dtype=dtype)
     assert F.cross_entropy(scores, labels, weight).item() == pytest.approx(math.log(2), tolerance)
     assert F.mse_loss(scores + 3, scores + 0.5).item() == pytest.approx(6.25, tolerance)
+
+
+@pytest.mark.parametrize("row", [x for x in CASES if x.op.endswith(".cross_entropy")], ids=repr)
+def test_cross_entropy_as_over_many_classes(row, monkeypatch, fresh_plans):
+    monkeypatch.setattr(_classification, "_MANY_CLASSES", 1)
+    row.check("cpu")

@@ -26,6 +26,7 @@ LOWERED = {
     "lucid._ops.selection.scatter_rules": {"_ELEMENTS_PER_UPDATE": 0},
     "lucid._ops.selection.sparse_picks": {"_LARGE_VIEW": 0, "_SMALL_SHARE": 1},
     "lucid.nn.functional._attention": {"_SMALL_CACHE": 0, "_SMALL_GPU_CACHE": 0},
+    "lucid.nn.functional._classification": {"_MANY_CLASSES": 1},
     "lucid.nn.functional._convolution_kernels": {
         "_TILE_BYTES": 0, "_GPU_TILE_BYTES": 0, "_MAX_TILES": 3, "_FEW_TAPS": 2,
     },

@@ -47,6 +47,7 @@ from lucid.nn.functional._arguments import (
 from lucid.nn.functional._losses import REDUCTIONS, reduce
 
 _NO_LABEL = -100
+_MANY_CLASSES = 2**11
 
 
 @op
@@ -87,7 +88,7 @@ def cross_entropy(
     """
     axis, smoothing = _class_axis(input, weight), as_fraction(label_smoothing, "label_smoothing")
     has_labels = not (target.dtype.is_floating_point and target.shape == input.shape)
-    if has_labels and not smoothing and on_gpu(input) and fuses_on_gpu(input.shape, (axis,)):
+    if has_labels and not smoothing and _is_one_op(input, axis):
         dtype = working_dtype(input)
         labels, ignored = _as_labels(input, axis, target, weight, ignore_index, reduction)
         weights = [cast(wide(each), dtype) for each in present(weight)]
@@ -105,6 +106,13 @@ def cross_entropy(
     if weight is not None:
         shares = shares * weight.reshape(_upright(input.shape, axis))
     return cast(reduce(-(logs * shares).sum(axis), reduction), input.dtype)
+
+
+def _is_one_op(scores: Tensor, axis: int) -> bool:
+    """Tell whether `_loss_of_scores` pays. On the CPU it saves copies of a vocabulary's scores."""
+    if on_gpu(scores):
+        return fuses_on_gpu(scores.shape, (axis,))
+    return axis == scores.ndim - 1 and 0 not in scores.shape and scores.shape[axis] >= _MANY_CLASSES
 
 
 def _class_axis(input: Tensor, weight: Tensor | None) -> int:
@@ -202,11 +210,13 @@ def _loss_of_scores(
     classes = scores.shape[-1]
     valid, known = _valid_labels(labels, classes, ignored), known_bounds(labels)
     keeps_all = known is not None and not known[0] <= ignored <= known[1]
-    settings = (None if keeps_all else ignored, reduction)
+    is_per_row = reduction == "none" and not weight
+    axes = (scores.ndim - 1,) if is_per_row else None
+    settings = (None if keeps_all else ignored, reduction, axes, on_gpu(scores))
     return apply_recurring(_scoring, settings, scores, labels, valid, *weight)[0]
 
 
-def _scoring(ignored: int | None, reduction: str) -> Op:
+def _scoring(ignored: int | None, reduction: str, axes: tuple[int] | None, fuses: bool) -> Op:
     """Return the op of `_loss_of_scores`. Without `ignored`, every label counts."""
 
     def kernel(
@@ -238,20 +248,22 @@ def _scoring(ignored: int | None, reduction: str) -> Op:
         grad = grad / count(labels, valid, weight) if reduction == "mean" else grad
         grad = grad * weight[0][valid] if weight else grad
         grad = grad if ignored is None else mx.where(labels != ignored, grad, 0)
-        shares, classes = fused_softmax(widen(scores)), mx.arange(scores.shape[-1])
+        wide, classes = widen(scores), mx.arange(scores.shape[-1])
+        shares = fused_softmax(wide) if fuses else softmax.softmax((scores.ndim - 1,), wide)
         return pull(shares, classes, valid[..., None], grad[..., None]), None, None, None
 
     fused_vjp = partial(vjp, partial(fused_in_float32, _pull))
     return Op(
-        GENERAL,
-        partial(kernel, _label_losses),
+        GENERAL if axes is None else REDUCTION,
+        partial(kernel, partial(_label_losses, fuses=fuses)),
         RoutedRule(partial(vjp, _pull), {ON_GPU | EAGER: fused_vjp}),
+        axes=axes,
         routes={ON_GPU | MAY_COMPACT: partial(kernel, _fused_label_losses)},
     )
 
 
-def _label_losses(scores: mx.array, labels: mx.array) -> mx.array:
-    logs = softmax.log_softmax((scores.ndim - 1,), widen(scores), fuses=True)
+def _label_losses(scores: mx.array, labels: mx.array, fuses: bool = True) -> mx.array:
+    logs = softmax.log_softmax((scores.ndim - 1,), widen(scores), fuses)
     return -mx.take_along_axis(logs, labels[..., None], -1).squeeze(-1)
 
 
@@ -268,7 +280,7 @@ def _has_fused_loss(device_type: mx.DeviceType) -> bool:
 
 
 def _pull(shares: mx.array, classes: mx.array, labels: mx.array, grad: mx.array) -> mx.array:
-    return mx.where(classes == labels, shares - 1, shares) * grad
+    return (shares - (classes == labels)) * grad
 
 
 def _total(array: mx.array) -> mx.array:
