@@ -18,6 +18,7 @@ nav:
       - labeled.md
       - nn.md
       - training.md
+      - language-models.md
       - distributed.md
       - files.md
       - interop.md
@@ -33,4 +34,4 @@ nav:
       - linalg, fft: reference/linalg.md
       - labeled: reference/labeled.md
       - nn: reference/nn.md
-      - optim, data, distributed: reference/training.md
+      - optim, amp, data, distributed: reference/training.md
