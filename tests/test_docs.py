@@ -1,3 +1,4 @@
+import ast
 import doctest
 import functools
 import inspect
@@ -32,6 +33,24 @@ def test_every_example_runs(page, tmp_path, monkeypatch, unfused):
         runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS)
         runner.run(test, out=report.append, clear_globs=False)
         names = test.globs
+    assert not report, "".join(report)
+
+
+def docstring_examples():
+    """Yield the examples of every docstring in the source, whatever name it is public under."""
+    for path in sorted((ROOT / "lucid").rglob("*.py")):
+        for node in ast.walk(ast.parse(source)) if ">>> " in (source := path.read_text()) else ():
+            is_documented = isinstance(node, ast.ClassDef | ast.FunctionDef)
+            if is_documented and ">>> " in (text := ast.get_docstring(node) or ""):
+                yield pytest.param(text, id=f"{path.stem}.{node.name}")
+
+
+@pytest.mark.parametrize("text", list(docstring_examples()))
+def test_every_docstring_example_runs(text, tmp_path, monkeypatch, unfused):
+    monkeypatch.chdir(tmp_path)
+    names, report = {"__name__": "__main__", "lucid": lucid}, []
+    test = doctest.DocTestParser().get_doctest(text, names, "docstring", None, 0)
+    doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test, out=report.append)
     assert not report, "".join(report)
 
 

@@ -15,8 +15,9 @@ from lucid._core.base import dtypes
 from lucid._core.base.devices import META, DeviceLike, as_device, float64_home
 from lucid._core.base.dtypes import DTypeLike, Kind, Number, as_dtype
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.base.limits import Shape, check_allocation
+from lucid._core.base.limits import ALWAYS_FITS, Shape, check_allocation
 from lucid._core.base.streams import on_cpu
+from lucid._core.deferred.tensors import is_deferred
 from lucid._core.dispatch.calls import apply, rearrange
 from lucid._core.dispatch.casting import cast, cast_and_move
 from lucid._core.dispatch.constants import constant
@@ -113,7 +114,14 @@ def empty(*sizes: Size, size: Size | None = None, **options: Unpack[Options]) ->
 @op
 def full_like(input: Tensor, fill_value: Number | Tensor, **options: Unpack[Options]) -> Tensor:
     """Return `full` with the shape, dtype and device of `input`."""
-    return full(input.shape, fill_value, **like(input, options))
+    settings = like(input, options)
+    if input.nbytes <= ALWAYS_FITS or not is_deferred(input):
+        return full(input.shape, fill_value, **settings)
+    fill = full((), fill_value, **settings).detach()
+    # Only its shape is used, but as a step on the input this is made a few rows at a time too.
+    filling = Op(POINTWISE, lambda number, rows: mx.full(rows.shape, number), sources=1)
+    result = apply(filling, fill, cast(input, dtypes.bool_), device=fill.device)
+    return requires_grad_(result, settings.get("requires_grad", False))
 
 
 @op

@@ -10,7 +10,8 @@ from lucid._core import Relay, Tensor, rearrange
 from lucid._core.api.arguments import Dims, Size, as_int, as_ints, existing_dim, resolve_dims
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument
-from lucid._core.base.layout import contiguous
+from lucid._core.base.layout import Layout, contiguous
+from lucid._core.base.limits import Shape
 from lucid._core.base.situations import MAY_COMPACT
 from lucid._ops.basics.conversion import clone
 from lucid._ops.shapes.views import reshape, transpose
@@ -70,7 +71,18 @@ def roll(input: Tensor, shifts: Size, dims: Dims | None = None) -> Tensor:
             array = mx.roll(array, direction * step % array.shape[axis], axis)
         return array
 
-    return rearrange(partial(rolled, 1), input, vjp=partial(rolled, -1), axes=axes)
+    across = Relay(partial(_rolled_layouts, input.shape, steps, axes))
+    return rearrange(partial(rolled, 1), input, vjp=partial(rolled, -1), axes=axes, across=across)
+
+
+def _rolled_layouts(shape: Shape, steps: Shape, axes: Shape) -> list[Layout]:
+    """A roll is a window on two copies laid end to end."""
+    layouts = []
+    for step, axis in zip(steps, axes, strict=True):
+        before, size, after = shape[:axis], shape[axis], shape[axis + 1 :]
+        layouts.append(contiguous((*before, 1, size, *after)).expand((*before, 2, size, *after)))
+        layouts.append(contiguous((*before, 2 * size, *after)).narrow(axis, -step % size, size))
+    return layouts
 
 
 @op

@@ -7,11 +7,13 @@ from functools import cache, partial
 import mlx.core as mx
 
 from lucid._core import (
-    GENERAL,
     REDUCTION,
     ArrayKernel,
+    Fold,
     Op,
     RoutedRule,
+    Shares,
+    State,
     Tensor,
     apart_from,
     apply,
@@ -175,11 +177,32 @@ def _label_loss(
         operands.append(cast(wide(weight), logs.dtype))
     settings = (axis, ignored, reduction, smoothing)
     kernel, vjp = partial(_loss, *settings), partial(_loss_vjp, *settings)
-    if reduction != "none":
-        return apply(Op(REDUCTION, kernel, vjp, axes=tuple(range(logs.ndim))), *operands)
-    if weight is not None and logs.ndim == 2:  # the weights would pass for one per example
-        return apply(Op(GENERAL, kernel, vjp), *operands)
-    return apply(Op(REDUCTION, kernel, vjp, axes=(axis,)), *operands)
+    if reduction == "none":
+        return apply(Op(REDUCTION, kernel, vjp, axes=(axis,)), *operands)
+    summed = partial(_loss, axis, ignored, "sum", smoothing)
+    fold = _over_examples(summed, ignored, reduction, weight is not None) if axis else None
+    return apply(Op(REDUCTION, kernel, vjp, axes=tuple(range(logs.ndim)), across=fold), *operands)
+
+
+def _over_examples(
+    summed: ArrayKernel, ignored: int | None, reduction: str, is_weighted: bool
+) -> Fold:
+    """Return how a total or mean loss streams through a deferred batch."""
+
+    def begin(
+        _: int, scores: mx.array, labels: mx.array, valid: mx.array, *weight: mx.array
+    ) -> State:
+        kept = mx.ones(labels.shape, mx.bool_) if ignored is None else mx.not_equal(labels, ignored)
+        total = summed(scores, labels, valid, *weight)
+        return total, _total_weight(kept, valid, weight).astype(total.dtype)
+
+    def merge(earlier: State, later: State, _: Shares) -> State:
+        return [*map(mx.add, earlier, later)]
+
+    def finish(total: mx.array, weight: mx.array) -> mx.array:
+        return total if reduction == "sum" else total / weight
+
+    return Fold(merge, begin, finish, (0, 0, 0, None) if is_weighted else (0, 0, 0))
 
 
 @every_call
@@ -210,13 +233,12 @@ def _loss_of_scores(
     classes = scores.shape[-1]
     valid, known = _valid_labels(labels, classes, ignored), known_bounds(labels)
     keeps_all = known is not None and not known[0] <= ignored <= known[1]
-    is_per_row = reduction == "none" and not weight
-    axes = (scores.ndim - 1,) if is_per_row else None
-    settings = (None if keeps_all else ignored, reduction, axes, on_gpu(scores))
+    ignored_if_any = None if keeps_all else ignored
+    settings = (ignored_if_any, reduction, scores.ndim - 1, bool(weight), on_gpu(scores))
     return apply_recurring(_scoring, settings, scores, labels, valid, *weight)[0]
 
 
-def _scoring(ignored: int | None, reduction: str, axes: tuple[int] | None, fuses: bool) -> Op:
+def _scoring(ignored: int | None, reduction: str, axis: int, is_weighted: bool, fuses: bool) -> Op:
     """Return the op of `_loss_of_scores`. Without `ignored`, every label counts."""
 
     def kernel(
@@ -253,12 +275,17 @@ def _scoring(ignored: int | None, reduction: str, axes: tuple[int] | None, fuses
         return pull(shares, classes, valid[..., None], grad[..., None]), None, None, None
 
     fused_vjp = partial(vjp, partial(fused_in_float32, _pull))
+    fold = None
+    if axis and reduction != "none":
+        each = _scoring(ignored, "none", axis, is_weighted, fuses).kernel
+        fold = _over_examples(lambda *piece: _total(each(*piece)), ignored, reduction, is_weighted)
     return Op(
-        GENERAL if axes is None else REDUCTION,
+        REDUCTION,
         partial(kernel, partial(_label_losses, fuses=fuses)),
         RoutedRule(partial(vjp, _pull), {ON_GPU | EAGER: fused_vjp}),
-        axes=axes,
         routes={ON_GPU | MAY_COMPACT: partial(kernel, _fused_label_losses)},
+        axes=(axis,) if reduction == "none" else tuple(range(axis + 1)),
+        across=fold,
     )
 
 

@@ -55,6 +55,8 @@ STREAMED = {
     "argmax with NaN": lambda x: (x + 2).log().argmax(0, keepdim=True),
     "norm": lambda x: x.norm(dim=0),
     "logsumexp": lambda x: (x * 100).masked_fill(x < 1, -np.inf).logsumexp(0),
+    "cross entropy": lambda x: F.cross_entropy(x, lucid.arange(len(x)) % 6, ignore_index=2),
+    "weighted loss": lambda x: F.cross_entropy(x, x.argmin(1), lucid.arange(6.0)),
     "gram": lambda x: x.T @ x.tanh(),
     "integer product": lambda x: lucid.arange(len(x)) @ x.long(),
     "nonzero": lambda x: (x > 2).nonzero(),
@@ -102,6 +104,12 @@ def test_rows_that_recur_are_selected(twice):
     found = twice(source.tensor())[[HUGE + 7, 7, 2 * HUGE - 1, 9]]
     assert found[:, 0].tolist() == [7, 7, (HUGE - 1) % 251, 9]
     assert source.rows_read() == [7, 9, HUGE - 1]
+
+
+def test_filled_and_rolled_tensors_stay_deferred(device):
+    x = Computed(HUGE, 2).tensor()
+    found = lucid.where(x > 0, x, lucid.full_like(x, 9)).roll(1, 0)[:3, 0]
+    assert found.tolist() == [(HUGE - 1) % 251, 9, 1]
 
 
 def test_a_long_streamed_sum_is_accurate(monkeypatch):
