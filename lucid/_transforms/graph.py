@@ -115,7 +115,7 @@ class Graph:
         history = ancestry(edge[0] for edge in edges)
         if not self._is_released and any(isinstance(node, CustomNode) for node in history):
             seeds = [(edge, zeros(edge[0].outputs[edge[1]])) for edge in edges]
-            wanted = {input.edge for input in self._sources if input.edge}
+            wanted = self.trace.rehearsed = {input.edge for input in self._sources if input.edge}
             with suppress(Exception):  # a real pass will raise it, if there ever is one
                 backpropagate(seeds, wanted, retain_graph=True, create_graph=False)
 

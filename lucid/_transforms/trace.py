@@ -134,6 +134,7 @@ class Trace:
         self.guards: list[tuple[Callable[[], object], object]] = []
         self.inputs: list[Input] = []
         self.differentiated: set[Input] = set()
+        self.rehearsed: set[Edge] = set()  # what the trace's own trial of a backward pass wants
         self._by_id: dict[int, Input] = {}  # of outside tensors and of their stand-ins
         self.undo: list[Undo] = []  # called from last to first when the recording ends
         self._outer: Tracer | None = None
@@ -253,6 +254,8 @@ class Trace:
 
     def note_backward(self, roots: Sequence[Node], wanted: Collection[Edge] | None) -> None:
         """Note the inputs whose gradients a backward pass is after, and those that it meets."""
+        if wanted is self.rehearsed:
+            return
         inputs = {x.edge: x for x in self.inputs if x.edge and x.outside is not None}
         if wanted is None or any(edge in inputs for edge in wanted):
             met = ancestry([*roots, *[node for node, _ in wanted or ()]])

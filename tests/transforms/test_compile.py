@@ -145,6 +145,23 @@ def test_gradients_of_any_order_flow_to_arguments_and_outside_tensors(device):
     np.testing.assert_allclose(results(lucid.compile), results(lambda f: f), rtol=1e-5)
 
 
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: lucid.quantized_matmul(
+            x, *lucid.quantize(lucid.ones(2, 32), group_size=32), group_size=32
+        ),
+        lambda x: lucid.linalg.cholesky(x.exp().diag()),
+    ],
+    ids=["quantised", "factorisation"],
+)
+def test_a_derivative_in_tensors_compiles_for_an_argument_with_history(device, unfused, traces, f):
+    x, compiled = lucid.randn(32, requires_grad=True), lucid.compile(f)
+    grads = [lucid.autograd.grad(each(x * 2).sum(), x) for each in (f, compiled)]
+    lucid.testing.assert_close(*grads)
+    assert len(traces) == 1
+
+
 def test_grad_mode_is_part_of_the_cache_key(device):
     f, x = lucid.compile(lambda x: x * 2), lucid.ones(1, requires_grad=True)
     with lucid.no_grad():
