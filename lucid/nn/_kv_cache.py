@@ -7,7 +7,7 @@ from functools import partial
 
 import mlx.core as mx
 
-from lucid._core import GENERAL, Cursor, Op, Tensor, apply, constant, rearrange, write
+from lucid._core import GENERAL, Cursor, Op, Tensor, apply, constant, lowered, rearrange, write
 from lucid._core.api.arguments import as_int, describe
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
@@ -36,7 +36,8 @@ class KVCache(Layer):
     `cache(query, key, value)` appends the keys and values, and returns causal attention over all
     that it holds. It takes its batch, heads, dtype and device from the first call, grows a block at
     a time, and is written in place. Under `lucid.compile`, pass it as an argument or list it in
-    `state=`; the function is then traced once for each block.
+    `state=`; the function is then traced once for each block. Under `lucid.autocast` a call lowers
+    its inputs, as `scaled_dot_product_attention` does.
 
     Args:
         block_size: How many positions it grows by.
@@ -93,6 +94,7 @@ class KVCache(Layer):
                 Its last dimension must cover all positions so far, and may be longer.
             scale: Of the scores; by default `1 / sqrt(features)`.
         """
+        query, key, value = lowered(query), lowered(key), lowered(value)
         cursor, stores = self._cursor, self._admit(key, value)
         count = key.shape[2]
         start: Tensor | int
@@ -125,8 +127,12 @@ class KVCache(Layer):
         length, old = as_int(length, "length"), self.length
         if not 0 <= length <= old:
             raise InvalidArgument(f"length must be from 0 to {old}, got {length}")
-        for store in (self._keys, self._values):  # a weight of 0 would not hide a NaN there
-            store[:, :, length:old] = 0
+        if length == old:
+            return
+        for store in (self._keys, self._values):
+            if not length and store.requires_grad:  # or the next sequence would inherit its history
+                store.detach_()
+            store[:, :, length:old] = 0  # a weight of 0 would not hide a NaN there
         self._cursor.move(length - old)
 
     def _admit(self, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:

@@ -119,6 +119,43 @@ def test_truncating_leaves_nothing_of_the_rest(sequence, wrap):
     assert cache.length == 4
 
 
+@pytest.mark.parametrize("drafts", [0, 1])
+@pytest.mark.filterwarnings("ignore:.*keeps changing")
+def test_it_grows_in_a_compiled_call_that_has_rolled_it_back(sequence, drafts):
+    def with_rejected_drafts(cache, *new):
+        length = cache.length
+        if drafts:
+            step(cache, *[x[:, :, :drafts] for x in new])
+        cache.truncate(length)
+        return step(cache, *new)
+
+    compiled = lucid.compile(with_rejected_drafts)
+    assert_right(decoded(compiled, nn.KVCache(4), sequence, [2, 3, 9]), sequence)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, lucid.compile], ids=["eager", "compiled"])
+def test_the_rest_of_a_long_mask_is_not_read(sequence, wrap):
+    mask = lucid.cat([lucid.zeros(LENGTH), lucid.full((9,), np.nan)])
+    assert_right(decoded(wrap(step), nn.KVCache(4), sequence, UNEVEN, mask), sequence)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, lucid.compile], ids=["eager", "compiled"])
+def test_autocast_lowers_it_as_it_does_attention(device, sequence, wrap):
+    q, k, v = sequence
+    with lucid.autocast(device, lucid.bfloat16):
+        result = wrap(lambda cache, *new: cache(*new))(nn.KVCache(), q, k, v.bfloat16())
+        expected = F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
+    lucid.testing.assert_close(result, expected, atol=0.02, rtol=0.02)
+
+
+def test_an_emptied_cache_has_no_history(sequence):
+    cache, leaves, grads = nn.KVCache(), [each.requires_grad_() for each in sequence], []
+    for _ in range(2):
+        grads.append(lucid.autograd.grad(step(cache, *[x.tanh() for x in leaves]).sum(), leaves))
+        cache.truncate()
+    lucid.testing.assert_close(*grads)
+
+
 def test_a_compiled_call_that_fails_does_not_count(sequence):
     def checked(cache, index):
         return step(cache, *[x[:, :, index] for x in sequence])

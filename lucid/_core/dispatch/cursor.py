@@ -35,6 +35,7 @@ class Cursor:
         self._owner, self._position = owner, 0
         self._made_in = context.scope
         self._entry = 0, 0  # the latest trace that used it, and the position at which that began
+        self._moved_in = 0  # the latest trace that moved it
 
     @property
     def is_followed(self) -> bool:
@@ -43,8 +44,8 @@ class Cursor:
 
     @property
     def has_moved_in_trace(self) -> bool:
-        """Whether the function that is being traced has moved it already."""
-        return self.is_followed and self._lead() != 0
+        """Whether the function that is being traced has moved it already, even if back again."""
+        return self.is_followed and self._moved_in == context.scope
 
     def peek(self) -> int:
         """Return the position, for a decision that makes no difference to what is traced."""
@@ -78,6 +79,7 @@ class Cursor:
             self._position += distance
             return
         self._lead()
+        self._moved_in = context.scope
         on_every_call(lambda: setattr(self, "_position", self._position + distance), self._save)
 
     def make_room(self, store: Tensor, enlarged: Callable[[Tensor], Tensor]) -> None:
@@ -109,7 +111,7 @@ class Cursor:
         return partial(setattr, self, "_position", self._position)
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_made_in": context.scope, "_entry": (0, 0)}
+        return vars(self) | {"_made_in": context.scope, "_entry": (0, 0), "_moved_in": 0}
 
 
 def _require_same(getter: Callable[[], object], expected: object) -> None:

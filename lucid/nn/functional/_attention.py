@@ -84,7 +84,7 @@ def attend_to_past(
     _check_heads(k, q)
     if mask is not None:
         mask = additive_mask(mask, q, hides=False)
-        mask = mask if past is None else mask + past
+        mask = mask if past is None else where(past == 0, mask, past)  # even over a NaN
     elif _is_one_op(q, k, v, past):
         check_same_dtype(q, k, v)
         _scores_shape(q, k, v, grouped=True)
