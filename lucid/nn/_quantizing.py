@@ -42,8 +42,8 @@ def quantize(
     """Swap the `Linear` and `Embedding` layers of a model for quantised ones, and return it.
 
     Layers that share a weight go on sharing it. Weights from `lucid.open` are read a piece at a
-    time. A layer whose class overrides `forward`, and an embedding with `max_norm`, stay as they
-    are. If `model` is itself one layer, the result is a new one.
+    time. A layer stays as it is if it overrides `forward`, holds further tensors or modules, or is
+    an embedding with `max_norm`. If `model` is itself one layer, the result is a new one.
 
     Args:
         model: Changed in place.
@@ -98,9 +98,11 @@ def _jobs(model: Module, default: Scheme, predicate: Predicate | None) -> list[_
 def _is_plain(layer: Module) -> bool:
     """Tell whether a quantised layer can do all that this one does."""
     forward = getattr(layer.forward, "__func__", None)
-    if forward is Embedding.forward:
-        return layer.max_norm is None
-    return forward is Linear.forward
+    if forward is not Linear.forward and (
+        forward is not Embedding.forward or layer.max_norm is not None
+    ):
+        return False
+    return {*layer._parameters, *layer._buffers, *layer._modules} <= {"weight", "bias"}
 
 
 def _scheme_of(

@@ -105,6 +105,12 @@ def test_no_behaviour_is_lost(device):
     assert model(lucid.tensor(1)).tolist() == [7, 7] and not model[2].training
 
 
+def test_a_layer_with_further_state_keeps_it(device):
+    model = nn.Sequential(nn.Linear(64, 2))
+    model[0].gain = nn.Parameter(lucid.ones(2))
+    assert list(nn.quantize(model).state_dict()) == ["0.weight", "0.bias", "0.gain"]
+
+
 def test_a_transformer_layer_and_a_lone_layer(device):
     x = lucid.randn(5, 2, 64)
     for model in (nn.TransformerEncoderLayer(64, 2, 64).eval(), nn.Linear(64, 8)):

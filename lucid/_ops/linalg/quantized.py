@@ -30,6 +30,7 @@ from lucid._core.base.context import GradMode
 from lucid._core.base.dtypes import DTypeLike, as_dtype
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.situations import EAGER, MAY_COMPACT, ON_CPU, ON_GPU, UNBATCHED, Situation
+from lucid._core.base.type_info import finfo
 from lucid._core.kernels.batches import Batchwise
 from lucid._core.kernels.fusing import widen
 from lucid._core.kernels.quantization import WORD_BITS, Scheme
@@ -78,6 +79,8 @@ def quantize(
     scheme = scheme_for(bits, group_size, mode)
     check_packable(input, scheme)
     largest = _MODES[mode].largest
+    if scheme.bits == 1:  # its one step spans a whole group, and must fit the dtype
+        largest = min(largest, finfo(input.dtype).max / 2)
     if 0 not in input.shape:
         require(
             lambda array: [~(widen(mx.maximum(array.max(), -array.min())) <= largest)],

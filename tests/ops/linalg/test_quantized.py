@@ -135,6 +135,13 @@ def test_what_a_mode_cannot_hold_is_refused(device, mode, value):
         lucid.quantize(x, mode=mode)
 
 
+def test_one_bit_refuses_a_step_that_float16_cannot_hold(device):
+    x = lucid.tensor([-1.0, 1.0] * 32).half()
+    assert lucid.equal(lucid.dequantize(*lucid.quantize(x * 3e4, 1), bits=1), x * 3e4)
+    with pytest.raises(ValueError, match=r"only finite numbers up to 3\.275e"):
+        lucid.quantize(x * 6e4, 1)
+
+
 @pytest.mark.parametrize("rows", [1, 8])
 def test_neither_pass_unpacks_the_whole_matrix(device, rows):
     size = 4096
