@@ -11,6 +11,8 @@ import mlx.core as mx
 from lucid._core import GENERAL, Op, Tensor, apply_many
 from lucid._core.api.arguments import describe
 from lucid._core.api.decorators import op
+from lucid._core.api.trees import map_leaves
+from lucid._core.base.context import context
 from lucid._core.base.errors import AutogradError, InvalidArgument, InvalidType
 from lucid._core.kernels.strided import own_handle
 
@@ -18,8 +20,9 @@ from lucid._core.kernels.strided import own_handle
 def custom_op(fn: Callable[..., Any], vjp: Callable[..., Any] | None = None) -> Callable[..., Any]:
     """Make a pure function of MLX arrays into a lazy, differentiable and compilable op on tensors.
 
-    The op passes each tensor argument as an MLX array, and any other argument as it is. Lucid does
-    not check what MLX does inside: an index out of range, say, goes unnoticed.
+    The op passes each tensor argument as an MLX array, and any other argument as it is. Every
+    tensor that it uses must be an argument of its own. Lucid does not check what MLX does inside:
+    an index out of range, say, goes unnoticed.
 
     Args:
         fn: Returns an array, or a tuple or list of them. It runs on the tensors' device, may run
@@ -41,7 +44,7 @@ def custom_op(fn: Callable[..., Any], vjp: Callable[..., Any] | None = None) -> 
         if not callable(given):
             raise InvalidType(f"custom_op: {name} must be a function, got {describe(given)}")
 
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         use = _Use(fn, vjp, args, kwargs)
         tensors = [each for each in (*args, *kwargs.values()) if isinstance(each, Tensor)]
         if not tensors:
@@ -54,7 +57,7 @@ def custom_op(fn: Callable[..., Any], vjp: Callable[..., Any] | None = None) -> 
 
     @functools.wraps(fn, updated=())
     def custom(*args: Any, **kwargs: Any) -> Any:
-        return entry(*args, **kwargs)
+        return entry(args, kwargs)  # packed, since `out=` and `axis=` are the function's own
 
     return custom
 
@@ -74,7 +77,10 @@ class _Use:
         kwargs: dict[str, Any],
     ) -> None:
         self._fn, self._vjp, self._names = fn, vjp, list(kwargs)
-        self._given = [_TENSOR if isinstance(x, Tensor) else x for x in (*args, *kwargs.values())]
+        self._given = [  # lists and dicts are copied, since the backward pass reads them again
+            _TENSOR if isinstance(x, Tensor) else map_leaves(_not_a_tensor, x)
+            for x in (*args, *kwargs.values())
+        ]
         self.gives_several = False
 
     def kernel(self, *arrays: mx.array) -> list[mx.array]:
@@ -116,7 +122,17 @@ class _Use:
         given = [next(handles) if each is _TENSOR else each for each in self._given]
         count = len(given) - len(self._names)
         keywords = dict(zip(self._names, given[count:], strict=True))
-        return function(*leading, *given[:count], **keywords)
+        exports = context.exports
+        returned = function(*leading, *given[:count], **keywords)
+        if context.exports != exports:  # MLX took a tensor as a constant, without its gradient
+            raise InvalidType("the function uses a tensor from outside; pass it as an argument")
+        return returned
+
+
+def _not_a_tensor(leaf: object) -> object:
+    if isinstance(leaf, Tensor):
+        raise InvalidType("each tensor must be an argument of its own, and not in a list or dict")
+    return leaf
 
 
 def _is_gradient_of(grad: object, array: mx.array) -> bool:

@@ -62,6 +62,29 @@ def test_compile_sees_what_the_function_reads(device, traces):
     assert len(tiled(lucid.ones(2))) == 6
 
 
+def test_every_keyword_reaches_the_function(device):
+    total = lucid.custom_op(lambda x, axis, keepdims, out: x.sum(axis, keepdims) + out)
+    out = lucid.ones(1, 3)
+    assert total(lucid.ones(2, 3), axis=0, keepdims=True, out=out).tolist() == [[3, 3, 3]]
+    assert out.tolist() == [[1, 1, 1]]
+
+
+def test_the_gradient_is_for_the_arguments_as_they_were(device):
+    x, factors = lucid.ones(1, requires_grad=True), [2.0]
+    result = lucid.custom_op(lambda x, factors: x * factors[0])(x, factors)
+    factors[0] = 3.0
+    assert lucid.autograd.grad(result, x)[0].tolist() == [2]
+
+
+def test_a_tensor_whose_gradient_would_be_dropped_is_refused(device):
+    x, weight = lucid.ones(2), lucid.ones(2, requires_grad=True)
+    with pytest.raises(TypeError, match="argument of its own"):
+        lucid.custom_op(lambda x, others: x * others[0])(x, [weight])
+    for closed_over in (lambda x: x * weight, lambda x: mx.multiply(x, weight)):
+        with pytest.raises(lucid.LucidError, match="pass it as an argument"):
+            lucid.custom_op(closed_over)(x)
+
+
 def test_a_write_inside_does_not_reach_the_tensor(device):
     def overwrite(x):
         x[0] = 5

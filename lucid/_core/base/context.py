@@ -33,6 +33,7 @@ class _Context(threading.local):
         self.restore_autocast = restoring(self, "autocast", self.outer_autocasts)
         self.draft: Draft | None = None  # of the plan of the op that is running
         self.journal: Journal | None = None  # of the innermost checkpointed function
+        self.exports = 0  # how many tensors it has handed out through DLPack
         self.trace: Tracer | None = None
         self.scope = 0  # the number of that trace, with which it marks what it makes
 

@@ -14,6 +14,7 @@ from lucid._core.api.arguments import describe
 from lucid._core.api.decorators import op
 from lucid._core.api.trees import map_leaves
 from lucid._core.base import dtypes
+from lucid._core.base.context import context
 from lucid._core.base.devices import CPU, DeviceLike, as_device
 from lucid._core.base.dtypes import as_dtype
 from lucid._core.base.errors import InvalidArgument, InvalidType
@@ -100,6 +101,7 @@ def dlpack_capsule(
 
     With `copy=False` the consumer gets the tensor's own memory, and must never write to it.
     """
+    context.exports += 1
     if stream not in (None, -1):
         raise InvalidArgument(f"__dlpack__: host memory has no stream; pass None, not {stream!r}")
     if dl_device is not None and tuple(dl_device) != HOST_MEMORY:
