@@ -5,11 +5,12 @@ python examples/generate_text.py "My notes say" --raw --bits 4 --adapter adapter
 """
 
 import argparse
+import math
 import tempfile
 from pathlib import Path
 
 import numpy as np
-from llama import MODEL, add_adapters, find_folder, load_model
+from llama import MODEL, add_adapters, find_folder, load_model, run_or_exit
 from tqdm import tqdm
 from transformers import AutoTokenizer
 
@@ -66,6 +67,8 @@ def run(options):
             optimizer.step()
             lucid.eval(loss, adapters, optimizer)
             losses.append(loss.item())
+            if not math.isfinite(losses[-1]):
+                raise ValueError(f"the loss has become {losses[-1]}; try a lower --learning-rate")
             progress.set_postfix(loss=f"{losses[-1]:.3f}")
     lucid.save(adapters, options.output)
     print(f"loss: {losses[0]:.3f} at first, {losses[-1]:.3f} at last; saved {options.output}")
@@ -94,10 +97,9 @@ def main(arguments=None):
         parser.error("--rank, --steps, --batch-size and --length must be at least 1")
     if options.output.is_dir() or not options.output.parent.is_dir():
         parser.error(f"--output must name a file in a folder that exists, got {options.output}")
-    try:
-        run(options)
-    except (OSError, ValueError, lucid.LucidError) as error:
-        parser.exit(1, f"error: {error}\n")
+    if options.output.resolve() == options.text.resolve():
+        parser.error("--output would overwrite the text")
+    run_or_exit(run, options, parser)
 
 
 if __name__ == "__main__":

@@ -5,10 +5,9 @@ python examples/generate_text.py "Once upon a time" --raw --temperature 0.8 --mo
 """
 
 import argparse
-import json
 import time
 
-from llama import MODEL, find_folder, load_adapters, load_model
+from llama import MODEL, find_folder, load_adapters, load_model, read_json, run_or_exit
 from transformers import AutoTokenizer, TextStreamer
 
 import lucid
@@ -53,7 +52,7 @@ def generate(model, prompt, compiled=False, **sampling):
 def stop_tokens(folder, tokenizer):
     """Return the tokens that end an answer."""
     path = folder / "generation_config.json"
-    listed = json.loads(path.read_bytes()).get("eos_token_id") if path.exists() else None
+    listed = read_json(path).get("eos_token_id") if path.exists() else None
     return {tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])}
 
 
@@ -110,12 +109,10 @@ def main(arguments=None):
     add("--seed", type=int, default=0)
     add("--compile", action="store_true", help="compile the step for one token")
     options = parser.parse_args(arguments)
-    if min(options.max_tokens, options.top_k) < 1 or min(options.temperature, options.top_p) < 0:
+    shares_fit = options.temperature >= 0 and options.top_p >= 0
+    if min(options.max_tokens, options.top_k) < 1 or not shares_fit:
         parser.error("--max-tokens and --top-k start at 1, and --temperature and --top-p at 0")
-    try:
-        run(options)
-    except (OSError, ValueError, lucid.LucidError) as error:
-        parser.exit(1, f"error: {error}\n")
+    run_or_exit(run, options, parser)
 
 
 if __name__ == "__main__":

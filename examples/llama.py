@@ -5,6 +5,7 @@ The attributes have the names of the checkpoint's keys, so its state loads as it
 
 import json
 import math
+import textwrap
 from pathlib import Path
 
 from huggingface_hub import snapshot_download
@@ -16,6 +17,10 @@ from lucid.nn import functional as F
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FILES = ["*.json", "*.jinja", "*.txt", "model*.safetensors"]
 FAMILIES = ("llama", "mistral", "qwen2")
+SIZES = (
+    "hidden_size", "intermediate_size", "num_attention_heads", "num_hidden_layers", "rms_norm_eps",
+    "vocab_size",
+)  # fmt: skip
 ADAPTED = ("q_proj", "v_proj")
 ADAPTER_SCALE = 2.0
 
@@ -150,14 +155,31 @@ def rotary_frequencies(config, width):
 
 def find_folder(name):
     """Return a model's folder, which is downloaded unless `name` is one."""
-    return Path(name if Path(name).is_dir() else snapshot_download(name, allow_patterns=FILES))
+    if Path(name).is_dir():
+        return Path(name)
+    try:
+        return Path(snapshot_download(name, allow_patterns=FILES))
+    except (OSError, ValueError) as error:
+        raise ValueError(
+            f"{name!r} is no folder, and the hub gave no such model: {error}"
+        ) from None
+
+
+def read_json(path):
+    """Return what a JSON file holds."""
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path} is not JSON: {error}") from None
 
 
 def read_config(folder):
     """Return a model's settings, if this file can follow them."""
-    config = json.loads((folder / "config.json").read_bytes())
+    config = read_json(folder / "config.json")
     if (family := config.get("model_type")) not in FAMILIES:
         raise ValueError(f"{folder} holds a {family!r} model, and not one of {FAMILIES}")
+    if missing := [key for key in SIZES if key not in config]:
+        raise ValueError(f"the config.json in {folder} lacks {', '.join(missing)}")
     has_window = config.get("sliding_window") and config.get("use_sliding_window", True)
     if has_window or config.get("hidden_act", "silu") != "silu" or config.get("rope_traditional"):
         raise ValueError("only full attention, SiLU and Llama's rotary pairs are implemented here")
@@ -208,7 +230,21 @@ def add_adapters(model, rank):
 def load_adapters(model, path):
     """Add the adapters that were saved from what `add_adapters` returned."""
     saved = lucid.load(path)
-    rank = min(next(iter(saved.values())).shape)
-    if add_adapters(model, rank).keys() != saved.keys():
+    try:
+        shapes = {name: each.shape for name, each in saved.items()}
+        rank = min(min(shapes.values()))
+    except (AttributeError, ValueError):
+        raise ValueError(f"{path} does not hold adapters") from None
+    if {name: each.shape for name, each in add_adapters(model, rank).items()} != shapes:
         raise ValueError(f"{path} does not hold adapters for this model")
     model.load_state_dict(saved, strict=False)
+
+
+def run_or_exit(run, options, parser):
+    """Call `run(options)`, and end with one line if the input is at fault, or on Ctrl-C."""
+    try:
+        run(options)
+    except (OSError, ValueError, lucid.LucidError) as error:
+        parser.exit(1, f"error: {textwrap.shorten(str(error), 400)}\n")
+    except KeyboardInterrupt:
+        parser.exit(130, "\ninterrupted\n")

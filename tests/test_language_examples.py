@@ -4,6 +4,7 @@ import importlib
 import json
 import re
 from itertools import islice
+from unittest.mock import Mock
 
 import mlx.core as mx
 import numpy as np
@@ -184,3 +185,35 @@ def test_a_model_that_would_be_misread_is_refused(examples, change, message, tmp
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(ValueError, match=message):
         examples("llama").load_model(tmp_path, "cpu")
+
+
+def test_bad_input_ends_in_one_line(examples, tmp_path, monkeypatch, capsys):
+    saved_model(tmp_path, "tied")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "text").write_text(TEXT, "utf-8")
+    for name, content in {"none": {}, "bare": lucid.ones(2), "other": {"x": lucid.ones(2)}}.items():
+        lucid.save(content, name)
+    for name, config in {"cut": "{", "short": '{"model_type": "llama"}'}.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "config.json").write_text(config)
+
+    def last_line(example, arguments):
+        with pytest.raises(SystemExit, match=r"[1-9]"):
+            examples(example).main(["--model", ".", *arguments.split()])
+        return capsys.readouterr().err.splitlines()[-1]
+
+    for example, arguments, message in [
+        ("generate_text", "--model ./missing", "'./missing' is no folder"),
+        ("generate_text", "--model cut", "config.json is not JSON"),
+        ("generate_text", "--model short", "lacks hidden_size"),
+        ("generate_text", "--adapter none", "does not hold adapters"),
+        ("generate_text", "--adapter bare", "does not hold adapters"),
+        ("generate_text", "--adapter other", "does not hold adapters for this model"),
+        ("generate_text", "--temperature nan", "--temperature and --top-p at 0"),
+        ("finetune_lora", "text --output ./text", "would overwrite the text"),
+        ("finetune_lora", "text --length 4 --learning-rate 1e30", "the loss has become nan"),
+    ]:
+        assert message in last_line(example, arguments)
+    assert not (tmp_path / "adapter.safetensors").exists()
+    monkeypatch.setattr(examples("generate_text"), "choose", Mock(side_effect=KeyboardInterrupt))
+    assert last_line("generate_text", "one") == "interrupted"
