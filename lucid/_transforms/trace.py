@@ -203,6 +203,10 @@ class Trace:
         input = self.input_of(tensor)
         return tensor if input is None else input.stand_in
 
+    def has_met(self, tensor: Tensor) -> bool:
+        """Tell whether an outside tensor has a stand-in already."""
+        return id(tensor) in self._by_id
+
     def grad_of(self, tensor: Tensor) -> Tensor | None:
         """Return `tensor.grad` as the function sees it."""
         input = self.input_of(tensor)

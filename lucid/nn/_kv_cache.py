@@ -153,7 +153,7 @@ class KVCache(Layer):
                 f"the cache holds {_described(keys, values)}, and got {_described(key, value)}; "
                 "empty it with truncate() first"
             )
-        if cursor.has_moved_in_trace:
+        if not cursor.can_make_room(keys, values):
             raise Untraceable(_GROWS_MIDWAY)
         for store, new in ((keys, key), (values, value)):
             cursor.make_room(store, partial(_enlarged, new, end, is_alike))

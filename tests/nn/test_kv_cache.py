@@ -133,6 +133,12 @@ def test_it_grows_in_a_compiled_call_that_has_rolled_it_back(sequence, drafts):
     assert_right(decoded(compiled, nn.KVCache(4), sequence, [2, 3, 9]), sequence)
 
 
+def test_it_grows_in_a_compiled_call_that_has_touched_its_buffers(device, sequence):
+    compiled = lucid.compile(lambda cache, *new: step(cache.to(device), *new))
+    cache = nn.KVCache(4).to(device)
+    assert_right(decoded(compiled, cache, sequence, ONE_BY_ONE), sequence)
+
+
 @pytest.mark.parametrize("wrap", [lambda f: f, lucid.compile], ids=["eager", "compiled"])
 def test_the_rest_of_a_long_mask_is_not_read(sequence, wrap):
     mask = lucid.cat([lucid.zeros(LENGTH), lucid.full((9,), np.nan)])

@@ -35,17 +35,16 @@ class Cursor:
         self._owner, self._position = owner, 0
         self._made_in = context.scope
         self._entry = 0, 0  # the latest trace that used it, and the position at which that began
-        self._moved_in = 0  # the latest trace that moved it
 
     @property
     def is_followed(self) -> bool:
         """Whether the running code will be replayed at other positions."""
         return context.trace is not None and context.scope != self._made_in
 
-    @property
-    def has_moved_in_trace(self) -> bool:
-        """Whether the function that is being traced has moved it already, even if back again."""
-        return self.is_followed and self._moved_in == context.scope
+    def can_make_room(self, *stores: Tensor) -> bool:
+        """Tell whether it is not too late: a trace that has used a tensor keeps to its shape."""
+        trace = context.trace
+        return trace is None or not self.is_followed or not any(map(trace.has_met, stores))
 
     def peek(self) -> int:
         """Return the position, for a decision that makes no difference to what is traced."""
@@ -79,7 +78,6 @@ class Cursor:
             self._position += distance
             return
         self._lead()
-        self._moved_in = context.scope
         on_every_call(lambda: setattr(self, "_position", self._position + distance), self._save)
 
     def make_room(self, store: Tensor, enlarged: Callable[[Tensor], Tensor]) -> None:
@@ -111,7 +109,7 @@ class Cursor:
         return partial(setattr, self, "_position", self._position)
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_made_in": context.scope, "_entry": (0, 0), "_moved_in": 0}
+        return vars(self) | {"_made_in": context.scope, "_entry": (0, 0)}
 
 
 def _require_same(getter: Callable[[], object], expected: object) -> None:
