@@ -17,10 +17,9 @@ from tests.support import graphs, metal_rules
 
 if not metal_rules.HAS_GPU:
     os.environ["LUCID_EMULATE_METAL"] = "1"
-elif (
-    sys.platform != "darwin"
-):  # a GPU that borrows the CPU's kernels has none for this, and crashes
-    mx.dequantize = partial(mx.dequantize, stream=mx.new_thread_unsafe_stream(mx.Device(mx.cpu)))
+elif sys.platform != "darwin":  # a GPU that borrows the CPU's kernels lacks these, and crashes
+    on_cpu = {"stream": mx.new_thread_unsafe_stream(mx.Device(mx.cpu))}
+    mx.quantize, mx.dequantize = partial(mx.quantize, **on_cpu), partial(mx.dequantize, **on_cpu)
 os.environ["SCIPY_ARRAY_API"] = "1"  # read when SciPy is imported
 
 settings.register_profile(

@@ -7,11 +7,11 @@ from functools import partial
 
 import mlx.core as mx
 
-from lucid._core import GENERAL, Cursor, Op, Tensor, apply, constant, lowered, rearrange, write
+from lucid._core import GENERAL, Cursor, Op, Tensor, apply, lowered, rearrange, write
 from lucid._core.api.arguments import as_int, describe
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
-from lucid._core.base.devices import CPU
+from lucid._core.base.devices import CPU, device
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.layout import contiguous
 from lucid._core.kernels import strided
@@ -105,7 +105,9 @@ class KVCache(Layer):
             start = cursor.peek()
             end = start + count
         mask = None if attn_mask is None else self._fitted(attn_mask, count, end)
-        result = _append_and_attend(query, key, value, *stores, start, end, mask, scale)
+        is_all_past = count == 1 and not cursor.is_followed
+        past = None if is_all_past else cursor.derive(_past_mask, count, end, key.dtype, key.device)
+        result = _append_and_attend(query, key, value, *stores, start, end, past, mask, scale)
         cursor.move(count)
         return result
 
@@ -199,6 +201,7 @@ def _append_and_attend(
     values: Tensor,
     start: Tensor | int,
     end: int,
+    past: Tensor | None,
     mask: Tensor | None,
     scale: float | None,
 ) -> Tensor:
@@ -210,7 +213,6 @@ def _append_and_attend(
         )
     filled = _filled(keys, key, start), _filled(values, value, start)
     seen = [rearrange(lambda array: array[:, :, :end], each) for each in filled]
-    past = None if count == 1 and isinstance(start, int) else _past_mask(start, query, end)
     result = attend_to_past(query, seen[0], seen[1], past, mask, scale)
     # Last, so that an error changes nothing, and a plan makes one step of all the rest.
     write(keys, filled[0])
@@ -228,13 +230,11 @@ def _filled(store: Tensor, new: Tensor, start: Tensor | int) -> Tensor:
     return rearrange(strided.writer(store.shape, layout, new.shape, False), store, new)
 
 
-def _past_mask(start: Tensor | int, query: Tensor, keys: int) -> Tensor:
+def _past_mask(start: Tensor, queries: int, keys: int, dtype: dtypes.dtype, on: device) -> Tensor:
     """Return the numbers to add to the scores of queries whose positions begin at `start`."""
-    queries, dtype = query.shape[2], query.dtype._mlx
 
     def kernel(start: mx.array) -> mx.array:
         is_past = mx.arange(keys) - mx.arange(queries)[:, None] <= start
-        return mx.where(is_past, mx.array(0, dtype), mx.array(-math.inf, dtype))
+        return mx.where(is_past, mx.array(0, dtype._mlx), mx.array(-math.inf, dtype._mlx))
 
-    first = start if isinstance(start, Tensor) else constant(start, dtypes.int32)
-    return apply(Op(GENERAL, kernel), first, device=query.device)
+    return apply(Op(GENERAL, kernel), start, device=on)

@@ -79,6 +79,13 @@ def test_a_compiled_step_tells_caches_apart_and_mixes_with_eager_ones(sequence):
         assert_right(decoded(lambda *x: next(turns)(*x), cache, sequence, ONE_BY_ONE), sequence)
 
 
+def test_caches_that_move_in_step_share_their_mask(device):
+    caches, x = [nn.KVCache() for _ in range(3)], lucid.ones(1, 1, 1, 2)
+    total = lucid.compile(lambda: sum(cache(x, x, x) for cache in caches), caches)()
+    assert lucid.explain(total).dot.count("LessEqual") == 1
+    np.testing.assert_allclose(total.numpy(), 3, rtol=1e-6)
+
+
 def test_caches_that_fall_out_of_step_keep_their_own_positions(device):
     caches, x = [nn.KVCache(), nn.KVCache()], lucid.ones(1, 1, 1, 2)
     both = lucid.compile(lambda: [(each(x, x, x), each.offset + 0)[1] for each in caches], caches)

@@ -53,6 +53,7 @@ CASES += [
     fails("rope", T(2, 5), match="dims must be even"),
     fails("rope", X, dims=8, match="at most the 6 features"),
     fails("rope", X, -1, match="offset must be from 0"),
+    fails("rope", X, 2**24 + 1, match="offset must be from 0"),
     fails("rope", X, Index(2**32), match="offset must be from 0"),
     fails("rope", X, Index([1, 2, 3]), match="one for each sequence"),
     fails("rope", X, T(), error=TypeError, match="integer dtype"),

@@ -6,7 +6,7 @@ decision that the trace took from it would be taken again.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -14,7 +14,6 @@ from weakref import WeakKeyDictionary
 from lucid._core.base import dtypes
 from lucid._core.base.context import context
 from lucid._core.base.errors import TraceError
-from lucid._core.base.limits import MAX_DIMENSION
 from lucid._core.dispatch.constants import constant
 from lucid._core.dispatch.running import read
 from lucid._core.dispatch.views import rebind, retire
@@ -24,8 +23,11 @@ from lucid._core.tensor.trace_hooks import Undo, on_every_call, untraced
 
 Decision = TypeVar("Decision")
 
+_FAR = 2**24  # a trace knows that the position is below this, and is made again if it is not
+
 # For each trace, the input that stands for each position, and where a replay gets it from.
 _positions: WeakKeyDictionary[Any, dict[int, tuple[Callable[[], int], Value]]] = WeakKeyDictionary()
+_derived: WeakKeyDictionary[Any, dict[Hashable, Value]] = WeakKeyDictionary()
 
 
 class Cursor:
@@ -66,11 +68,21 @@ class Cursor:
         own, known = self._foreseen(), _positions.setdefault(context.trace, {})
         if self._position not in known:
             value = read(on_every_call(lambda: constant(self._position, dtypes.int32)))
-            value.bounds = 0, MAX_DIMENSION
+            value.bounds = 0, self.decide(partial(max, _FAR))
             known[self._position] = own, value
         first, value = known[self._position]
         _require_same(lambda: own() == first(), True)
         return wrap(value)
+
+    def derive(self, make: Callable[..., Tensor], *settings: Hashable) -> Tensor:
+        """Return `make(self.as_tensor(), *settings)`. Cursors that move in step share it."""
+        position = self.as_tensor()
+        if not self.is_followed:
+            return make(position, *settings)
+        known, key = _derived.setdefault(context.trace, {}), (self._position, make, settings)
+        if key not in known:
+            known[key] = read(make(position, *settings))
+        return wrap(known[key])
 
     def move(self, distance: int) -> None:
         """Add to the position."""

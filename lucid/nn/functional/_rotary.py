@@ -27,10 +27,11 @@ from lucid._core.api.arguments import as_int, as_real, describe
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
 from lucid._core.base.errors import InvalidArgument, InvalidType
-from lucid._core.base.limits import MAX_DIMENSION
 from lucid._core.base.situations import MAY_COMPACT, ON_GPU, Situation
 from lucid._core.kernels.fusing import widen
 from lucid.nn.functional._arguments import check_shape_of, on_gpu, working_dtype
+
+_LAST_OFFSET = 2**24  # beyond it, float32 cannot tell a position from the next
 
 
 @op
@@ -50,8 +51,8 @@ def rope(
 
     Args:
         input: Queries or keys, of shape `(..., positions, features)`.
-        offset: The position of the first. An integer tensor, which needs no new trace under
-            `compile`, has one element, or one for each entry of dimension 0.
+        offset: The position of the first, up to 2**24. An integer tensor, which needs no new trace
+            under `compile`, has one element, or one for each entry of dimension 0.
         base: Gives the default frequencies, `base ** (-2 * i / dims)`.
         frequencies: Of shape `(dims // 2,)`. They are `inv_freq` in Hugging Face's models, and the
             reciprocals of `freqs` in `mlx.core.fast.rope`.
@@ -155,10 +156,10 @@ def _first_positions(offset: int | Tensor, input: Tensor) -> Tensor:
     """Return an offset as int32: 0-d, or with one element for each of several sequences."""
 
     def out_of_range(found: float) -> InvalidArgument:  # Metal would wrap a negative one around
-        return InvalidArgument(f"offset must be from 0 to 2**31 - 1, got {found}")
+        return InvalidArgument(f"offset must be from 0 to 2**24, got {found}")
 
     if not isinstance(offset, Tensor):
-        if not 0 <= (offset := as_int(offset, "offset")) <= MAX_DIMENSION:
+        if not 0 <= (offset := as_int(offset, "offset")) <= _LAST_OFFSET:
             raise out_of_range(offset)
         return constant(offset, dtypes.int32)
     if offset.shape not in ((), (1,)) and (input.ndim < 3 or offset.shape != input.shape[:1]):
@@ -169,7 +170,7 @@ def _first_positions(offset: int | Tensor, input: Tensor) -> Tensor:
     # Metal would read past the end of a vector of one.
     offset = offset.reshape(()) if offset.shape == (1,) else offset
     offset = as_index(offset, input.device if offset.ndim else offset.device)
-    return cast(require_range(offset, 0, MAX_DIMENSION, out_of_range), dtypes.int32)
+    return cast(require_range(offset, 0, _LAST_OFFSET, out_of_range), dtypes.int32)
 
 
 def _inverting() -> Op:
