@@ -206,7 +206,7 @@ def _decode_plain(node: dict[str, Any]) -> object:
                 return base64.b64decode(text, validate=True)
             case [("dtype", str(name))]:
                 return dtypes.BY_NAME[name]
-            case [("device", "cpu" | "metal" | "meta" as name)]:
+            case [("device", "cpu" | "metal" as name)]:
                 return device(name)
     except DeviceUnavailable:
         return "metal"  # it equals the device, and lets the rest of the file load here

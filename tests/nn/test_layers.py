@@ -177,6 +177,7 @@ def test_layer_survives_pickle_deepcopy_and_compile(row, unfused):
 def test_every_layer_is_compared_and_takes_pytorchs_arguments():
     torch = peer("torch")
     names = {name for name in nn.__all__ if name[0].isupper()}
+    names -= {"KVCache", "QuantizedEmbedding", "QuantizedLinear"}  # PyTorch has none of these
     structure = {"Module", "Parameter", "Sequential", "ModuleList", "ModuleDict"}
     assert {row.name for row in LAYERS} == names - structure
     for name in names - structure:

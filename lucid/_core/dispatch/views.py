@@ -72,7 +72,9 @@ class _Geometry:
             and len(layouts) <= KEPT_RESULTS
         ):
             for window, layout in zip(self.windows, self.within_input(input), strict=True):
-                window.within = parent.window, Window(layout, window.spec)
+                # A transpose would then reach BLAS in another order, and round differently.
+                if list(layout.strides) == sorted(layout.strides, reverse=True):
+                    window.within = parent.window, Window(layout, window.spec)
 
     def within_input(self, input: Tensor) -> Sequence[Layout]:
         """Return the layouts as they would be if the input were no view."""

@@ -7,6 +7,7 @@ from functools import cache, partial
 import mlx.core as mx
 
 from lucid._core import (
+    GENERAL,
     REDUCTION,
     ArrayKernel,
     Fold,
@@ -178,6 +179,8 @@ def _label_loss(
     settings = (axis, ignored, reduction, smoothing)
     kernel, vjp = partial(_loss, *settings), partial(_loss_vjp, *settings)
     if reduction == "none":
+        if weight is not None and logs.ndim == 2:  # the weights would pass for one per example
+            return apply(Op(GENERAL, kernel, vjp), *operands)
         return apply(Op(REDUCTION, kernel, vjp, axes=(axis,)), *operands)
     summed = partial(_loss, axis, ignored, "sum", smoothing)
     fold = _over_examples(summed, ignored, reduction, weight is not None) if axis else None
@@ -275,16 +278,18 @@ def _scoring(ignored: int | None, reduction: str, axis: int, is_weighted: bool, 
         return pull(shares, classes, valid[..., None], grad[..., None]), None, None, None
 
     fused_vjp = partial(vjp, partial(fused_in_float32, _pull))
+    axes = (axis,) if reduction == "none" else tuple(range(axis + 1))
+    is_ambiguous = is_weighted and axes == (1,)  # the weights would pass for one per example
     fold = None
     if axis and reduction != "none":
         each = _scoring(ignored, "none", axis, is_weighted, fuses).kernel
         fold = _over_examples(lambda *piece: _total(each(*piece)), ignored, reduction, is_weighted)
     return Op(
-        REDUCTION,
+        GENERAL if is_ambiguous else REDUCTION,
         partial(kernel, partial(_label_losses, fuses=fuses)),
         RoutedRule(partial(vjp, _pull), {ON_GPU | EAGER: fused_vjp}),
         routes={ON_GPU | MAY_COMPACT: partial(kernel, _fused_label_losses)},
-        axes=(axis,) if reduction == "none" else tuple(range(axis + 1)),
+        axes=None if is_ambiguous else axes,
         across=fold,
     )
 

@@ -12,7 +12,7 @@ import lucid
 from lucid._core import memory_of
 from lucid._core.dispatch.running import read
 from tests.support.planning import contents, outcome, python_calls, without_plans
-from tests.support.table import CHANGES_SHAPE, Data, Fails, T, every_case, flat
+from tests.support.table import CHANGES_SHAPE, Data, DType, Fails, T, every_case, flat
 
 pytestmark = pytest.mark.usefixtures("prompt_plans")
 
@@ -176,10 +176,16 @@ def test_a_plan_gives_what_the_body_gives(turn, case):
         check(case, dtype, way)
 
 
+def is_view_as_dtype(case):
+    """Whether that is possible depends on a view's offset, which no signature holds."""
+    arguments = (*case.args, *case.kwargs.values())
+    return case.op == "view" and any(isinstance(each, DType) for each in arguments)
+
+
 def test_only_the_listed_ops_run_their_body_again():
     unplanned = set()
     for case in CASES:
-        if isinstance(case, Fails) or case.options.call:
+        if isinstance(case, Fails) or case.options.call or is_view_as_dtype(case):
             continue
         tensors = case.tensors(lucid, case.options.dtypes[0], 0)
         try:

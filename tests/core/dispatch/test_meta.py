@@ -157,11 +157,11 @@ def test_ops_that_ask_for_their_memory_first_need_none():
     assert F.pad(images, (1, 1)).shape[-1] == 514
 
 
-def test_files_open_there_and_can_name_it(tmp_path):
-    lucid.save({"x": lucid.ones(4, 2).double(), "on": lucid.device("meta")}, tmp_path / "f")
+def test_files_open_there(tmp_path):
+    lucid.save({"x": lucid.ones(4, 2).double()}, tmp_path / "f")
     for read in (lucid.load, lucid.open):
-        found = read(tmp_path / "f", device="meta")
-        assert found["x"].device is found["on"] and found["x"].dtype is lucid.float64
+        found = read(tmp_path / "f", device="meta")["x"]
+        assert found.is_meta and found.dtype is lucid.float64
 
 
 def test_a_long_chain_leaves_real_work_alone():
