@@ -29,7 +29,7 @@ Explainer = Callable[[Exception, Arguments, Keywords], None]
 
 CAPACITY = 2 * MAX_WEIGHT
 _PATIENCE = 8
-_MET_SIGNATURES = 2048  # no more than would fit as plans
+_MET_SIGNATURES = 1024  # no more than would fit as plans
 _ENTRY_WEIGHT = 4  # of a signature and its place in the cache
 
 
