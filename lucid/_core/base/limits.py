@@ -5,8 +5,9 @@ import os
 import resource
 import sys
 import threading
+import time
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import mlx.core as mx
@@ -20,6 +21,8 @@ Shape = tuple[int, ...]
 MAX_DIMENSION = 2**31 - 1
 ALWAYS_FITS = 2**28  # bytes; smaller results skip the look at the machine
 _RESERVE = 2**27  # bytes that are left for small results, temporaries and Python
+_MOMENT_NS = 2_000_000
+_LIMITS = (resource.RLIMIT_AS, resource.RLIMIT_DATA)
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -66,11 +69,25 @@ def free_memory() -> int:
     except OSError:
         return sys.maxsize // 2
     rooms = [_machine_memory() - (resident - of_files)]
-    for kind, used in ((resource.RLIMIT_AS, mapped), (resource.RLIMIT_DATA, data)):
+    for kind, used in zip(_LIMITS, (mapped, data), strict=True):
         limit = resource.getrlimit(kind)[0]
         if limit != resource.RLIM_INFINITY:
             rooms.append(limit - used)
     return max(0, min(rooms) - _RESERVE)
+
+
+def recent_free_memory() -> int:
+    """Like `free_memory`, whose answer may be a moment old: it costs more than adding an op.
+
+    Resident memory grows by far less than the reserve in that time. Mapped memory can jump.
+    """
+    is_limited = any(resource.getrlimit(kind)[0] != resource.RLIM_INFINITY for kind in _LIMITS)
+    return free_memory() if is_limited else _free_memory_in(time.monotonic_ns() // _MOMENT_NS)
+
+
+@lru_cache(1)
+def _free_memory_in(moment: int) -> int:
+    return free_memory()
 
 
 def no_room_error(nbytes: int) -> OutOfMemory:

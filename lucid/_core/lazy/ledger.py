@@ -16,7 +16,7 @@ import mlx.core as mx
 
 from lucid._core.base.devices import CPU
 from lucid._core.base.errors import LucidError, machine_error
-from lucid._core.base.limits import free_memory, no_room_error
+from lucid._core.base.limits import free_memory, no_room_error, recent_free_memory
 from lucid._core.base.streams import holds_lock, lock
 from lucid._core.lazy.computing import compute, handovers, has_graph, marker, note_queued, schedule
 from lucid._core.lazy.values import MAX_DEPTH, SET_ASIDE, Value
@@ -115,7 +115,7 @@ class Ledger:
 
         MLX crashes if an allocation fails, so once memory is short, nothing else is left pending.
         """
-        free = free_memory()
+        free = recent_free_memory()
         self._promised += nbytes
         if self._promised > free:
             self._count_made()
