@@ -52,6 +52,7 @@ def _topic(name):
 _steps, _arithmetic, _selection, _training, _labeled, _deferred, _memory = map(
     _topic, ("steps", "arithmetic", "selection", "training", "labeled", "deferred", "memory")
 )
+_sampling = _topic("sampling")
 _TINY = {"thread_time": True, "scalable": False, "tolerance": 1e-4}
 _DECODE = {**_TINY, "fresh": True}
 _STEP = {"tolerance": 1e-4, "matmul_bound": True, "long_sum": True}
@@ -87,6 +88,8 @@ CASES = [
     _language("token_4_bits", "4 tokens with 4-bit weights", 1.1, peak_ratio=1.1),
     _language("token_thread", "4 tokens, the calling thread's time", 1.6, thread_time=True),
     _language("lora", "LoRA step on 256 tokens", 1.1, growth_ratio=1.2),
+    _sampling("top_k", "Top-k sampling from 49,152 logits", {"torch": 1.5}, scalable=False),
+    _sampling("top_p", "Top-p sampling from 49,152 logits", {"torch": 1.5}, scalable=False),
     _selection("gather_elements", "Gather 1M indices from a 1-D tensor", {"mlx": 0.25, "torch": 2}),
     _selection(
         "gather_columns", "Gather 32 of 64 columns, 200,000 rows", {"mlx": 0.25, "torch": 2}
