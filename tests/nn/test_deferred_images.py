@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 
 import lucid
 from lucid import nn
@@ -10,6 +9,9 @@ from lucid._core import is_deferred
 from lucid.nn import functional as F
 from tests.support.deferred import Watched
 from tests.support.gpu_kernels import as_on_gpu  # noqa: F401
+from tests.support.peers import peer
+
+torch = peer("torch")
 
 LAYERS = {
     "conv1d": lambda F, x, w: F.conv1d(x[:, :, 0], w[:, :, 0], w[:, 0, 0, 0], padding=1),

@@ -6,12 +6,12 @@ import sys
 import mlx.core as mx
 import numpy as np
 import pytest
-import scipy.linalg
 
 import lucid
 from lucid._core.base.streams import on_cpu
 from lucid._core.kernels import factorisations
 from lucid._ops.linalg import checks
+from tests.support.peers import peer
 from tests.support.processes import run_python
 
 RAISING = ["inv", "cholesky", "svd", "svdvals", "eigh", "eigvalsh", "eig", "eigvals", "pinv"]
@@ -116,7 +116,7 @@ def test_portable_lu_factorises(portable_lu, shape, dtype):
     assert abs(lower).max() <= 1
     assert abs(lower @ upper - np.take_along_axis(a, order[..., None], -2)).max() < tolerance
     if dtype != "complex64":  # LAPACK picks complex pivots by another norm
-        positions, *factors = scipy.linalg.lu(a, p_indices=True)
+        positions, *factors = peer("scipy.linalg").lu(a, p_indices=True)
         assert (order == np.argsort(positions)).all()
         np.testing.assert_allclose([lower, upper], factors, rtol=0, atol=tolerance)
 
