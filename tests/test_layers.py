@@ -29,12 +29,13 @@ LAYERS = [
     "amp utils",
     "_old_paths _pickling _public_names",
     "__init__ _ops",
+    "torch",
     "__main__",
 ]
 RANKS = {room: rank for rank, row in enumerate(LAYERS) for room in row.split()}
 OPEN_ROOMS = ("_core", "_core.base", "_core.kernels", "_core.api")
 # These extend the core. Everything else keeps to the open rooms and to `lucid._core.__all__`.
-INSIDERS = ("_core", "_ops/basics", "_tensor", "_transforms", "autograd", "func.py")
+INSIDERS = ("_core", "_ops/basics", "_tensor", "_transforms", "autograd", "func.py", "torch")
 TENSOR_FIELDS = {"_edge", "_grad", "_heir", "_leaf", "_spec", "_storage", "_view"}
 
 PACKAGE = ROOT / "lucid"

@@ -1,0 +1,1 @@
+"""PyTorch's names for Lucid, so that unmodified PyTorch programs run on MLX."""
