@@ -1,7 +1,9 @@
 """Lucid: PyTorch-style tensors on MLX, with the right answer or a clear exception."""
 
 import builtins as _builtins
+import importlib as _importlib
 import math as _math
+from typing import TYPE_CHECKING
 
 from lucid import (
     _C as _C,
@@ -500,9 +502,21 @@ from lucid.labeled import (
     slice_block as slice_block,
 )
 
+if TYPE_CHECKING:
+    from lucid import special as special, torch as torch
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in ("special", "torch"):  # imported on first use, to keep `import lucid` quick
+            return _importlib.import_module(f"lucid.{name}")
+        raise AttributeError(f"module 'lucid' has no attribute {name!r}")
+
+
+del TYPE_CHECKING
+
 _lifecycle.install()
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 bool = _dtypes.bool_
 short, int, long = int16, int32, int64

@@ -26,7 +26,7 @@ LAYERS = [
     "_tensor _files",
     "_transforms",
     "_C array_api autograd backends cuda distributed fft func labeled linalg nn optim testing",
-    "amp utils",
+    "amp distributions special utils",
     "_old_paths _pickling _public_names",
     "__init__ _ops",
     "torch",

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from lucid._core.api.arguments import describe
 from lucid._core.api.decorators import in_place
 from lucid._core.base import dtypes
-from lucid._core.base.devices import DeviceLike
+from lucid._core.base.devices import CPU, META, DeviceLike, is_metal
 from lucid._core.base.dtypes import DTypeLike
 from lucid._core.base.errors import InvalidType, MissingAttribute
 from lucid._core.tensor.base import TensorBase
@@ -164,17 +164,17 @@ class Tensor(TensorBase):
     @property
     def is_cpu(self) -> builtins.bool:
         """Whether this tensor is on `"cpu"`."""
-        return self.device == "cpu"
+        return self.device is CPU
 
     @property
     def is_mps(self) -> builtins.bool:
         """Whether this tensor is on `"metal"`."""
-        return self.device == "metal"
+        return is_metal(self.device)
 
     @property
     def is_meta(self) -> builtins.bool:
         """Whether this tensor is on `"meta"`, where it has a shape and a dtype but no values."""
-        return self.device == "meta"
+        return self.device is META
 
     is_cuda = is_sparse = False
 
