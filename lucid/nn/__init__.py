@@ -37,7 +37,8 @@ from lucid.nn._losses import (
 )
 from lucid.nn._module import Module
 from lucid.nn._normalisation import BatchNorm1d, BatchNorm2d, GroupNorm, LayerNorm, RMSNorm
-from lucid.nn._parameter import Parameter
+from lucid.nn._parameter import Buffer, Parameter
+from lucid.nn._parameter_containers import ParameterDict, ParameterList
 from lucid.nn._pooling import (
     AdaptiveAvgPool1d,
     AdaptiveAvgPool2d,
@@ -76,6 +77,7 @@ __all__ = [
     "BCEWithLogitsLoss",
     "BatchNorm1d",
     "BatchNorm2d",
+    "Buffer",
     "Conv1d",
     "Conv2d",
     "ConvTranspose1d",
@@ -108,6 +110,8 @@ __all__ = [
     "MultiheadAttention",
     "NLLLoss",
     "Parameter",
+    "ParameterDict",
+    "ParameterList",
     "QuantizedEmbedding",
     "QuantizedLinear",
     "RMSNorm",

@@ -18,7 +18,7 @@ from lucid._core.base.errors import InvalidArgument, InvalidType, LucidError
 from lucid._ops.basics.creation import empty_like
 from lucid._tensor import Tensor
 from lucid.nn._hooks import Hook, RemovableHandle, call_with_hooks
-from lucid.nn._parameter import Parameter
+from lucid.nn._parameter import Buffer, Parameter
 from lucid.nn._state import (
     ASSIGN,
     EXTRA_STATE,
@@ -85,6 +85,8 @@ class Module:
         own = vars(self)
         if isinstance(value, Parameter | Module):
             self._register("_modules" if isinstance(value, Module) else "_parameters", name, value)
+        elif isinstance(value, Buffer) and self._registry_of(name) in (None, "_buffers"):
+            self.register_buffer(name, value, value.persistent)
         elif registry := self._registry_of(name):
             self._register(registry, name, value)
         elif name == "training" and name in own:

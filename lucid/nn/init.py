@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from lucid._core.api.arguments import as_real
+from lucid._core.api.arguments import as_int, as_real
 from lucid._core.api.decorators import op
 from lucid._core.api.generator import Generator
 from lucid._core.api.promotion import widened
@@ -22,12 +22,14 @@ from lucid._tensor import Tensor
 __all__ = [
     "calculate_gain",
     "constant_",
+    "dirac_",
     "eye_",
     "kaiming_normal_",
     "kaiming_uniform_",
     "normal_",
     "ones_",
     "orthogonal_",
+    "sparse_",
     "trunc_normal_",
     "uniform_",
     "xavier_normal_",
@@ -184,19 +186,81 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
     return tensor.copy_((q.t() if rows < columns else q).reshape(tensor.shape))
 
 
-def _fans(tensor: Tensor) -> dict[str, int]:
+@op(planned=False)
+@_no_grad
+def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
+    """Fill a convolution's weight so that it passes on as many channels as it can, unchanged.
+
+    Args:
+        tensor: A weight of shape `(out_channels, in_channels / groups, *kernel)`, with one to three
+            kernel dimensions.
+        groups: The convolution's `groups`, each of which gets an identity of its own.
+
+    Raises:
+        InvalidArgument: If `tensor` has another rank, or `groups` does not divide `out_channels`.
+
+    Example:
+        >>> lucid.nn.init.dirac_(lucid.empty(2, 2, 3)).tolist()
+        [[[0.0, 1.0, 0.0], [0.0, 0.0, 0.0]], [[0.0, 0.0, 0.0], [0.0, 1.0, 0.0]]]
+    """
+    if tensor.ndim not in (3, 4, 5):
+        raise InvalidArgument(f"expected 3, 4 or 5 dimensions, got shape {tensor.shape}")
+    outputs, inputs, *window = tensor.shape
+    if as_int(groups, "groups") < 1 or outputs % groups:
+        raise InvalidArgument(f"groups must divide the {outputs} output channels, got {groups}")
+    identity = eye(outputs // groups, inputs, dtype=tensor.dtype, device=tensor.device)
+    tensor.zero_()[:, :, *[size // 2 for size in window]] = identity.repeat(groups, 1)
+    return tensor
+
+
+@op(planned=False)
+@_no_grad
+def sparse_(
+    tensor: Tensor, sparsity: float, std: float = 0.01, generator: Generator | None = None
+) -> Tensor:
+    """Draw a matrix from a normal distribution, with zeros at random places in each column.
+
+    Args:
+        tensor: The matrix to fill.
+        sparsity: The share of each column that is zero, rounded up to whole elements.
+        std: The standard deviation of the other elements, whose mean is zero.
+        generator: Where to draw from, if not the default generator.
+
+    Raises:
+        InvalidArgument: If `tensor` is not a matrix.
+
+    Example:
+        >>> (lucid.nn.init.sparse_(lucid.empty(10, 2), 0.3) == 0).sum(0).tolist()
+        [3, 3]
+    """
+    if tensor.ndim != 2:
+        raise InvalidArgument(f"expected a matrix, got shape {tensor.shape}")
+    zeros = math.ceil(as_real(sparsity, "sparsity") * tensor.shape[0])
+    order = rand(tensor.shape, generator=generator, device=tensor.device).argsort(0)
+    return normal_(tensor, 0, std, generator).masked_fill_(order < zeros, 0)
+
+
+# Libraries call these two by PyTorch's private names.
+
+
+def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
     if tensor.ndim < 2:
         raise InvalidArgument(f"fans need at least two dimensions, got shape {tensor.shape}")
     outputs, inputs, *window = tensor.shape
-    return {"fan_in": inputs * math.prod(window), "fan_out": outputs * math.prod(window)}
+    return inputs * math.prod(window), outputs * math.prod(window)
+
+
+def _calculate_correct_fan(tensor: Tensor, mode: str) -> int:
+    fan_in, fan_out = _calculate_fan_in_and_fan_out(tensor)
+    if str(mode).lower() not in ("fan_in", "fan_out"):
+        raise InvalidArgument(f"mode must be 'fan_in' or 'fan_out', got {mode!r}")
+    return fan_in if mode.lower() == "fan_in" else fan_out
 
 
 def _xavier_std(tensor: Tensor, gain: float) -> float:
-    return gain * math.sqrt(2 / max(sum(_fans(tensor).values()), 1))
+    return gain * math.sqrt(2 / max(sum(_calculate_fan_in_and_fan_out(tensor)), 1))
 
 
 def _kaiming_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> float:
-    fans = _fans(tensor)
-    if mode not in fans:
-        raise InvalidArgument(f"mode must be 'fan_in' or 'fan_out', got {mode!r}")
-    return calculate_gain(nonlinearity, a) / math.sqrt(max(fans[mode], 1))
+    fan = _calculate_correct_fan(tensor, mode)
+    return calculate_gain(nonlinearity, a) / math.sqrt(max(fan, 1))
