@@ -55,6 +55,17 @@ def unique(
         return_inverse: Also return each element's or slice's position in the result.
         return_counts: Also return how often each distinct value occurs.
         dim: The dimension whose slices are compared. Without it, the input is flattened.
+
+    Returns:
+        The distinct values. If more is asked for, a tuple: those, then the inverse, then the
+        counts.
+
+    Example:
+        >>> x = lucid.tensor([7, 3, 7, 5])
+        >>> x.unique()
+        tensor([3, 5, 7])
+        >>> x.unique(return_inverse=True, return_counts=True)
+        (tensor([3, 5, 7]), tensor([2, 0, 2, 1]), tensor([1, 1, 2]))
     """
     return _runs(ordered(input), dim, return_inverse, return_counts, sort_first=True)
 
@@ -63,7 +74,22 @@ def unique(
 def unique_consecutive(
     input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
 ) -> Any:
-    """Like `unique`, but keep the order and merge only neighbours that are equal."""
+    """Like `unique`, but keep the order and merge only neighbours that are equal.
+
+    Args:
+        input: The tensor to look through. It is evaluated.
+        return_inverse: Also return each element's or slice's position in the result.
+        return_counts: Also return the length of each run.
+        dim: The dimension whose slices are compared. Without it, the input is flattened.
+
+    Returns:
+        One value for each run. If more is asked for, a tuple: those, then the inverse, then the
+        counts.
+
+    Example:
+        >>> lucid.tensor([7, 7, 3, 7]).unique_consecutive(return_counts=True)
+        (tensor([7, 3, 7]), tensor([2, 1, 1]))
+    """
     return _runs(input, dim, return_inverse, return_counts, sort_first=False)
 
 
@@ -73,6 +99,17 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
 
     There is a bin for the largest element, so this evaluates the input. Weights other than float32
     are summed as float64, or as float32 on Metal.
+
+    Args:
+        input: A vector of integers, none of them negative.
+        weights: What each element adds to its bin, in place of 1. Of the shape of `input`.
+        minlength: The least number of bins.
+
+    Example:
+        >>> lucid.tensor([1, 3, 1]).bincount()
+        tensor([0, 2, 0, 1])
+        >>> lucid.tensor([1, 3, 1]).bincount(lucid.tensor([0.5, 1.0, 2.0]), minlength=5)
+        tensor([0.0000, 2.5000, 0.0000, 1.0000, 0.0000])
     """
     bins, size = as_index(input, input.device), as_int(minlength, "minlength")
     if input.ndim != 1 or size < 0:
@@ -112,6 +149,19 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
     """Count the elements in each of `bins` equal intervals from `min` to `max`, ends included.
 
     If `min` equals `max`, the range is that of the data, which is then evaluated.
+
+    Args:
+        input: A floating tensor of any shape. NaN and elements outside the range are not counted.
+        bins: The number of intervals.
+        min: The lower end of the first interval.
+        max: The upper end of the last interval.
+
+    Returns:
+        A vector of `bins` counts, in the dtype of `input`.
+
+    Example:
+        >>> lucid.tensor([0.5, 1.5, 1.7, 3.0, 9.0]).histc(bins=3, min=0, max=3)
+        tensor([1., 2., 1.])
     """
     dtype, size = fractional(input.dtype, or_complex=False), as_int(bins, "bins")
     if not 0 < size < MAX_DIMENSION:

@@ -30,7 +30,18 @@ _ABOVE_INFINITY = 0x7F800001  # as the bits of a float32
 def argsort(
     input: Tensor, dim: int = -1, descending: bool = False, stable: bool | None = False
 ) -> Tensor:
-    """Return the positions that sort along `dim`. Ties keep their order, whatever `stable` is."""
+    """Return the int64 positions that sort along `dim`. NaN ranks above every number.
+
+    Args:
+        input: The tensor to rank.
+        dim: The dimension to sort along.
+        descending: Put the largest first.
+        stable: Has no effect: equal elements always keep their order.
+
+    Example:
+        >>> lucid.tensor([30, 10, 20]).argsort()
+        tensor([1, 2, 0])
+    """
     axis, descending = resolve_dim(dim, input.ndim), bool(descending)
     packs = input.dtype.is_floating_point and input.dtype.itemsize <= 4
     is_long = packs and lane_length(input, axis) >= _LONG_LANE
@@ -42,7 +53,22 @@ def argsort(
 def sort(
     input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = False
 ) -> ValuesAndIndices:
-    """Return `(values, indices)` sorted along `dim`. Ties keep their order, as in `argsort`."""
+    """Sort along `dim`. NaN ranks above every number.
+
+    Args:
+        input: The tensor to sort.
+        dim: The dimension to sort along.
+        descending: Put the largest first.
+        stable: Has no effect: equal elements always keep their order.
+
+    Returns:
+        The named tuple `(values, indices)`: the sorted elements, and where each was along `dim`.
+
+    Example:
+        >>> values, indices = lucid.tensor([30, 10, 20]).sort()
+        >>> values, indices
+        (tensor([10, 20, 30]), tensor([1, 2, 0]))
+    """
     return pick(input, dim, argsort(input, dim, descending))
 
 
@@ -56,9 +82,24 @@ def msort(input: Tensor) -> Tensor:
 def topk(
     input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
 ) -> ValuesAndIndices:
-    """Return `(values, indices)` of the `k` largest or smallest along `dim`, most extreme first.
+    """Return the `k` largest or smallest elements along `dim`, the most extreme first.
 
-    Which of several equal elements are returned is not specified.
+    NaN ranks above every number. Which of several equal elements are returned is not specified.
+
+    Args:
+        input: The tensor to pick from.
+        k: How many to pick, from 0 to the size of `dim`.
+        dim: The dimension to pick along.
+        largest: If false, pick the smallest.
+        sorted: Has no effect: the result is always in order.
+
+    Returns:
+        The named tuple `(values, indices)`, each of size `k` along `dim`.
+
+    Example:
+        >>> values, indices = lucid.tensor([3, 9, 1, 7]).topk(2)
+        >>> values, indices
+        (tensor([9, 7]), tensor([1, 3]))
     """
     axis, largest = resolve_dim(dim, input.ndim), bool(largest)
     k, length = _checked_k(k, 0, input, axis), lane_length(input, axis)
@@ -93,7 +134,19 @@ def topk(
 
 @op
 def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
-    """Return `(values, indices)` of the `k`-th smallest element along `dim`, counting from 1."""
+    """Return `(values, indices)` of the `k`-th smallest element along `dim`, counting from 1.
+
+    Args:
+        input: The tensor to pick from.
+        k: The rank, from 1 to the size of `dim`.
+        dim: The dimension to reduce.
+        keepdim: Keep that dimension, with size 1.
+
+    Example:
+        >>> values, indices = lucid.tensor([3, 9, 1, 7]).kthvalue(2)
+        >>> values, indices
+        (tensor(3), tensor(0))
+    """
     axis = resolve_dim(dim, input.ndim)
     plan_reduction(input, axis).require_elements()
     find = partial(position_of_rank, rank=_checked_k(k, 1, input, axis) - 1)
@@ -105,6 +158,16 @@ def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> ValuesAndIndice
     """Return `(values, indices)` of the commonest value along `dim`, at its last position.
 
     Of values that are equally common, the smallest wins.
+
+    Args:
+        input: The tensor to look through.
+        dim: The dimension to reduce.
+        keepdim: Keep that dimension, with size 1.
+
+    Example:
+        >>> values, indices = lucid.tensor([5, 2, 5, 1]).mode()
+        >>> values, indices
+        (tensor(5), tensor(2))
     """
 
     def find(lanes: mx.array) -> mx.array:

@@ -95,7 +95,58 @@ class _Picks:
 
 @op(name="indexing")
 def getitem(input: Tensor, key: Any) -> Tensor:
-    """Return `input[key]`: a view, unless the key holds a list, an array or a mask."""
+    """Return `input[key]`: a view, unless the key holds a list, an array or a mask.
+
+    A key is one of these parts, or a tuple of them for the dimensions from the left:
+
+    - An int, or a 0-d integer tensor, picks one position and removes the dimension.
+    - A slice keeps a range. It stops at the ends, and its step may be negative.
+    - `None` adds a dimension of size 1, and `...` stands for all those that are not named.
+    - A list, array or tensor of integers picks those positions. Several of them broadcast together,
+      and pick one element for each set of coordinates.
+    - A bool mask covers as many dimensions as it has, and picks where it is true.
+
+    Negative positions count from the end. The broadcast shape of the integer indices takes the
+    place of their dimensions, or comes first if those are not neighbours. Ints apply before them,
+    as in PyTorch and unlike NumPy: `x[0, :, index]` is `x[0][:, index]`.
+
+    Args:
+        input: The tensor to read from.
+        key: What to select. Its tensors are on the CPU or on the device of `input`.
+
+    Returns:
+        A view that shares writes with `input`, if the key has only ints, slices, `None` and `...`.
+        Otherwise a new tensor.
+
+    Raises:
+        InvalidIndex: If a position is out of range, there are too many parts, a mask has the wrong
+            shape, indices do not broadcast, or an index is floating or a uint8 tensor.
+        InvalidArgument: If a slice has a step of 0.
+
+    Note:
+        `input` is not evaluated. A mask is, since it decides the shape of the result. An index
+        tensor is evaluated to check it, unless its range is known, as that of host data, `arange`,
+        `randperm` or `argsort` is. An element that is picked several times gets the sum of their
+        gradients.
+
+    Example:
+        >>> x = lucid.arange(12).reshape(3, 4)
+        >>> x[1], x[-1, 2]
+        (tensor([4, 5, 6, 7]), tensor(10))
+        >>> x[::-1, 1:3].tolist()
+        [[9, 10], [5, 6], [1, 2]]
+        >>> x[..., None].shape
+        (3, 4, 1)
+
+        Lists pick rows, or single elements by their coordinates, and masks filter:
+
+        >>> x[[2, 0]].tolist()
+        [[8, 9, 10, 11], [0, 1, 2, 3]]
+        >>> x[[0, 2], [1, 3]]
+        tensor([ 1, 11])
+        >>> x[x % 5 == 0]
+        tensor([ 0,  5, 10])
+    """
     parsed = parse_key(input, key)
     view = parsed.view
     if not parsed.indices:
@@ -114,7 +165,38 @@ def getitem(input: Tensor, key: Any) -> Tensor:
 
 @op(name="index assignment")
 def setitem(input: Tensor, key: Any, value: Any) -> None:
-    """Do `input[key] = value`. The value is cast, and broadcast to the selected shape."""
+    """Do `input[key] = value`. The value is cast, and broadcast to the selected shape.
+
+    The write reaches the base of `input` and all of its views. Results that were computed from the
+    old elements, and arrays from `numpy()`, keep their values. If the key names an element twice,
+    either value may end up there, and `x[index] += 1` adds once; `index_add` counts each.
+
+    Args:
+        input: The tensor to write into.
+        key: The elements to replace: any key that `input[key]` takes.
+        value: A number, a tensor, a NumPy array or a nested list.
+
+    Raises:
+        InvalidIndex: If the key does not fit `input`.
+        InvalidArgument: If the value does not broadcast or is on another device, or if elements of
+            the target overlap, as after `expand`.
+        AutogradError: If `input` is a leaf that requires a gradient, outside `no_grad`.
+
+    Note:
+        Indices are checked as they are for reading. One mask with one number evaluates nothing.
+        Gradients flow to `value`, and to the elements that were not replaced.
+
+    Example:
+        >>> x = lucid.zeros(2, 3, dtype=lucid.int64)
+        >>> x[0] = lucid.tensor([1, 2, 3])
+        >>> x[:, -1] = 9
+        >>> x.tolist()
+        [[1, 2, 9], [0, 0, 9]]
+        >>> x[x == 0] = -1
+        >>> x[[0, 1], [1, 0]] = [20, 30]
+        >>> x.tolist()
+        [[1, 20, 9], [30, -1, 9]]
+    """
     put(input, key, value, accumulate=False)
 
 

@@ -62,15 +62,26 @@ def scatter(
     """Return `input` with each element of `src` put where `index` says along `dim`.
 
     For a matrix and `dim=0`, `result[index[i, j], j] = src[i, j]`. If several elements go to one
-    place, any of them may end up there.
+    place, any of them may end up there. `take_along_dim` reads the same places.
 
     Args:
-        input: The tensor to start from.
-        dim: The dimension that `index` counts along, from 0.
-        index: Positions, of the rank of `input`. It may be smaller than `src` and `input`.
+        input: The tensor to start from. It is left as it is; `scatter_` writes into it.
+        dim: The dimension that `index` counts along.
+        index: Positions from 0, of the rank of `input`. It may be smaller than `src` and `input`.
         src: A tensor of the dtype of `input`, or one number for all positions.
         value: Another name for a `src` that is a number.
         reduce: Add to or multiply what is there, and do not replace it.
+
+    Raises:
+        InvalidIndex: If a position is negative or past the end.
+        InvalidArgument: If the ranks or dtypes differ, or `index` is too large. Nothing broadcasts.
+
+    Example:
+        >>> labels = lucid.tensor([[2], [0]])
+        >>> lucid.zeros(2, 3).scatter(1, labels, 1.0).tolist()
+        [[0.0, 0.0, 1.0], [1.0, 0.0, 0.0]]
+        >>> lucid.scatter(lucid.zeros(4), 0, lucid.tensor([3, 1]), lucid.tensor([5.0, 6.0]))
+        tensor([0., 6., 0., 5.])
     """
     if (src is None) == (value is None):
         raise InvalidType("expected either a src tensor or a value")
@@ -89,7 +100,25 @@ def scatter(
 
 @op
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
-    """Like `scatter`, but add each element of `src` to what is there."""
+    """Return `input` with each element of `src` added where `index` says along `dim`.
+
+    For a matrix and `dim=0`, `result[index[i, j], j] += src[i, j]`. Elements that go to one place
+    all count.
+
+    Args:
+        input: The tensor to start from.
+        dim: The dimension that `index` counts along.
+        index: Positions from 0, of the rank of `input`. It may be smaller than `src` and `input`.
+        src: What to add, in the dtype of `input`.
+
+    Raises:
+        InvalidIndex: If a position is negative or past the end.
+
+    Example:
+        >>> groups, amounts = lucid.tensor([0, 2, 0]), lucid.tensor([1.0, 2.0, 4.0])
+        >>> lucid.zeros(3).scatter_add(0, groups, amounts)
+        tensor([5., 0., 2.])
+    """
     return _by_element(scatter_rules.total, input, dim, index, src)
 
 
@@ -105,8 +134,24 @@ def scatter_reduce(
 ) -> Tensor:
     """Like `scatter`, but reduce the elements that go to one place.
 
-    The element of `input` that is there takes part if `include_self` is set, and stays as it is if
-    nothing goes there. Elements that tie for an extreme share its gradient equally.
+    A place that nothing goes to keeps its element of `input`. Elements that tie for an extreme
+    share its gradient equally.
+
+    Args:
+        input: The tensor to start from.
+        dim: The dimension that `index` counts along.
+        index: Positions from 0, of the rank of `input`. It may be smaller than `src` and `input`.
+        src: The elements to reduce, in the dtype of `input`.
+        reduce: How to combine them. An integer mean is rounded down.
+        include_self: Whether the element of `input` that is there takes part.
+
+    Raises:
+        InvalidIndex: If a position is negative or past the end.
+
+    Example:
+        >>> groups, amounts = lucid.tensor([0, 2, 0]), lucid.tensor([1.0, 2.0, 4.0])
+        >>> lucid.zeros(3).scatter_reduce(0, groups, amounts, "mean", include_self=False)
+        tensor([2.5000, 0.0000, 2.0000])
     """
     reduction = _REDUCTIONS.get({"max": "amax", "min": "amin"}.get(reduce, reduce))
     if reduction is None:
@@ -119,7 +164,22 @@ def scatter_reduce(
 def index_add(
     input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Number = 1
 ) -> Tensor:
-    """Return `input` with `alpha` times slice `i` of `source` added to slice `index[i]`."""
+    """Return `input` with `alpha` times slice `i` of `source` added to slice `index[i]`.
+
+    Args:
+        input: The tensor to start from.
+        dim: The dimension that the slices lie along.
+        index: A vector of positions from 0. A position that repeats gets all of its slices.
+        source: Of the dtype and shape of `input`, but with `len(index)` slices along `dim`.
+        alpha: A factor for `source`.
+
+    Raises:
+        InvalidIndex: If a position is negative or past the end.
+
+    Example:
+        >>> lucid.zeros(3, 2).index_add(0, lucid.tensor([2, 0, 2]), lucid.ones(3, 2)).tolist()
+        [[1.0, 1.0], [0.0, 0.0], [2.0, 2.0]]
+    """
     scale, dtype = as_number(alpha, "alpha"), input.dtype
     if scale == 1:
         return _by_slice(scatter_rules.total, input, dim, index, source)
@@ -138,13 +198,41 @@ def index_add(
 
 @op
 def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
-    """Return `input` with slice `index[i]` along `dim` replaced by slice `i` of `source`."""
+    """Return `input` with slice `index[i]` along `dim` replaced by slice `i` of `source`.
+
+    Args:
+        input: The tensor to start from.
+        dim: The dimension that the slices lie along.
+        index: A vector of positions from 0. If one repeats, any of its slices may end up there.
+        source: Of the dtype and shape of `input`, but with `len(index)` slices along `dim`.
+
+    Raises:
+        InvalidIndex: If a position is negative or past the end.
+
+    Example:
+        >>> lucid.zeros(3, 2).index_copy(0, lucid.tensor([2]), lucid.tensor([[5.0, 6.0]])).tolist()
+        [[0.0, 0.0], [0.0, 0.0], [5.0, 6.0]]
+    """
     return _by_slice(scatter_rules.assign, input, dim, index, source)
 
 
 @op
 def index_fill(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
-    """Return `input` with the slices at `index` along `dim` set to a number or a 0-d tensor."""
+    """Return `input` with the slices at `index` along `dim` set to a number or a 0-d tensor.
+
+    Args:
+        input: The tensor to start from.
+        dim: The dimension that the slices lie along.
+        index: A vector of positions. Negative ones count from the end.
+        value: What to fill them with.
+
+    Raises:
+        InvalidIndex: If a position is out of range.
+
+    Example:
+        >>> lucid.ones(2, 3).index_fill(1, lucid.tensor([0, -1]), 0).tolist()
+        [[0.0, 1.0, 0.0], [0.0, 1.0, 0.0]]
+    """
     axis, positions = resolve_dim(dim, input.ndim), _vector(index)
     size = (input.shape or (1,))[axis]
     positions = checked_index(positions, size, axis, input.device)
@@ -165,9 +253,21 @@ def index_fill(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor
 def index_put(
     input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False
 ) -> Tensor:
-    """Return a copy after `copy[indices] = values`, with one index or mask per dimension.
+    """Return a copy of `input` after `copy[indices] = values`.
 
-    With `accumulate`, values are added, once for each time that a position occurs.
+    Args:
+        input: The tensor to start from.
+        indices: Index tensors or masks for the leading dimensions. They broadcast together.
+        values: Of the dtype of `input`. They broadcast to the shape of `input[indices]`.
+        accumulate: Add the values, once for each time that a position occurs.
+
+    Raises:
+        InvalidIndex: If a position is out of range.
+
+    Example:
+        >>> rows, columns = lucid.tensor([0, 1, 1]), lucid.tensor([1, 0, 0])
+        >>> lucid.zeros(2, 2).index_put((rows, columns), lucid.ones(3), accumulate=True).tolist()
+        [[0.0, 1.0], [2.0, 0.0]]
     """
     return index_put_(clone(input), indices, values, accumulate)
 
@@ -192,6 +292,15 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     """Return the elements where the mask is true, as a vector. The two broadcast together.
 
     The mask is evaluated, since it decides the length of the result.
+
+    Args:
+        input: The tensor to pick from, in row-major order.
+        mask: A bool tensor.
+
+    Example:
+        >>> x = lucid.tensor([[1, -2], [-3, 4]])
+        >>> x.masked_select(x > 0)
+        tensor([1, 4])
     """
     input, mask = _with_mask(input, mask)
     (positions,) = mask_positions(reshape(mask, -1))
@@ -204,6 +313,19 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
 
     `source` may have elements to spare. If it has fewer than the mask, the mask is evaluated to
     check that there are enough.
+
+    Args:
+        input: The tensor to start from.
+        mask: A bool tensor, which broadcasts with `input`.
+        source: The new elements, of any shape and of the dtype of `input`.
+
+    Raises:
+        InvalidArgument: If `source` has fewer elements than the mask has true ones.
+
+    Example:
+        >>> mask = lucid.tensor([True, False, True])
+        >>> lucid.zeros(3).masked_scatter(mask, lucid.tensor([7.0, 8.0, 9.0]))
+        tensor([7., 0., 8.])
     """
     _check_source(input, source)
     input, mask = _with_mask(input, mask)
