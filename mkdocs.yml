@@ -1,20 +1,52 @@
 site_name: Lucid
 strict: true
-theme: readthedocs
+use_directory_urls: false
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.footer, navigation.sections, navigation.tabs, search.highlight, toc.follow]
+  palette:
+    - { media: "(prefers-color-scheme: light)", scheme: default, primary: black }
+    - { media: "(prefers-color-scheme: dark)", scheme: slate, primary: black }
 exclude_docs: |
-  *.py
-  __pycache__/
+  hooks/
+hooks:
+  - docs/hooks/reference_pages.py
+markdown_extensions:
+  - admonition
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: { permalink: true }
+plugins:
+  - search:
+      separator: '[\s\-,:()\[\]"`/]+|\.(?!\d)'
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            extensions: [public_tree]
+            docstring_options: { returns_multiple_items: false, returns_named_value: false }
+            docstring_section_style: list
+            filters: ["!^__init__$"]
+            line_length: 88
+            merge_init_into_class: true
+            separate_signature: true
+            show_if_no_docstring: true
+            show_root_heading: true
+            show_root_full_path: false
+            show_signature_annotations: true
+            show_source: false
+            signature_crossrefs: true
 validation:
   omitted_files: warn
   anchors: warn
   unrecognized_links: warn
 nav:
-  - index.md
-  - Guide:
+  - Start:
+      - index.md
+  - Guides:
       - selection.md
-      - lazy-evaluation.md
       - deferred.md
-      - devices.md
       - labeled.md
       - nn.md
       - training.md
@@ -23,15 +55,11 @@ nav:
       - files.md
       - interop.md
       - array-api.md
-  - Details:
-      - differences.md
+  - Explanations:
+      - lazy-evaluation.md
+      - devices.md
       - performance.md
       - architecture.md
-  - API reference:
-      - lucid: reference/lucid.md
-      - Tensor: reference/tensor.md
-      - autograd, func, testing: reference/autograd.md
-      - linalg, fft: reference/linalg.md
-      - labeled: reference/labeled.md
-      - nn: reference/nn.md
-      - optim, amp, data, distributed: reference/training.md
+  - Reference: # the hook adds a page for each module
+      - reference/lucid.md
+      - differences.md

@@ -1,9 +1,11 @@
 import ast
 import doctest
 import functools
+import importlib
 import inspect
+import pkgutil
 import re
-import runpy
+from pathlib import Path
 
 import pytest
 
@@ -54,15 +56,50 @@ def test_every_docstring_example_runs(text, tmp_path, monkeypatch, unfused):
     assert not report, "".join(report)
 
 
-def test_the_reference_is_current():
-    for name, text in runpy.run_path(ROOT / "docs" / "make_reference.py")["pages"]().items():
-        assert (ROOT / "docs" / "reference" / name).read_text() == text, "run `make reference`"
+@pytest.fixture(scope="module")
+def reference():
+    """Return what the reference's pages ask mkdocstrings to describe, by its public path."""
+    peer("mkdocstrings")
+    griffe = peer("griffe")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(ROOT / "docs" / "hooks")
+        pages, tree = map(importlib.import_module, ("reference_pages", "public_tree"))
+    package = griffe.Module("lucid", filepath=Path(lucid.__file__))
+    tree.PublicTree().on_package(pkg=package)
+    paths = [path for part in pages.contents() for page in part.values() for path in page]
+    return {path: package[path.removeprefix("lucid.")] for path in paths}
 
 
-def test_the_reference_has_every_top_level_name():
-    named = set(re.findall(r"`(\w+)[`(]", (ROOT / "docs" / "reference" / "lucid.md").read_text()))
-    public = {name for name, member in vars(lucid).items() if not inspect.ismodule(member)}
-    assert {name for name in public - named if not name.startswith("_")} == set()
+def public_paths(module):
+    for name in dir(module) if module is lucid else getattr(module, "__all__", ()):
+        if not name.startswith("_") and not inspect.ismodule(getattr(module, name)):
+            yield f"{module.__name__}.{name}"
+    for child in pkgutil.iter_modules(getattr(module, "__path__", ())):
+        if not child.name.startswith("_") and child.name != "torch":
+            yield from public_paths(importlib.import_module(f"{module.__name__}.{child.name}"))
+
+
+def test_the_reference_has_every_public_name(reference):
+    assert {"lucid.sum", "lucid.array_api.fft.rfft"} <= set(public_paths(lucid)) <= reference.keys()
+    methods = {name for name in dir(lucid.Tensor) if not name.startswith("_")}
+    assert methods - reference["lucid.Tensor"].members.keys() == {"gather"}
+
+
+def test_the_reference_shows_no_private_path(reference):
+    entries = [each for entry in reference.values() for each in (entry, *entry.members.values())]
+    for entry in entries:
+        parts = [getattr(entry, name, None) for name in ("annotation", "value", "bases")]
+        if entry.is_function:
+            parts += [part for each in entry.parameters for part in (each.annotation, each.default)]
+        shown = f"{[*map(str, parts)]} {entry.docstring and entry.docstring.value}"
+        assert not re.search(r"lucid[\w.]*\._[a-z]", shown), entry.path
+
+
+def test_the_reference_spells_out_private_aliases_and_links_public_types(reference):
+    annotation = reference["lucid.tensor"].parameters["device"].annotation
+    assert str(annotation) == "device | str | None"
+    assert annotation.left.left.canonical_path == "lucid.device"
+    assert reference["lucid.sin"].returns.canonical_path == "lucid.Tensor"
 
 
 def test_what_is_called_missing_is_missing():
