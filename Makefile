@@ -1,16 +1,25 @@
-# Each target installs what it needs into .venv. `make test EXTRA=dev` adds the peers.
+# Each target installs what it needs into .venv.
 PYTHON ?= $(firstword $(foreach name,python3 python3.13 python3.12 python3.11,$(shell \
 	$(name) -c 'import sys; sys.version_info >= (3, 11) and print("$(name)")' 2>/dev/null)))
-EXTRA ?= test
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto $(PYTEST_FLAGS)
 
-.PHONY: example test lint docs reference benchmark
+# Only what is imported gets compiled. Unless that is kept, each process compiles it again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: example install test test-light lint docs benchmark
 
 example: .venv/installed-test
 	$(BIN)/python examples/quickstart.py
 
-test: .venv/installed-$(EXTRA)
-	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+install: .venv/installed-dev
+
+test: .venv/installed-dev
+	$(PYTEST)
+
+# Installs no peers, such as PyTorch. A test skips if the peer that it compares with is missing.
+test-light: .venv/installed-test
+	$(PYTEST)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -19,9 +28,6 @@ lint: .venv/installed-dev
 
 docs: .venv/installed-dev
 	$(BIN)/mkdocs build
-
-reference: .venv/installed-test
-	$(BIN)/python docs/make_reference.py
 
 benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(BENCHMARK_FLAGS)

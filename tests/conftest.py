@@ -13,7 +13,7 @@ import lucid
 from lucid._core.dispatch.plans import plans
 from lucid._core.lazy.ledger import ledger
 from lucid._transforms.replay import Replay
-from tests.support import graphs, metal_rules
+from tests.support import graphs, kernel_header, metal_rules
 
 if not metal_rules.HAS_GPU:
     os.environ["LUCID_EMULATE_METAL"] = "1"
@@ -35,8 +35,22 @@ settings.register_profile(
 settings.load_profile("lucid")
 
 
-def pytest_collection_finish():
-    gc.freeze()  # or every full collection would walk through all the tests, for most of a second
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keep the garbage collector from walking through all the tests, then and later."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _earlier_objects_frozen():
+    """A full collection would take half a second to walk through what the peers import."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(params=["cpu", "metal"])
@@ -74,7 +88,7 @@ def _seeded():
 
 @pytest.fixture
 def unfused():
-    """Replay compiled functions without fusing: each new CPU kernel takes g++ over a second."""
+    """Replay compiled functions without fusing: each new CPU kernel is a run of g++."""
     mx.disable_compile()
     yield
     mx.enable_compile()
@@ -92,5 +106,7 @@ def traces(monkeypatch):
 def _own_kernel_cache(tmp_path_factory):
     """MLX writes fused kernels in place, so parallel test processes must not share the folder."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TMPDIR", str(tmp_path_factory.mktemp("tmp")))
+        patch.setenv("TMPDIR", str(folder := tmp_path_factory.mktemp("tmp")))
+        if "PYTEST_XDIST_WORKER" in os.environ:  # a short run would not win the time back
+            kernel_header.precompile(folder)
         yield
