@@ -119,7 +119,8 @@ def test_quantised_folders_go_both_ways(examples, device, kind, tmp_path):
 @pytest.mark.parametrize("bits", [None, 4])
 def test_the_real_model(examples, bits):
     llama, transformers = examples("llama"), peer("transformers")
-    folder = downloaded(lambda: llama.find_folder(llama.MODEL))
+    downloaded(lambda: llama.snapshot_download(llama.MODEL, allow_patterns=llama.FILES))
+    folder = llama.find_folder(llama.MODEL)
     prompt = transformers.AutoTokenizer.from_pretrained(folder).encode("The capital of France")
     if bits:
         logits_of = by_mlx_lm(folder, bits)

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from tests.support.peers import peer
+from tests.support.peers import downloaded, peer
 from tests.support.processes import ROOT
 
 SENTENCES = ["Hi", "Naïve cafés serve 12 crêpes!", "A dog barks."]
@@ -19,13 +19,13 @@ def example():
 
 @pytest.fixture(scope="module")
 def folder(example):
-    return example.model_folder(example.MODEL)
+    return downloaded(lambda: example.model_folder(example.MODEL))
 
 
 @pytest.fixture(scope="module")
 def expected(example, folder):
     torch, transformers = peer("torch"), peer("transformers")
-    tokenizer = transformers.AutoTokenizer.from_pretrained(example.MODEL)
+    tokenizer = downloaded(lambda: transformers.AutoTokenizer.from_pretrained(example.MODEL))
     model = transformers.AutoModel.from_pretrained(folder).eval()
     with torch.no_grad():  # one at a time, so that no padding is involved
         tokens = [tokenizer(each, return_tensors="pt") for each in SENTENCES]
