@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import io
-import math
 import re
 import shutil
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import mlx.core as mx
 
@@ -23,8 +20,10 @@ from lucid._core.deferred.folding import in_one_piece
 from lucid._core.deferred.outlining import bytes_to_read, recipes_below
 from lucid._core.deferred.recipes import Folded, Recipe, RowWise
 from lucid._core.dispatch.running import read
-from lucid._core.lazy.values import Value
+from lucid._core.lazy.ledger import ledger
+from lucid._core.lazy.values import DEFERRED, Value
 from lucid._core.tensor.base import Tensor
+from lucid._ops.basics.pending_graph import Array, Step, drawn_steps, pending_steps, sized_array
 
 _MAX_LINES = 60
 _MAX_NAMED = 3  # MLX ops in the name of a deferred step
@@ -34,33 +33,12 @@ _SHARES_MEMORY = frozenset(
 )
 
 
-class _Array(NamedTuple):
-    name: str
-    shape: tuple[int, ...] | None = None
-    dtype: mx.Dtype | None = None
-
-    @property
-    def nbytes(self) -> int:
-        return math.prod(self.shape or ()) * self.dtype.size if self.dtype else 0
-
-    def __str__(self) -> str:
-        if self.dtype is None:
-            return "?"
-        return f"{dtypes.FROM_MLX[self.dtype].name}{list(self.shape or ())}, {_size(self.nbytes)}"
-
-
-class _Step(NamedTuple):
-    op: str
-    inputs: list[_Array]
-    outputs: list[_Array]
-
-
 @dataclass(frozen=True, repr=False)
 class Explanation:
     """A pending graph. It prints as text, and a notebook draws it if Graphviz is installed."""
 
-    _steps: Sequence[_Step]
-    _result: _Array
+    _steps: Sequence[Step]
+    _result: Array
     _to_read: int | None = None
 
     @property
@@ -75,7 +53,7 @@ class Explanation:
 
     @property
     def nbytes(self) -> int:
-        """The bytes that the steps produce in all. Fewer are alive at any one time."""
+        """The bytes that the steps are known to produce. Fewer are alive at any one time."""
         copying = [step for step in self._steps if step.op not in _SHARES_MEMORY]
         return sum(array.nbytes for step in copying for array in step.outputs)
 
@@ -84,30 +62,32 @@ class Explanation:
         """The graph in Graphviz's DOT language."""
         names, lines = self._names(), ['node [fontname="Helvetica", fontsize=10, shape=box]']
         for array in self._ready():
-            lines.append(f'{names[array.name]} [label="{array}", shape=ellipse]')
+            lines.append(f'{names[array.name]} [label="{_text(array)}", shape=ellipse]')
         for step in self._steps:
             for output in step.outputs:
-                lines.append(f'{names[output.name]} [label="{_quoted(step.op)}\\n{output}"]')
+                lines.append(
+                    f'{names[output.name]} [label="{_quoted(_brief(step.op))}\\n{_text(output)}"]'
+                )
                 lines += [f"{names[x.name]} -> {names[output.name]}" for x in step.inputs]
         return "digraph {\n" + "".join(f"  {line};\n" for line in lines) + "}\n"
 
     def __repr__(self) -> str:
         if not self._steps:
-            return f"nothing is pending: {self._result}"
+            return f"nothing is pending: {_text(self._result)}"
         names = self._names()
-        rows = [(f"{names[array.name]} = evaluated", str(array)) for array in self._ready()]
+        rows = [(f"{names[array.name]} = evaluated", _text(array)) for array in self._ready()]
         for step in self._steps:
             targets, sources = (", ".join(names[x.name] for x in xs) for xs in (step[2], step[1]))
-            call = step.op if step.op.startswith("Read ") else f"{step.op}({sources})"
-            rows.append((f"{targets} = {call}", "; ".join(map(str, step.outputs))))
+            call = step.op if step.op.startswith("Read ") else f"{_brief(step.op)}({sources})"
+            rows.append((f"{targets} = {call}", "; ".join(map(_text, step.outputs))))
         if len(rows) > _MAX_LINES:
             hidden = (f"... {len(rows) - _MAX_LINES} more", "")
             rows = [*rows[: _MAX_LINES // 2], hidden, *rows[-_MAX_LINES // 2 :]]
         width = min(max(len(left) for left, _ in rows), 48)
         table = [f"  {left:<{width}}  {right}".rstrip() for left, right in rows]
         sized = all(array.dtype for step in self._steps for array in step.outputs)
-        total = f"producing {_size(self.nbytes)}" if sized else "of sizes that MLX does not report"
-        heading = f"{len(self._steps)} pending ops, {total}"
+        total = f"{'' if sized else 'at least '}{_size(self.nbytes)}"
+        heading = f"{len(self._steps)} pending ops, producing {total}"
         if self._to_read is not None:
             heading = f"{len(self._steps)} deferred steps, which would read {_size(self._to_read)}"
         return "\n".join([heading, *table])
@@ -119,7 +99,7 @@ class Explanation:
         drawn = subprocess.run([program, "-Tsvg"], input=self.dot, capture_output=True, text=True)
         return drawn.stdout or None
 
-    def _ready(self) -> list[_Array]:
+    def _ready(self) -> list[Array]:
         made = {array.name for step in self._steps for array in step.outputs}
         used = {array.name: array for step in self._steps for array in step.inputs}
         return [array for name, array in used.items() if name not in made]
@@ -133,32 +113,52 @@ class Explanation:
 def explain(input: Tensor) -> Explanation:
     """Show the MLX ops that are pending behind a tensor, with shapes, dtypes and bytes.
 
-    Nothing is evaluated. The result prints as text; `.dot` is Graphviz source, `.ops` the names
-    of the ops and `.nbytes` what they produce. For a deferred tensor it shows the plan, in which
-    each step has the shape of all its rows, and `.bytes_to_read` is what loading it would read.
+    Nothing is evaluated. For a deferred tensor it shows the plan, in which each step has the shape
+    of all its rows.
+
+    MLX reports no sizes for a graph that holds a fused kernel, a compacting copy or an LU
+    factorisation. Sizes then come from the tensors that are still in use, among them those kept for
+    `backward`. The rest show as `?`, and the total is a lower bound.
+
+    Args:
+        input: A tensor with values, pending or not.
+
+    Returns:
+        An object that prints as a table. Its `ops` are the names of the steps, `nbytes` is what
+        they produce, `bytes_to_read` is what loading a deferred tensor would read, and `dot` is the
+        graph as Graphviz source.
+
+    Raises:
+        InvalidArgument: If the tensor is on `"meta"`.
+        TraceError: If it is called inside `compile`, `export` or `vmap`.
+
+    Example:
+        >>> x = lucid.tensor([1.0, 2.0])
+        >>> lucid.explain((x * x).sin())
+        2 pending ops, producing 16 B
+          v0 = evaluated         float32[2], 8 B
+          v1 = Multiply(v0, v0)  float32[2], 8 B
+          v2 = Sin(v1)           float32[2], 8 B
     """
     value = read(input)
     if value.scope:
         raise unreadable_error()
     if value.spec.device is META:
         raise no_values_error()
-    result = _Array("", value.spec.shape, value.spec.dtype._mlx)
+    result = sized_array("", value.spec.shape, value.spec.dtype._mlx)
     if plan := recipes_below(value):
         steps = [
-            _Step(_label(recipe), [*map(_described, recipe.inputs)], [_described(each)])
+            Step(_label(recipe), [*map(_described, recipe.inputs)], [_described(each)])
             for each, recipe in plan.items()
         ]
         return Explanation(steps, result, bytes_to_read(plan))
     with lock, on_cpu():
-        try:
-            steps = _exported_steps(value.array)
-        except (ValueError, RuntimeError):  # MLX cannot export fused kernels or LU
-            steps = _drawn_steps(value.array, result)
-    return Explanation(steps, result)
+        in_use = (each.array for each in ledger.live() if each.depth < DEFERRED)
+        return Explanation(pending_steps(value.array, in_use), result)
 
 
-def _described(value: Value) -> _Array:
-    return _Array(str(id(value)), value.spec.shape, value.spec.dtype._mlx)
+def _described(value: Value) -> Array:
+    return sized_array(str(id(value)), value.spec.shape, value.spec.dtype._mlx)
 
 
 def _label(recipe: Recipe) -> str:
@@ -169,13 +169,18 @@ def _label(recipe: Recipe) -> str:
     op = in_one_piece(recipe.op, recipe.fold) if isinstance(recipe, Folded) else recipe.op
     with lock, on_cpu():
         blanks = [mx.zeros(spec.shape, spec.dtype._mlx) for spec in specs]
-        drawn = [_drawn_steps(each, _Array("")) for each in blanks]
+        drawn = [drawn_steps(each) for each in blanks]
         made = op.kernel(*blanks)
-        steps = _drawn_steps(made if isinstance(made, mx.array) else made[0], _Array(""))
+        steps = drawn_steps(made if isinstance(made, mx.array) else made[0])
     ignored = _SHARES_MEMORY | {step.op for each in drawn for step in each}
     names = [*dict.fromkeys(step.op for step in steps if step.op not in ignored)]
     text = "+".join(names) if 0 < len(names) <= _MAX_NAMED else recipe.label
     return f"Streamed {text}" if isinstance(recipe, Folded) else text
+
+
+def _brief(name: str) -> str:
+    """MLX names a fused kernel by all the ops in it, which can take several lines."""
+    return "Compiled" if name.startswith("Compiled") else name
 
 
 def _quoted(text: str) -> str:
@@ -183,28 +188,11 @@ def _quoted(text: str) -> str:
     return re.sub(r'(["\\])', r"\\\1", text).replace("&", "&amp;").replace("\n", "\\n")
 
 
-def _exported_steps(array: mx.array) -> list[_Step]:
-    events: list[dict[str, Any]] = []
-    mx.export_function(events.append, lambda _: [array], mx.array(0))
-    return [
-        _Step(event["name"], *[[_Array(*x) for x in event[side]] for side in ("inputs", "outputs")])
-        for event in events
-        if event["type"] == "primitive"
-    ]
-
-
-def _drawn_steps(array: mx.array, result: _Array) -> list[_Step]:
-    """Read the ops from MLX's own drawing, which has no shapes."""
-    text = io.StringIO()
-    mx.export_to_dot(text, array)
-    drawing = text.getvalue()
-    steps = {key: _Step(op, [], []) for key, op in re.findall(r'(\d+) \[label ="(.*?)"', drawing)}
-    for name, key in re.findall(r'"(\w+)" -> (\d+)', drawing):
-        steps[key].inputs.append(_Array(name))
-    last = re.findall(r'rank=sink; "(\w+)"', drawing)
-    for key, name in re.findall(r'(\d+) -> "(\w+)"', drawing):
-        steps[key].outputs.append(result._replace(name=name) if name in last else _Array(name))
-    return list(steps.values())
+def _text(array: Array) -> str:
+    if array.dtype is None:
+        return "?"
+    shape = "[?]" if array.shape is None else list(array.shape)
+    return f"{dtypes.FROM_MLX[array.dtype].name}{shape}, {_size(array.nbytes)}"
 
 
 def _size(nbytes: float) -> str:

@@ -1,6 +1,12 @@
+import io
+import re
 import shutil
 
+import mlx.core as mx
+
 import lucid
+from lucid import nn
+from lucid._core.dispatch.running import read
 
 
 def test_it_lists_pending_ops_without_evaluating(evaluations):
@@ -37,3 +43,42 @@ def test_a_graph_that_mlx_cannot_export_still_shows_its_ops():
     result = lucid.linalg.det(lucid.eye(5)) + 1
     assert {"LUF", "Add"} <= set(lucid.explain(result).ops)
     assert result.item() == 2
+
+
+def test_a_model_with_a_fused_kernel_has_sizes(device, evaluations):
+    activation = lucid.custom_op(mx.compile(lambda x: mx.erf(x) * x))
+    first, last = (nn.Linear(*sizes, bias=False) for sizes in ((8, 16), (16, 3)))
+    x = lucid.ones(2, 5, 8)
+    lucid.eval(first, last, x)
+    evaluations.clear()
+    explanation = lucid.explain(last(activation(first(x))))
+    assert re.search(r"= Compiled\(v\d+\) +float32\[2, 5, 16\], 640 B", str(explanation))
+    products = re.findall(r"= Matmul\(.*?\) +float32\[.*\], (\d+) B", str(explanation))
+    assert products == ["640", "120"]
+    assert explanation.nbytes >= 640 + 640 + 120
+    assert not evaluations
+
+
+def test_sizes_that_are_worked_out_are_those_that_mlx_reports():
+    model = nn.TransformerEncoderLayer(8, 2, 12, dropout=0.0, activation="gelu")
+    x = lucid.randn(3, 5, 8)
+    lucid.eval(model, x)
+
+    def sizes(result):
+        steps = lucid.explain(result)._steps
+        return [each[1:] for step in steps for each in step.outputs if each.dtype]
+
+    result = model(x)
+    reported = set(sizes(result))
+    worked_out = sizes(lucid.custom_op(mx.contiguous)(result))  # which MLX cannot export
+    assert len(worked_out) > 30
+    assert set(worked_out) <= reported | {(None, *each[1:]) for each in reported}
+
+
+def test_it_leaves_the_graph_as_it_was():
+    hidden = lucid.tensor([1.0, 2.0]).cos()
+    result = hidden.sin()
+    lucid.explain(result)
+    drawing = io.StringIO()
+    mx.export_to_dot(drawing, read(hidden).array, read(result).array)
+    assert drawing.getvalue().count('"Cos"') == 1
