@@ -134,7 +134,7 @@ def _encode_plain(obj: object, path: _Path) -> Any:
         case dtypes.dtype():
             return {"dtype": obj.name}
         case device() if obj is not META:  # which version 1 has no node for
-            return {"device": obj.type}
+            return {"device": obj._name}
     fix = (
         "a checkpoint holds tensors, numbers, strings, bytes, None, dtypes and devices, in dicts, "
         "lists and tuples"

@@ -25,7 +25,7 @@ AnyTensor = TypeVar("AnyTensor", bound=Tensor)
 
 def reduce(tensor: Tensor) -> tuple[Any, ...]:
     """Return what `pickle` stores: the values, dtype, device, `requires_grad` and attributes."""
-    settings = (tensor.dtype.name, tensor.device.type, edge_of(tensor) is not None)
+    settings = (tensor.dtype.name, tensor.device._name, edge_of(tensor) is not None)
     data = tensor.shape if tensor.device is META else host(tensor).copy()
     return rebuild, (type(tensor), data, *settings), vars(tensor) or None
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import gc
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, cast, overload
 
@@ -62,8 +63,15 @@ def compile(fn: Function | None = None, state: Any = ()) -> Any:
         state = list(state)
     if hasattr(fn, "_tensors"):
         return _compiled_module(fn, state)
-    traces = _Traces(state)
+    return _compiled_function(fn, _Traces(state))
 
+
+def compile_where_possible(fn: Function) -> Function:
+    """Like `compile`, but a call whose trace fails runs uncompiled, and nothing warns."""
+    return _compiled_function(fn, _LenientTraces(()))
+
+
+def _compiled_function(fn: Function, traces: _Traces) -> Function:
     @functools.wraps(fn, updated=())
     def compiled(*args: Any, **kwargs: Any) -> Any:
         if context.trace is not None:
@@ -154,10 +162,27 @@ class _Traces:
         )
 
 
+class _LenientTraces(_Traces):
+    """A trace stops before any effect that it cannot undo, so a plain call can always follow."""
+
+    def serving(self, call: Call) -> tuple[Replay, Match]:
+        try:
+            return super().serving(call)
+        except Untraceable:
+            raise
+        except Exception as error:
+            self._allowance = -math.inf  # it would fail again, and tracing is slow
+            raise Untraceable(Obstacle(f"raises {error!r} in a trace", "avoid that")) from None
+
+    def note_plain_call(self, obstacle: Obstacle) -> None:
+        self._earn(_EARNED_BY_PLAIN_CALL)
+        self._obstacle = obstacle
+
+
 def _outline_of(call: Call) -> object:
     """Return what is quick to tell of a call. Each trace then checks all that it depends on."""
     autocast = context.autocast and context.autocast.settings()
-    modes = context.grad_enabled, autocast, get_default_device().type, get_default_dtype()
+    modes = context.grad_enabled, autocast, get_default_device()._name, get_default_dtype()
     return *modes, *call.kwargs, tuple([_outline(each, 2) for each in call.roots()[1:]])
 
 

@@ -80,7 +80,7 @@ def export(fn: Callable[..., Any], example_inputs: Any, path: str | os.PathLike[
     description = {
         "format": FORMAT,
         "version": VERSION,
-        "device": graph.program.device.type,
+        "device": graph.program.device._name,
         "arguments": _described(args),
         "results": _described(returned),
         "keys": len(keys),
@@ -112,7 +112,7 @@ def export(fn: Callable[..., Any], example_inputs: Any, path: str | os.PathLike[
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder, _GRAPH)
         try:
-            with lock, on_stream(program.device.type):
+            with lock, on_stream(program.device._name):
                 mx.export_function(str(scratch), function, *examples, mx.array(0))
         except (ValueError, RuntimeError) as error:
             if str(error).startswith(("[write]", "[export_function] Failed to open")):
@@ -238,7 +238,7 @@ def _run_for_good(
 def _described(tree: Any) -> Any:
     """Return the JSON for nested arguments or results."""
     if isinstance(tree, Tensor):
-        return {"tensor": [list(tree.shape), tree.dtype.name, tree.device.type]}
+        return {"tensor": [list(tree.shape), tree.dtype.name, tree.device._name]}
     if isinstance(tree, dict) and all(isinstance(key, str) for key in tree):
         return {"dict": {key: _described(each) for key, each in tree.items()}}
     if isinstance(tree, list | tuple):

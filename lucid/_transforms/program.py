@@ -52,7 +52,7 @@ class Program:
         """Return the outputs for these inputs."""
         slots = dict(zip(self.inputs, arrays, strict=True)) | self.constants
         for kernel, reads, fills, on, _, _, _ in self.instructions:
-            with on_stream(on.type):
+            with on_stream(on._name):
                 results = kernel(*[slots[slot] for slot in reads])
             slots.update(zip(fills, listed(results), strict=True))
         return [slots[slot] for slot in self.outputs]

@@ -28,9 +28,10 @@ class device:
         tensor(..., device='meta', size=(2, 100000))
     """
 
-    __slots__ = ("type",)
+    __slots__ = ("_name", "type")
     _instances: ClassVar[dict[str, device]] = {}
     type: str
+    _name: str  # what Lucid's own code goes by: under `lucid.torch`, Metal's type is "mps"
     index = None
 
     def __new__(cls, type: str | device, index: int | None = None) -> Self:
@@ -40,27 +41,32 @@ class device:
         if name == "auto":
             name = "metal" if metal_is_usable() else "cpu"
         if name not in _NAMES or index not in (None, 0):
-            given = type if index is None else f"{type}:{index}"
+            given = str(type) if index is None else f"{type}:{index}"
+            if name.startswith("cuda"):
+                raise InvalidArgument(
+                    f"unknown device {given!r}: there is no CUDA here; use 'cpu', or 'metal' "
+                    "(also called 'mps') for the GPU"
+                )
             raise InvalidArgument(f"unknown device {given!r}; use 'cpu', 'metal', 'auto' or 'meta'")
         name = _NAMES[name]
         if name == "metal":
             use_metal()
         instance = super().__new__(cls)
-        instance.type = name
+        instance.type = instance._name = name
         return cast(Self, cls._instances.setdefault(name, instance))
 
     def __enter__(self) -> Self:
         context.outer_device_names += [context.device_name]  # Ctrl-C can strike after a call
-        context.device_name = self.type
+        context.device_name = self._name
         return self
 
     __exit__ = exit_doing(context, "restore_device")
 
     def __eq__(self, other: object) -> bool:
-        return self is other or (isinstance(other, str) and _NAMES.get(other) == self.type)
+        return self is other or (isinstance(other, str) and _NAMES.get(other) == self._name)
 
     def __hash__(self) -> int:
-        return hash(self.type)
+        return hash(self._name)
 
     def __str__(self) -> str:
         return self.type
@@ -69,7 +75,7 @@ class device:
         return f"device(type={self.type!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return device, (self.type,)
+        return device, (self._name,)
 
 
 DeviceLike = device | str
@@ -99,12 +105,12 @@ def as_device(spec: DeviceLike | None, default: device | None = None) -> device:
     """Turn a device or its name into a device. None gives `default`, or the default device."""
     if spec is None:
         return default or get_default_device()
-    return spec if isinstance(spec, device) else device(spec)
+    return spec if type(spec) is device else device(spec)
 
 
 def is_metal(device: device) -> bool:
     """Tell whether a device is `"metal"`, real or emulated."""
-    return device.type == "metal"
+    return device._name == "metal"
 
 
 def float64_home(device: device) -> device:

@@ -99,7 +99,7 @@ def set_default_dtype(d: DTypeLike) -> None:
 
 def as_dtype(spec: DTypeLike | None, default: dtype | None = None) -> dtype:
     """Turn a dtype, its name, or a NumPy or Python type into a dtype. None gives `default`."""
-    if isinstance(spec, dtype):
+    if type(spec) is dtype:
         return spec
     if spec is None:
         return default or _default

@@ -78,6 +78,10 @@ class MissingAttribute(LucidError, AttributeError):
     """An attribute that PyTorch has is left out on purpose."""
 
 
+class Unsupported(LucidError, NotImplementedError):
+    """A PyTorch program uses a part of PyTorch that Lucid leaves out."""
+
+
 class LucidWarning(UserWarning):
     """Base class of every warning that Lucid gives."""
 
@@ -131,7 +135,7 @@ def kernel_error(error: Exception) -> LucidError:
 
 def mixed_devices_error(first: object, second: object) -> InvalidArgument:
     """Return the error for inputs on different devices."""
-    if "meta" in (first, second):
+    if "meta" in (str(first), str(second)):
         return InvalidArgument(
             f"expected tensors on one device, got '{first}' and '{second}', and {_NO_VALUES}"
         )

@@ -33,7 +33,7 @@ _prune_at = _SPARE_ENTRIES
 
 def spec_for(shape: Shape, dtype: dtype, device: device) -> Spec:
     """Return the one spec with these parts."""
-    key = shape, dtype, device.type
+    key = shape, dtype, device._name
     if (known := _in_use.get(key)) and (spec := known()):
         return spec
     with lock:

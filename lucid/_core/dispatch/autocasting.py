@@ -46,11 +46,11 @@ class Autocast:
 
     def applies_to(self, tensor: Tensor) -> bool:
         """Tell whether a tensor may be cast."""
-        return tensor._spec.dtype in _ELIGIBLE and tensor._spec.device.type in self.enabled
+        return tensor._spec.dtype in _ELIGIBLE and tensor._spec.device._name in self.enabled
 
     def lower(self, tensor: Tensor) -> Tensor:
         """Return a tensor in lower precision. A weight is cast once until it is written."""
-        dtype = self.dtype_on(tensor._spec.device.type)
+        dtype = self.dtype_on(tensor._spec.device._name)
         if tensor._spec.dtype is dtype:
             return tensor
         own = local(tensor)
@@ -92,7 +92,7 @@ def lowered_dtype(tensor: Tensor) -> dtypes.dtype:
     autocast = context.autocast
     if autocast is None or not autocast.applies_to(tensor):
         return tensor.dtype
-    return autocast.dtype_on(tensor.device.type)
+    return autocast.dtype_on(tensor.device._name)
 
 
 def _cast_arguments(
@@ -101,7 +101,7 @@ def _cast_arguments(
     done: dict[int, Tensor] = {}  # a tensor that is given twice stays one tensor
 
     def by_rule(tensor: Tensor) -> Tensor:
-        rule = rule_for(tensor.device.type, name, args, kwargs)
+        rule = rule_for(tensor.device._name, name, args, kwargs)
         if rule is Cast.LOWER_FIRST:
             is_first = tensor is (args[0] if args else kwargs.get("input"))
             return autocast.lower(tensor) if is_first else tensor

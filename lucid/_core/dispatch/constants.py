@@ -53,7 +53,7 @@ def constant_beside(number: Number, dtype: dtypes.dtype, operands: Sequence[obje
     if not specs or (spec := specs[0]).nbytes > _SMALL_BYTES or not spec.shape:
         return constant(number, dtype)
     value = _number_value(number, dtype, number or repr(number))
-    step = _broadcasting(value.spec, spec.shape, spec.device.type)
+    step = _broadcasting(value.spec, spec.shape, spec.device._name)
     return as_constant(perform(step, (wrap(value),))[0])
 
 

@@ -52,7 +52,7 @@ def _kinship(action: Action) -> object:
         return None
     if knows_a_range or any(spec.dtype is dtypes.int4 for spec in step.inputs):
         return None
-    return step.device.type, step.stream, action.grad_enabled
+    return step.device._name, step.stream, action.grad_enabled
 
 
 def _as_one(run: list[Action], needed: Collection[int]) -> list[Action]:

@@ -23,6 +23,7 @@ _HAS_HISTORY = object()
 _tensor_types: set[type] = set()  # `Tensor` and its subclasses, as they are met
 # The types whose instances equal nothing that an op would treat differently.
 plain_types: set[type] = {int, str, type(None), type(...), dtype}
+sequence_types: set[type] = {tuple, list}
 
 
 def describe_all(arguments: Iterable[Any], signature: list[Any], tensors: list[Tensor]) -> bool:
@@ -48,7 +49,7 @@ def describe_all(arguments: Iterable[Any], signature: list[Any], tensors: list[T
             and type(each.stop) in plain_types
         ):
             signature += kind, each.start, each.stop, None
-        elif kind is tuple or kind is list:
+        elif kind in sequence_types:
             signature += kind, len(each)
             if len(each) > MAX_ITEMS or len(signature) > _MAX_LENGTH:
                 return False
@@ -63,7 +64,7 @@ def describe_all(arguments: Iterable[Any], signature: list[Any], tensors: list[T
         elif kind is bool or kind is type:
             signature += kind, each
         elif kind is device:
-            signature += kind, each.type
+            signature += kind, each._name
         elif kind is complex:
             signature += kind, repr(each)
         elif isinstance(each, np.number | np.bool_) and not isinstance(each, np.timedelta64):

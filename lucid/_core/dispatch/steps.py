@@ -56,7 +56,7 @@ class Step:
                 if spec.device is not device:
                     device = _common_device(inputs)
                     break
-        self.device, self.stream = device, device.type
+        self.device, self.stream = device, device._name
         for spec in inputs:
             if spec.dtype is dtypes.int4 and not op.sources and op.dtype is None:
                 raise storage_only_error()
@@ -112,7 +112,7 @@ class Step:
         if "metal" in streams:
             if self.stream == "cpu" and not self.work:
                 self.work = self._estimated_work()
-            self.meets_cpu = self.work > 0 or CPU.type in [x.device.type for x in self.inputs]
+            self.meets_cpu = self.work > 0 or CPU._name in [x.device._name for x in self.inputs]
         self.needs_precautions = self.meets_cpu or self.largest >= LARGE_BYTES
 
     def run_first(self, arrays: Sequence[mx.array]) -> Any:

@@ -75,7 +75,7 @@ deferral = _Deferral()
 class Storage:
     """The mutable cell that a tensor shares with its views. A write swaps the value."""
 
-    __slots__ = ("partial_writes", "scope", "value")
+    __slots__ = ("__weakref__", "partial_writes", "scope", "value")
 
     def __init__(self, value: Value) -> None:
         self.value = value

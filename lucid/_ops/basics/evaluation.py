@@ -35,7 +35,7 @@ def synchronize(device: DeviceLike | None = None) -> None:
     if device is not None and as_device(device) is META:
         return
     with lock:
-        for name in list(streams) if device is None else [as_device(device).type]:
+        for name in list(streams) if device is None else [as_device(device)._name]:
             mx.synchronize(streams[name])
 
 

@@ -86,7 +86,7 @@ def _work(
     default_device: device,
     grad_enabled: bool,
 ) -> None:
-    context.device_name, context.grad_enabled = default_device.type, grad_enabled
+    context.device_name, context.grad_enabled = default_device._name, grad_enabled
     while (entry := tasks.get()) and not stopping.is_set():
         task, outbox = entry
         try:

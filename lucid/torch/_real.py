@@ -1,0 +1,238 @@
+"""The first table: names that do what PyTorch's do."""
+
+from __future__ import annotations
+
+import multiprocessing
+from collections.abc import Iterable
+from types import ModuleType
+from typing import Any
+from urllib.parse import urlparse
+
+from tqdm import tqdm
+
+import lucid
+from lucid import autograd, nn, optim
+from lucid._core.base.streams import metal_is_usable
+from lucid.nn import functional as F
+from lucid.torch import (
+    _arrays,
+    _compiling,
+    _constructors,
+    _downloads,
+    _functions,
+    _kinds,
+    _machine,
+    _memory,
+    _python_ops,
+    _tensorboard,
+    _trees,
+)
+from lucid.torch._size import Size
+from lucid.torch._version import VERSION, TorchVersion
+from lucid.utils import checkpoint, data
+
+
+def _named(owner: object, names: str) -> dict[str, Any]:
+    return {name: getattr(owner, name) for name in names.split() if hasattr(owner, name)}
+
+
+def _all_of(module: ModuleType, but: str = "") -> dict[str, Any]:
+    """Return a public module's names, without its submodules and those that PyTorch lacks."""
+    members = {name: getattr(module, name) for name in {*module.__all__} - {*but.split()}}
+    return {name: each for name, each in members.items() if not isinstance(each, ModuleType)}
+
+
+def _submodules(package: str, owner: object, **names: str) -> dict[str, dict[str, Any]]:
+    return {f"{package}.{module}": _named(owner, each) for module, each in names.items()}
+
+
+def _repeating(count: int) -> Any:
+    return lambda value: tuple(value) if isinstance(value, Iterable) else (value,) * count
+
+
+_LUCIDS_OWN = """
+    AutogradError CannotShare DeviceUnavailable DivisionByZero GatherWarning InvalidArgument
+    InvalidDimension InvalidIndex InvalidType Labels LucidError LucidWarning MissingAttribute
+    OutOfMemory TensorBlock TensorMap TraceError Unsupported async_eval custom_op dequantize explain
+    export from_mlx get_active_memory get_bytes_read get_peak_memory iota load_exported quantize
+    quantized_matmul reset_peak_memory set_progress_enabled slice_block synchronize
+"""
+_LIKE_BUILTINS = "abs all any bool complex float int max min pow round sum"
+_FACTORIES = """
+    arange bartlett_window blackman_window empty empty_like eye full full_like hamming_window
+    hann_window kaiser_window linspace logspace ones ones_like rand rand_like randint randint_like
+    randn randn_like randperm scalar_tensor tensor zeros zeros_like
+"""
+_IN_PLACE = """
+    abs_ ceil_ clamp_ clamp_max_ clamp_min_ clip_ cos_ detach_ erf_ exp_ fill_ floor_ log_ log1p_
+    nan_to_num_ neg_ reciprocal_ relu_ round_ rsqrt_ sigmoid_ sin_ sqrt_ square_ tanh_ zero_
+"""
+_FROM_FUNCTIONAL = """
+    adaptive_avg_pool1d avg_pool1d bilinear celu channel_shuffle conv1d conv2d conv3d
+    conv_transpose1d conv_transpose2d conv_transpose3d cosine_similarity dropout group_norm
+    hardshrink layer_norm max_pool1d max_pool2d max_pool3d pairwise_distance pixel_shuffle
+    pixel_unshuffle prelu rms_norm selu threshold
+"""
+_FOR_EACH = """
+    abs add addcdiv addcmul clamp_max clamp_min div exp lerp maximum minimum mul neg pow reciprocal
+    sign sqrt sub
+"""
+_RANDOM = "get_rng_state initial_seed manual_seed seed set_rng_state"
+SPLITS = "chunk dsplit hsplit split split_with_sizes tensor_split unbind vsplit"
+
+# Libraries replace the functions of `nn.init`, and Lucid's layers must see that.
+SHARED_MODULES = {"torch.nn.init": nn.init}
+
+_TOP_LEVEL = {
+    **_all_of(lucid, but=_LUCIDS_OWN),
+    **_named(lucid, _LIKE_BUILTINS),
+    **_named(lucid.Tensor, _IN_PLACE),
+    **_named(F, _FROM_FUNCTIONAL),
+    **_named(_functions, "constant_pad_nd gather get_device typename"),
+    **_named(_arrays, "as_tensor from_numpy"),
+    **_named(_constructors, "asarray set_default_tensor_type"),
+    **_named(_kinds, "device layout memory_format strided"),
+    **_named(_memory, "UntypedStorage frombuffer"),
+    **_constructors.TENSOR_TYPES,
+    **{name: _constructors.factory(each) for name, each in _named(lucid, _FACTORIES).items()},
+    **{name: _functions.giving_a_tuple(each) for name, each in _named(lucid, SPLITS).items()},
+    **{
+        f"_foreach_{name}": _functions.for_each(name)
+        for stem in _FOR_EACH.split()
+        for name in (stem, f"{stem}_")
+    },
+    **{f"_foreach_{name}": _functions.for_each(name) for name in ("copy_", "norm", "zero_")},
+    "__version__": VERSION,
+    "_assert": _functions.require_true,
+    "_check": _functions.require_true,
+    "_check_tensor_all": _functions.require_true,
+    "_check_tensor_all_with": _functions.require_with,
+    "_check_with": _functions.require_with,
+    "_softmax_backward_data": _functions.softmax_backward,
+    "OutOfMemoryError": lucid.OutOfMemory,
+    "Size": Size,
+    "broadcast_shapes": lambda *shapes: Size(lucid.broadcast_shapes(*shapes)),
+    "clone": _functions.in_any_memory_format(lucid.clone),
+    "compile": _compiling.compile,
+    "get_device_module": _machine.get_device_module,
+    "ops": _python_ops.Ops(),
+    "sym_float": float,
+    "sym_int": int,
+    "sym_max": max,
+    "sym_min": min,
+}
+
+_LAYERS = _all_of(nn, but="KVCache QuantizedEmbedding QuantizedLinear quantize")
+
+
+def _layers(*words: str) -> dict[str, Any]:
+    return {name: layer for name, layer in _LAYERS.items() if any(each in name for each in words)}
+
+
+NAMES: dict[str, dict[str, Any]] = {
+    "torch": _TOP_LEVEL,
+    "torch._dynamo.eval_frame": _named(_compiling, "OptimizedModule"),
+    "torch.accelerator": {
+        **_named(_machine, "current_accelerator device_count"),
+        "is_available": metal_is_usable,
+        "synchronize": lambda device=None: lucid.synchronize(),
+    },
+    "torch.amp": _named(lucid.amp, "GradScaler autocast"),
+    "torch.amp.autocast_mode": _named(lucid.amp, "autocast"),
+    "torch.amp.grad_scaler": _named(lucid.amp, "GradScaler"),
+    "torch.autograd": {**_all_of(autograd, but="FunctionCtx"), "Variable": _constructors.variable},
+    "torch.autograd.function": _named(autograd, "Function FunctionCtx once_differentiable"),
+    "torch.autograd.grad_mode": _named(lucid, "enable_grad inference_mode no_grad"),
+    "torch.backends.mps": {"is_available": metal_is_usable, "is_built": metal_is_usable},
+    "torch.cpu": {"is_available": lambda: True, "synchronize": lambda: lucid.synchronize("cpu")},
+    "torch.cuda": {"OutOfMemoryError": lucid.OutOfMemory},
+    "torch.fft": _all_of(lucid.fft),
+    "torch.func": _all_of(lucid.func),
+    "torch.hub": {
+        **_named(_downloads, "HASH_REGEX download_url_to_file get_dir set_dir"),
+        "_get_torch_home": _downloads.torch_home,
+        "load_state_dict_from_url": _downloads.load_state_dict_from_url,
+        "tqdm": tqdm,
+        "urlparse": urlparse,
+    },
+    "torch.library": _named(_python_ops, "custom_op register_autograd"),
+    "torch.linalg": _all_of(lucid.linalg),
+    "torch.mps": {
+        **_named(lucid, "get_rng_state manual_seed seed set_rng_state synchronize"),
+        "current_allocated_memory": lucid.get_active_memory,
+        "device_count": _machine.device_count,
+        "is_available": metal_is_usable,
+    },
+    "torch.multiprocessing": {**_all_of(multiprocessing), "spawn": _machine.spawn},
+    "torch.nn": {**_LAYERS, "DataParallel": _machine.DataParallel},
+    "torch.nn.functional": _all_of(F, but="rope"),
+    "torch.nn.init": {},
+    "torch.nn.modules": _layers(""),
+    "torch.nn.modules.utils": {
+        name: _repeating(count)
+        for count, name in enumerate(["_single", "_pair", "_triple", "_quadruple"], start=1)
+    }
+    | {"_ntuple": _repeating},
+    "torch.nn.parallel": {"DataParallel": _machine.DataParallel},
+    "torch.nn.parameter": _named(nn, "Buffer Parameter"),
+    "torch.nn.utils": _all_of(nn.utils),
+    "torch.nn.utils.rnn": _all_of(nn.utils.rnn),
+    "torch.optim": _all_of(optim),
+    "torch.optim.lr_scheduler": {
+        **_all_of(optim.lr_scheduler),
+        "_LRScheduler": optim.lr_scheduler.LRScheduler,
+    },
+    "torch.optim.optimizer": {"Optimizer": optim.Optimizer, "ParamsT": Iterable[Any]},
+    "torch.random": {**_named(lucid, _RANDOM), "fork_rng": _machine.fork_rng},
+    "torch.testing": _all_of(lucid.testing),
+    "torch.torch_version": {"TorchVersion": TorchVersion},
+    "torch.types": {
+        "Device": lucid.device | str | int | None,
+        "Number": int | float | bool,
+        "_device": _kinds.device,
+        "_dtype": lucid.dtype,
+        "_size": Size | list[int] | tuple[int, ...],
+    },
+    "torch.utils._pytree": {
+        **_named(_trees, "SUPPORTED_NODES TreeSpec register_pytree_node tree_flatten tree_leaves"),
+        **_named(_trees, "tree_map tree_map_only tree_unflatten"),
+        "Context": Any,
+        "_dict_flatten": _trees.dict_flatten,
+        "_dict_unflatten": _trees.dict_unflatten,
+    },
+    "torch.utils.checkpoint": _all_of(checkpoint),
+    "torch.utils.data": _all_of(data, but="kfold"),
+    "torch.utils.model_zoo": {"load_url": _downloads.load_state_dict_from_url, "tqdm": tqdm},
+    "torch.utils.tensorboard": _named(_tensorboard, "SummaryWriter"),
+    "torch.version": {"__version__": VERSION},
+    **_submodules(
+        "torch.utils.data",
+        data,
+        dataloader="DataLoader default_collate get_worker_info",
+        dataset="ChainDataset ConcatDataset Dataset IterableDataset Subset TensorDataset "
+        "random_split",
+        distributed="DistributedSampler",
+        sampler="BatchSampler RandomSampler Sampler SequentialSampler SubsetRandomSampler "
+        "WeightedRandomSampler",
+    ),
+    "torch.nn.modules.activation": _layers(
+        "LU", "Sigmoid", "Tanh", "Hard", "Softm", "Softp", "Softs", "Mish", "MultiheadAttention"
+    ),
+    "torch.nn.modules.batchnorm": _layers("BatchNorm"),
+    "torch.nn.modules.container": _layers("Sequential", "List", "Dict"),
+    "torch.nn.modules.conv": _layers("Conv"),
+    "torch.nn.modules.dropout": _layers("Dropout"),
+    "torch.nn.modules.flatten": _layers("Flatten", "Unflatten"),
+    "torch.nn.modules.instancenorm": _layers("InstanceNorm"),
+    "torch.nn.modules.linear": _layers("Linear", "Bilinear", "Identity"),
+    "torch.nn.modules.module": {"Module": nn.Module, "_EXTRA_STATE_KEY_SUFFIX": "_extra_state"},
+    "torch.nn.modules.normalization": _layers("LayerNorm", "GroupNorm", "RMSNorm", "LocalResponse"),
+    "torch.nn.modules.padding": _layers("Pad"),
+    "torch.nn.modules.pixelshuffle": _layers("Pixel"),
+    "torch.nn.modules.pooling": _layers("Pool", "Unpool"),
+    "torch.nn.modules.rnn": _layers("RNN", "LSTM", "GRU"),
+    "torch.nn.modules.sparse": _layers("Embedding"),
+    "torch.nn.modules.transformer": _layers("Transformer"),
+    "torch.nn.modules.upsampling": _layers("Upsampl"),
+    "torch.nn.modules.loss": _layers("Loss"),
+}
