@@ -134,11 +134,11 @@ def explain(input: Tensor) -> Explanation:
 
     Example:
         >>> x = lucid.tensor([1.0, 2.0])
-        >>> lucid.explain((x * x).sin())
+        >>> lucid.explain(x * x + x)
         2 pending ops, producing 16 B
           v0 = evaluated         float32[2], 8 B
           v1 = Multiply(v0, v0)  float32[2], 8 B
-          v2 = Sin(v1)           float32[2], 8 B
+          v2 = Add(v1, v0)       float32[2], 8 B
     """
     value = read(input)
     if value.scope:
