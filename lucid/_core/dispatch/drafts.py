@@ -40,7 +40,7 @@ class Draft:
 
     __slots__ = (
         "_constant_storages", "_known", "actions", "arguments", "constants", "container", "count",
-        "grad_enabled", "is_noted", "results", "weight", "writes",
+        "grad_enabled", "is_noted", "results", "weight", "writes", "writes_a_view",
     )  # fmt: skip
 
     def __init__(self, tensors: Sequence[Tensor]) -> None:
@@ -48,7 +48,7 @@ class Draft:
         self.constants: dict[int, Tensor] = {}
         self.grad_enabled = context.grad_enabled
         self.is_noted = context.journal is not None
-        self.writes = False
+        self.writes = self.writes_a_view = False
         self.count = 0
         self.weight = _ACTION_WEIGHT
         self.results: list[int] = []
@@ -83,7 +83,7 @@ class Draft:
 
     def note_write(self, target: Tensor) -> None:
         """Note that an action is about to change a tensor."""
-        self.writes = True
+        self.writes, self.writes_a_view = True, target._view is not None
         if target._storage in self._constant_storages:
             forgo_plan()
 

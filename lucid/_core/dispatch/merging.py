@@ -14,6 +14,7 @@ from lucid._core.dispatch.drafts import Action, Draft
 from lucid._core.dispatch.ops import GENERAL, Op
 from lucid._core.dispatch.running import perform
 from lucid._core.dispatch.steps import Step
+from lucid._core.dispatch.writes import COMBINING, combine_into, write_action
 from lucid._core.lazy.ledger import LARGE_BYTES
 from lucid._core.lazy.values import Value
 
@@ -30,16 +31,39 @@ def picker(places: Sequence[int]) -> Picker:
 def merged(draft: Draft) -> list[Action]:
     """Return a draft's actions, with each run of kernels that autograd ignores as one."""
     actions: list[Action] = []
-    done = 0
-    for kinship, group in groupby(draft.actions, _kinship):
+    noted, done = _with_update_as_one(draft), 0
+    for kinship, group in groupby(noted, _kinship):
         run = list(group)
         done += len(run)
         if kinship is None or len(run) == 1:
             actions += run
         else:
-            needed = {number for later in draft.actions[done:] for number in later.takes}
+            needed = {number for later in noted[done:] for number in later.takes}
             actions += _as_one(run, needed.union(draft.results))
     return actions
+
+
+def _with_update_as_one(draft: Draft) -> list[Action]:
+    """Return a draft's actions, with the arithmetic and the write of `view += x` as one."""
+    *earlier, last, write = draft.actions
+    if (
+        draft.writes_a_view
+        and not draft.is_noted
+        and write.run is write_action
+        and last.run is perform
+        and last.is_constant_work
+        and last.subject.op.kernel in COMBINING
+        and write.takes == [last.takes[0], *last.gives]
+        and last.gives[0] not in draft.results
+    ):
+        (target, operand), (result,) = last.subject.inputs, last.subject.outputs
+        is_real = target.dtype._kind in (dtypes.Kind.INTEGER, dtypes.Kind.FLOAT)
+        if is_real and result is target and operand.dtype is target.dtype:
+            return [
+                *earlier,
+                write._replace(run=combine_into, subject=last.subject, takes=last.takes),
+            ]
+    return draft.actions
 
 
 def _kinship(action: Action) -> object:

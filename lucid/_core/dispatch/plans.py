@@ -29,7 +29,7 @@ Explainer = Callable[[Exception, Arguments, Keywords], None]
 
 CAPACITY = 2 * MAX_WEIGHT
 _PATIENCE = 8
-_MET_SIGNATURES = 1024  # no more than would fit as plans
+_MET_SIGNATURES = 1024  # no more than would fit as light plans
 _ENTRY_WEIGHT = 4  # of a signature and its place in the cache
 
 
@@ -104,13 +104,14 @@ class PlanCache(dict[Arguments, Entry]):
     def __init__(self) -> None:
         self.weight = 0
         self._met: set[int] = set()  # hashes; a collision only drafts a plan early
+        self._most_met = _MET_SIGNATURES
 
     def has_met(self, signature: Arguments) -> bool:
         """Tell whether this was asked about the same signature lately."""
         mark = hash(signature)
         if mark in self._met:
             return True
-        if len(self._met) >= _MET_SIGNATURES:
+        if len(self._met) >= self._most_met:
             self._met.clear()
         self._met.add(mark)
         return False
@@ -128,6 +129,9 @@ class PlanCache(dict[Arguments, Entry]):
         weight = _ENTRY_WEIGHT + len(signature) // 8 + (draft.weight if draft else 0)
         with lock:
             if self.weight + weight > CAPACITY:
+                # A loop with more signatures than fit would draft each on every pass, and use none.
+                self._most_met = min(max(len(self), _MET_SIGNATURES // 2), _MET_SIGNATURES)
+                self._met.clear()
                 self.clear()
                 self.weight = 0
             self.weight += weight
@@ -136,7 +140,7 @@ class PlanCache(dict[Arguments, Entry]):
     def reset(self) -> None:
         """Forget every plan, and the steps that are kept outside plans."""
         self.clear()
-        self.weight = 0
+        self.weight, self._most_met = 0, _MET_SIGNATURES
         forget_steps()
 
 

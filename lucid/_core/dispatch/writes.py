@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from weakref import ref
 
 import mlx.core as mx
 
@@ -16,17 +17,18 @@ from lucid._core.base.streams import lock
 from lucid._core.dispatch.calls import apply, apply_recurring
 from lucid._core.dispatch.casting import cast_and_move
 from lucid._core.dispatch.drafts import as_action, every_call
+from lucid._core.dispatch.gaps import joined
 from lucid._core.dispatch.ops import COMPACT, POINTWISE, Op, selection
 from lucid._core.dispatch.reinterpreting import carrier
 from lucid._core.dispatch.running import perform, plain_view, read, read_view, reinterpret
-from lucid._core.dispatch.steps import recurring_step
+from lucid._core.dispatch.steps import Step, recurring_step
 from lucid._core.dispatch.value_checks import require_range
 from lucid._core.dispatch.views import make_part_view
 from lucid._core.kernels import strided
 from lucid._core.kernels.conversion import make_complex
 from lucid._core.lazy.evaluation import evaluate
 from lucid._core.lazy.ledger import LARGE_BYTES, ledger
-from lucid._core.lazy.values import DEFERRED, NO_VALUES, deferral
+from lucid._core.lazy.values import DEFERRED, NO_VALUES, SET_ASIDE, Storage, Value, deferral
 from lucid._core.tensor.base import Tensor, View, base_of, is_reinterpreted, wrap
 from lucid._core.tensor.history import edge_of, hand_over_grad
 from lucid._core.tensor.tape import Leaf
@@ -35,6 +37,9 @@ from lucid._core.tensor.trace_hooks import local
 # A base this large that has been written in parts this often is being filled by a loop.
 LOOP_BASE_BYTES = 2**16
 LOOP_WRITES = 8
+
+# The kernels that MLX can apply to a part of an array in place, by their names in `array.at`.
+COMBINING: dict[object, str] = {mx.add: "add", mx.subtract: "subtract", mx.multiply: "multiply"}
 
 _JOIN_PARTS = Op(POINTWISE, make_complex, vjp=lambda grad: (grad.real, grad.imag), linear=True)
 
@@ -46,7 +51,7 @@ def write(target: Tensor, source: Tensor) -> Tensor:
         source = cast_and_move(source, target.dtype, target.device)
     if context.draft is not None:
         context.draft.note_write(target)
-    as_action(_write, None, (target, source))
+    as_action(write_action, None, (target, source))
     return target
 
 
@@ -75,7 +80,8 @@ def write_undoer(tensors: Iterable[Tensor]) -> Callable[[], None]:
     return undo
 
 
-def _write(_: None, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+def write_action(_: None, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+    """The action of `write`, on a target and a source of its dtype and device."""
     target, source = tensors if context.trace is None else map(local, tensors)
     view = target._view
     if source._storage is target._storage and _is_same_view(target, source):
@@ -85,23 +91,71 @@ def _write(_: None, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
         ledger.catch_up()
     with lock:  # two threads that write different rows must not lose each other's update
         recorded = context.grad_enabled and _must_be_recorded(target, base, source)
+        is_large, is_link = base._spec.nbytes > LOOP_BASE_BYTES, False
         if view is not None:
-            result = _written_through(view, base, _settled_source(target, source))
+            source = _settled_source(target, source)
+            is_link = is_large and _has_no_reader(base._storage, source)
+            result = _written_through(view, base, source)
         elif recorded or source._spec is not base._spec:
             operands = (base, source) if recorded else (source,)
             (result,) = apply_recurring(_overwriting, (base.shape, recorded), *operands)
         else:
             result = source
-        if base._spec.nbytes >= LARGE_BYTES:
-            ledger.note_overwritten(base._storage.value)
         value = result._storage.value if result._view is None else read(result)
         if value.depth == DEFERRED:
             deferral.load([value])
-        base._storage.value = value
+        if is_large:
+            _replace(base._storage, value, is_link)
+        else:
+            base._storage.value = value
         if recorded:
             old, base._edge = base._edge, result._edge
             hand_over_grad(old, base)
     return ()
+
+
+def combine_into(step: Step, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+    """Write the result of a step of `COMBINING` into its first input, a view. Hold the lock.
+
+    One update of the base does that without a read, for which a loop would have to evaluate.
+    """
+    target, operand = tensors
+    view, storage = target._view, target._storage
+    assert view is not None
+    base, layout = base_of(target, view), view.window.layout
+    if (
+        (view.shift, view.part, view.window.seen_as) != (None, None, None)
+        or (base._edge is not None and context.grad_enabled)
+        or max(storage.value.depth, operand._storage.value.depth) >= SET_ASIDE
+        or not strided.is_part(base._spec.shape, layout)
+    ):
+        return write_action(None, (target, *perform(step, tensors)))
+    operand = _settled_source(target, operand)
+    is_link = _has_no_reader(storage, operand)
+    settings = layout, base._spec, operand._spec, COMBINING[step.op.kernel]
+    value = read(*perform(recurring_step(_combining, settings, settings[1:3]), (base, operand)))
+    if step.find_bounds is not None:
+        changed = step.find_bounds((storage.value, read(operand)))
+        value.bounds = joined(storage.value.bounds, changed)
+    _replace(storage, value, is_link)
+    return ()
+
+
+def _has_no_reader(storage: Storage, source: Tensor) -> bool:
+    """Tell whether a storage's value is pending, and neither an op nor `source` reads it."""
+    value = storage.value
+    is_pending = 0 < value.depth < SET_ASIDE and not hasattr(value, "is_scheduled")
+    return is_pending and value.read_in < 0 and source._storage is not storage
+
+
+def _replace(storage: Storage, value: Value, is_link: bool) -> None:
+    """Give a storage its new value. `is_link` says that only this was made from the old one."""
+    nbytes = value.spec.nbytes
+    if nbytes >= LARGE_BYTES:
+        ledger.note_overwritten(storage.value)
+    old, storage.value = ref(storage.value), value
+    if is_link and old() is None:
+        ledger.note_reused(nbytes)
 
 
 def _is_same_view(first: Tensor, second: Tensor) -> bool:
@@ -157,6 +211,10 @@ def _overwriting(shape: Shape, recorded: bool) -> Op:
 def _updating(layout: Layout, base: Spec, source: Spec, is_shifted: bool) -> Op:
     _check_distinct(layout)
     return selection(strided.writer(base.shape, layout, source.shape, is_shifted), 2)
+
+
+def _combining(layout: Layout, base: Spec, operand: Spec, method: str) -> Op:
+    return Op(POINTWISE, strided.writer(base.shape, layout, operand.shape, False, method))
 
 
 def _written_through(view: View, base: Tensor, source: Tensor) -> Tensor:

@@ -123,6 +123,12 @@ def is_slice(base_shape: Shape, layout: Layout) -> bool:
     return plan is not None and plan.compact == layout.shape
 
 
+def is_part(base_shape: Shape, layout: Layout) -> bool:
+    """Tell whether a layout is a slice that holds some elements of its base, but not all."""
+    plan = _plan(base_shape, layout) if 0 not in layout.shape else None
+    return plan is not None and plan.key is not None and plan.compact == layout.shape
+
+
 def elements_at(
     layout: Layout, coordinates: Sequence[mx.array], base: mx.array, shift: mx.array | None = None
 ) -> mx.array:
@@ -141,10 +147,17 @@ def restore(layout: Layout, base_shape: Shape, part: mx.array) -> mx.array:
     return _reshaped(_reordered(plan, part), base_shape)
 
 
-def writer(base_shape: Shape, layout: Layout, update_shape: Shape, is_shifted: bool) -> Kernel:
+def writer(
+    base_shape: Shape,
+    layout: Layout,
+    update_shape: Shape,
+    is_shifted: bool,
+    combining: str | None = None,
+) -> Kernel:
     """Return a kernel that takes a base, an update and any shift, and gives the updated base.
 
-    The update is broadcast to the layout, which must not overlap.
+    The update is broadcast to the layout, which must not overlap. It replaces what is there, unless
+    `combining` names a method of `array.at[...]`. That needs a layout that `is_part`.
     """
     if 0 in layout.shape:
         return lambda base, *_: base
@@ -162,6 +175,13 @@ def writer(base_shape: Shape, layout: Layout, update_shape: Shape, is_shifted: b
     if moves or cut != update_shape:
         moves.append(methodcaller("reshape", cut))
     fitted, is_reframed = _in_turn(moves), frame != base_shape
+    if combining is not None:
+
+        def combined(base: mx.array, update: mx.array) -> mx.array:
+            combine = getattr(_reshaped(base, frame).at[key], combining)
+            return _reshaped(combine(fitted(update)), base_shape)
+
+        return combined
 
     def kernel(base: mx.array, update: mx.array) -> mx.array:
         framed = base.reshape(frame)  # a handle of its own, which item assignment may rebind

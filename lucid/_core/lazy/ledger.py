@@ -145,6 +145,10 @@ class Ledger:
         if self._last_queued is not None and weakref.ref(value) in self._in_flight:
             self.overdue, self._last_queued = self._last_queued, None
 
+    def note_reused(self, nbytes: int) -> None:
+        """Stop counting a result that MLX will compute in the buffer of a pending input."""
+        self.until_sweep += nbytes
+
     def settle_earlier_rounds(self, max_bytes: float) -> None:
         """Like `settle`, for values from before the last evaluation. Most were part of it."""
         if self._settled < (self.round, max_bytes):

@@ -312,3 +312,14 @@ def test_random_programs_give_what_they_give_without_plans(lines):
         with without_plans():
             expected = run_program(lines, seed)
         assert run_program(lines, seed) == expected
+
+
+def test_a_loop_with_more_signatures_than_fit_drafts_few_of_them(fresh_plans, monkeypatch):
+    x, row, drafts, keep = lucid.zeros(1000, 2), lucid.ones(2), [], fresh_plans.keep
+    monkeypatch.setattr(fresh_plans, "keep", lambda *entry: (drafts.append(1), keep(*entry))[1])
+    for turn in range(6):
+        if turn == 3:
+            drafts.clear()
+        for i in range(len(x)):
+            x[i] = row
+    assert len(drafts) < len(x) and x.all()
