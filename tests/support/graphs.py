@@ -41,13 +41,17 @@ def forbid_float64_joins(monkeypatch, scratch_file):
 
 
 def _ends_on_metal(array, scratch_file):
-    """In an export, a primitive's name follows its stream: three int32s, the index first."""
     events, trace = [], lambda _: [array]
     mx.export_function(events.append, trace, mx.array(0))
     name = [event["name"] for event in events if event["type"] == "primitive"][-1:]
     if not name:  # only a node that relabels its input, which an export leaves out
         return False
     mx.export_function(str(scratch_file), trace, mx.array(0))
-    pattern = rb"(?s)(.{4}).{8}" + re.escape(struct.pack("<Q", len(name[0])) + name[0].encode())
-    index = int.from_bytes(re.findall(pattern, scratch_file.read_bytes())[-1], "little")
+    index = stream_indices(scratch_file.read_bytes(), name[0])[-1]
     return repr(streams["metal"]).endswith(f" {index})")
+
+
+def stream_indices(export, name):
+    """In an export, a primitive's name follows its stream: three int32s, the index first."""
+    places = re.finditer(re.escape(struct.pack("<Q", len(name)) + name.encode()), export)
+    return [struct.unpack_from("<I", export, each.start() - 12)[0] for each in places]

@@ -2,8 +2,6 @@
 
 import contextlib
 import functools
-import re
-import struct
 from concurrent.futures import ThreadPoolExecutor
 
 import mlx.core as mx
@@ -12,6 +10,7 @@ from lucid._core.base.limits import MAX_DIMENSION
 from lucid._core.base.streams import has_gpu, streams
 from lucid._core.dispatch.plans import plans
 from lucid._core.dispatch.steps import Step
+from tests.support.graphs import stream_indices
 
 HAS_GPU = has_gpu()
 
@@ -69,8 +68,7 @@ def _only_on_cpu(function):
 def _faults_in(kernel, specs, scratch_file):
     """Return the primitives of a kernel that Metal refuses and that are not routed to the CPU.
 
-    MLX reports dtypes only to a callback, and streams only to a file. There each primitive's name
-    follows its stream: three int32s, of which the first is the index.
+    MLX reports dtypes only to a callback, and streams only to a file.
     """
 
     def traced(_, *inputs):
@@ -91,10 +89,7 @@ def _faults_in(kernel, specs, scratch_file):
     faults, cpu = [], _index(streams["cpu"])
     for name in suspects:
         named = [node for node in nodes if node["name"] == name]
-        pattern = rb"(?s)(.{4}).{8}" + re.escape(struct.pack("<Q", len(name)) + name.encode())
-        indices = [
-            int.from_bytes(x, "little") for x in re.findall(pattern, scratch_file.read_bytes())
-        ]
+        indices = stream_indices(scratch_file.read_bytes(), name)
         if len(indices) != len(named):  # two exports may merge different duplicates
             indices = [cpu if cpu in indices else None] * len(named)
         on_metal = [node for node, index in zip(named, indices, strict=True) if index != cpu]

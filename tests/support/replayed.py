@@ -1,10 +1,12 @@
 """What the tests share that replay the op tables under a transform."""
 
+import itertools
+
 import numpy as np
 
 import lucid
 from lucid._core.dispatch.running import read
-from tests.support.table import TOLERANCE, Data, Fails, T, every_case, flat
+from tests.support.table import TOLERANCE, Data, Fails, T, are_identical, every_case, flat
 
 # These are about a tensor's history or identity.
 NOT_REPLAYED = {"backward", "retain_grad", "register_hook", "detach_", "requires_grad_", "tensor"}
@@ -12,6 +14,7 @@ ALWAYS_LOOK = {
     "allclose", "argwhere", "bincount", "item", "masked_select", "nonzero", "tolist",
     "unique", "unique_consecutive",
 }  # fmt: skip
+_TENSOR = "the next tensor"
 CASES = [
     case
     for case in every_case()
@@ -65,15 +68,20 @@ def first_of_each_kind(case):
 
 
 def as_function(case, prepare=lambda x: x):
-    """Return the case as a function of its tensors, with its gradients among the results."""
+    """Return the case as a function of its tensors, with its gradients among the results.
+
+    A transform follows each step of the function's Python, so all that can be is looked up before.
+    """
+    op, has_gradients = case.callee(lucid), bool(case.options.grad)
+    args, kwargs = case.arguments(lucid, itertools.repeat(_TENSOR))
 
     @lucid.enable_grad()
     def function(*tensors):
         leaves = [
-            x.detach().requires_grad_(x.dtype.is_floating_point and bool(case.options.grad))
-            for x in tensors
+            x.detach().requires_grad_(has_gradients and x.dtype.is_floating_point) for x in tensors
         ]
-        returned = flat(case.call_with(lucid, [prepare(x) for x in leaves]))
+        given = [prepare(x) for x in leaves]
+        returned = flat(op(*_filled(args, given), **{k: _filled(kwargs[k], given) for k in kwargs}))
         results = [y for y in returned if isinstance(y, lucid.Tensor)]
         outputs = [y for y in results if y.requires_grad]
         wanted = [x for x in leaves if x.requires_grad]
@@ -86,6 +94,12 @@ def as_function(case, prepare=lambda x: x):
     return function
 
 
+def _filled(spec, tensors):
+    if isinstance(spec, (list, tuple)):
+        return type(spec)([_filled(each, tensors) for each in spec])
+    return tensors.pop(0) if spec is _TENSOR else spec
+
+
 def inside_a_larger_base(x):
     return lucid.stack([x, x], -1)[..., 1]
 
@@ -94,8 +108,9 @@ def assert_same(results, expected):
     for got, want in zip(results, expected, strict=True):
         assert (got.shape, got.dtype) == (want.shape, want.dtype)
         limit = 20 * TOLERANCE.get(want.dtype.name, 0)
-        got, want = (x.float() if x.dtype is lucid.bfloat16 else x for x in (got, want))
-        np.testing.assert_allclose(got.numpy() * 1, want.numpy() * 1, limit, limit)
+        got, want = ((x.float() if x.dtype is lucid.bfloat16 else x).numpy() for x in (got, want))
+        if not are_identical(got, want):
+            np.testing.assert_allclose(got * 1, want * 1, limit, limit)
 
 
 def runs_backwards(tensor):

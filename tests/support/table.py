@@ -215,16 +215,26 @@ class Case:
 
     def call_on(self, xp, args, kwargs, form="function"):
         """Call the op with what `arguments` gave."""
-        if self.options.call:
-            return self.options.call(xp, *args, **kwargs)
-        if form == "in place":
-            assert getattr(args[0], f"{self.op}_")(*args[1:], **kwargs) is args[0]
-            return args[0]
+        return self.callee(xp, form)(*args, **kwargs)
+
+    def callee(self, xp, form="function"):
+        """Return the op as a function of the case's arguments."""
+        name, call = self.op, self.options.call
+
+        def in_place(target, /, *args, **kwargs):
+            assert getattr(target, f"{name}_")(*args, **kwargs) is target
+            return target
+
+        def method(target, /, *args, **kwargs):
+            member = getattr(target, name)
+            return member(*args, **kwargs) if callable(member) else member
+
+        if call:
+            return lambda *args, **kwargs: call(xp, *args, **kwargs)
         # Which names are functions is PyTorch's decision, so a missing one cannot hide as a method.
-        if form == "function" and _is_function(self.op):
-            return functools.reduce(getattr, self.op.split("."), xp)(*args, **kwargs)
-        member = getattr(args[0], self.op)
-        return member(*args[1:], **kwargs) if callable(member) else member
+        if form == "function" and _is_function(name):
+            return functools.reduce(getattr, name.split("."), xp)
+        return in_place if form == "in place" else method
 
 
 CHANGES_SHAPE = {"t", "squeeze", "unsqueeze", "transpose", "swapaxes", "swapdims", "detach"}
@@ -271,11 +281,18 @@ def assert_matches(got, want, tolerance, factor=1, what="result"):
         if name == "bfloat16":
             mine, theirs = mine.float(), theirs.float()
         actual, expected = mine.numpy(), theirs.numpy(force=True)
+        if are_identical(actual, expected):
+            continue
         if name in TOLERANCE:
             limit = max(tolerance, TOLERANCE[name] * factor)
             np.testing.assert_allclose(actual, expected, rtol=limit, atol=limit, err_msg=what)
         else:
             np.testing.assert_array_equal(actual, expected, err_msg=what)
+
+
+def are_identical(one, other):
+    """Tell whether two arrays have the same bits, in far less time than `np.testing` takes."""
+    return (one.shape, one.dtype, one.tobytes()) == (other.shape, other.dtype, other.tobytes())
 
 
 def every_case():
