@@ -56,6 +56,14 @@ def assert_close(
         check_layout: Has no effect, since every tensor is dense.
         check_stride: Require the same strides.
         msg: A message to use instead, or a function that makes one from the usual message.
+
+    Raises:
+        AssertionError: If the two differ. The message says where, and by how much.
+        InvalidType: If they are not of a kind that can be compared.
+
+    Example:
+        >>> lucid.testing.assert_close(lucid.tensor(0.1) + 0.2, lucid.tensor(0.3))
+        >>> lucid.testing.assert_close({"loss": 1.0}, {"loss": 1.05}, rtol=0.1, atol=0)
     """
     __tracebackhide__ = True  # pytest then shows the caller's line
     if (rtol is None) != (atol is None):

@@ -55,6 +55,12 @@ def set_printoptions(
         linewidth: Characters per line.
         profile: `"default"`, `"short"` or `"full"`: the settings to start from.
         sci_mode: Force scientific notation on or off. None lets the values decide.
+
+    Example:
+        >>> lucid.set_printoptions(precision=2)
+        >>> lucid.tensor([1 / 3])
+        tensor([0.33])
+        >>> lucid.set_printoptions(profile="default")
     """
     global _options
     if profile is not None and profile not in _PROFILES:

@@ -41,7 +41,18 @@ from lucid._ops.shapes.views import expand
 
 @op(planned=False)
 def manual_seed(seed: int) -> Generator:
-    """Seed the default generator, which all threads and both devices share, and return it."""
+    """Seed the default generator, which all threads and both devices share, and return it.
+
+    Args:
+        seed: An integer of 64 bits, signed or not.
+
+    Example:
+        >>> _ = lucid.manual_seed(0)
+        >>> first = lucid.rand(3)
+        >>> _ = lucid.manual_seed(0)
+        >>> first.equal(lucid.rand(3))
+        True
+    """
     return default_generator.manual_seed(seed)
 
 
@@ -65,7 +76,14 @@ def get_rng_state() -> Tensor:
 
 @op(planned=False)
 def set_rng_state(new_state: Tensor) -> None:
-    """Put the default generator back into a state that `get_rng_state` gave."""
+    """Put the default generator back into a state that `get_rng_state` gave.
+
+    Example:
+        >>> state, first = lucid.get_rng_state(), lucid.rand(3)
+        >>> lucid.set_rng_state(state)
+        >>> first.equal(lucid.rand(3))
+        True
+    """
     default_generator.set_state(new_state)
 
 
@@ -79,8 +97,46 @@ def randperm(
 ) -> Tensor:
     """Return the integers from 0 to `n - 1` in a uniformly random order.
 
-    `dtype` may be any integer or floating dtype that holds them exactly. `requires_grad` is
-    reported as given, but only a floating result ever receives a gradient.
+    Each of the `n!` orders is equally likely. Every integer gets a random 64-bit key, and the
+    result is the order that sorts the keys. Keys that wide almost never tie, which would bias a
+    large shuffle.
+
+    Args:
+        n: How many integers, from 0 to `2**31 - 1`.
+        generator: The generator to draw from. If None, the default one.
+        dtype: Any integer or floating dtype that holds `n - 1` exactly.
+        device: Where the result lives. If None, the default device.
+        requires_grad: Reported as given, but only a floating result ever receives a gradient.
+
+    Returns:
+        A tensor of shape `(n,)`. One seed gives the same order on both devices and in any thread.
+
+    Raises:
+        InvalidArgument: If `n` is out of range, or too large for `dtype`.
+        InvalidType: If `dtype` is bool or complex.
+
+    Note:
+        The call advances the generator at once, but the sort waits until the values are needed. The
+        range of the result is known, so indexing with it, or with a piece of it, evaluates nothing.
+
+    Example:
+        >>> generator = lucid.Generator().manual_seed(0)
+        >>> lucid.randperm(5, generator)
+        tensor([3, 2, 1, 4, 0])
+        >>> lucid.randperm(0).shape
+        (0,)
+
+        Shuffle two tensors alike:
+
+        >>> inputs, targets = lucid.arange(6), lucid.arange(6) * 10
+        >>> order = lucid.randperm(6)
+        >>> targets[order].equal(inputs[order] * 10)
+        True
+
+        Deal positions into folds:
+
+        >>> [len(fold) for fold in lucid.randperm(10).tensor_split(3)]
+        [4, 3, 3]
     """
     count, chosen = as_int(n, "n"), as_dtype(dtype, dtypes.int64)
     if not 0 <= count <= MAX_DIMENSION:
@@ -116,7 +172,20 @@ def rand(
     generator: Generator | None = None,
     **options: Unpack[Options],
 ) -> Tensor:
-    """Return numbers drawn uniformly from [0, 1)."""
+    """Return numbers drawn uniformly from [0, 1).
+
+    Args:
+        *sizes: The shape, as in `(2, 3)` or `2, 3`.
+        size: The shape, given by keyword.
+        generator: The generator to draw from. If None, the default one.
+        dtype: A floating or complex dtype. If None, the default floating one.
+        device: Where the result lives. If None, the default device.
+        requires_grad: Whether to record operations on the result for `backward`.
+
+    Example:
+        >>> lucid.rand(3, generator=lucid.Generator().manual_seed(0))
+        tensor([0.8703, 0.0169, 0.0685])
+    """
     batchable, shape = partial(bits.unit_interval, batchable=True), size_argument(sizes, size)
     return _draw_floats(batchable, 1, shape, generator, options, unbatched=bits.unit_interval)
 
@@ -128,7 +197,20 @@ def randn(
     generator: Generator | None = None,
     **options: Unpack[Options],
 ) -> Tensor:
-    """Return numbers drawn from the normal distribution with mean 0 and variance 1."""
+    """Return numbers drawn from the normal distribution with mean 0 and variance 1.
+
+    Args:
+        *sizes: The shape, as in `(2, 3)` or `2, 3`.
+        size: The shape, given by keyword.
+        generator: The generator to draw from. If None, the default one.
+        dtype: A floating or complex dtype. If None, the default floating one.
+        device: Where the result lives. If None, the default device.
+        requires_grad: Whether to record operations on the result for `backward`.
+
+    Example:
+        >>> lucid.randn(3, generator=lucid.Generator().manual_seed(0))
+        tensor([ 1.1278, -1.6658, -1.4867])
+    """
     shape = size_argument(sizes, size)
     return _draw_floats(bits.standard_normal, math.sqrt(0.5), shape, generator, options)
 
@@ -145,6 +227,22 @@ def randint(
     """Return integers drawn uniformly from `low` to `high - 1`, exactly, over any 64-bit range.
 
     `randint(high, size)` starts from 0.
+
+    Args:
+        low: The smallest integer that can be drawn.
+        high: One more than the largest.
+        size: The shape, as a tuple or list.
+        generator: The generator to draw from. If None, the default one.
+        dtype: Any real dtype that holds the whole range exactly. If None, int64.
+        device: Where the result lives. If None, the default device.
+        requires_grad: Whether to record operations on the result for `backward`.
+
+    Raises:
+        InvalidArgument: If `low` is not less than `high`, or `dtype` does not hold the range.
+
+    Example:
+        >>> lucid.randint(1, 7, (5,), generator=lucid.Generator().manual_seed(0))
+        tensor([5, 1, 5, 1, 2])
     """
     limits: tuple[Any, Any] = (low, high)
     if size is None:
@@ -174,7 +272,19 @@ def randint(
 def rand_like(
     input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]
 ) -> Tensor:
-    """Return `rand` with the shape, dtype and device of `input`."""
+    """Return `rand` with the shape, dtype and device of `input`.
+
+    Args:
+        input: The tensor to take after. It is not evaluated.
+        generator: The generator to draw from. If None, the default one.
+        dtype: The dtype of the result, if not that of `input`.
+        device: The device of the result, if not that of `input`.
+        requires_grad: Whether to record operations on the result for `backward`.
+
+    Example:
+        >>> lucid.rand_like(lucid.zeros(2, 3)).shape
+        (2, 3)
+    """
     return rand(input.shape, generator=generator, **like(input, options))
 
 
@@ -182,7 +292,19 @@ def rand_like(
 def randn_like(
     input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]
 ) -> Tensor:
-    """Return `randn` with the shape, dtype and device of `input`."""
+    """Return `randn` with the shape, dtype and device of `input`.
+
+    Args:
+        input: The tensor to take after. It is not evaluated.
+        generator: The generator to draw from. If None, the default one.
+        dtype: The dtype of the result, if not that of `input`.
+        device: The device of the result, if not that of `input`.
+        requires_grad: Whether to record operations on the result for `backward`.
+
+    Example:
+        >>> lucid.randn_like(lucid.zeros(2, 3)).shape
+        (2, 3)
+    """
     return randn(input.shape, generator=generator, **like(input, options))
 
 
@@ -195,7 +317,21 @@ def randint_like(
     generator: Generator | None = None,
     **options: Unpack[Options],
 ) -> Tensor:
-    """Return `randint` with the shape, dtype and device of `input`."""
+    """Return `randint` with the shape, dtype and device of `input`.
+
+    Args:
+        input: The tensor to take after. It is not evaluated.
+        low: The smallest integer that can be drawn. Given alone, it is `high`, and they start at 0.
+        high: One more than the largest.
+        generator: The generator to draw from. If None, the default one.
+        dtype: The dtype of the result, if not that of `input`.
+        device: The device of the result, if not that of `input`.
+        requires_grad: Whether to record operations on the result for `backward`.
+
+    Example:
+        >>> lucid.randint_like(lucid.zeros(4), 10, generator=lucid.Generator().manual_seed(0))
+        tensor([6., 7., 7., 0.])
+    """
     return randint(low, high, input.shape, generator=generator, **like(input, options))
 
 
@@ -208,7 +344,23 @@ def normal(
     generator: Generator | None = None,
     **options: Unpack[Options],
 ) -> Tensor:
-    """Return normal numbers. `mean` and `std` broadcast, or else `size` gives the shape."""
+    """Return normal numbers. `mean` and `std` broadcast, or else `size` gives the shape.
+
+    No gradient reaches `mean` or `std`; for that, write `mean + std * randn_like(mean)`.
+
+    Args:
+        mean: The mean: a number, or a tensor with one for each element.
+        std: The standard deviation, likewise. It must not be negative.
+        size: The shape. It is needed if `mean` and `std` are both numbers.
+        generator: The generator to draw from. If None, the default one.
+        dtype: The dtype of the result. If None, the floating dtype of `mean` and `std`.
+        device: Where the result lives. If None, with `mean` and `std`, or on the default device.
+        requires_grad: Whether to record operations on the result for `backward`.
+
+    Example:
+        >>> lucid.normal(10.0, 0.1, (3,), generator=lucid.Generator().manual_seed(0))
+        tensor([10.1128,  9.8334,  9.8513])
+    """
     centre, spread = (snapshot(x) if isinstance(x, Tensor) else x for x in (mean, std))
     tensors = [each for each in (centre, spread) if isinstance(each, Tensor)]
     if size is None and not tensors:
@@ -227,7 +379,18 @@ def normal(
 def normal_(
     input: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None
 ) -> Tensor:
-    """Fill this tensor with normal numbers."""
+    """Fill this tensor with normal numbers.
+
+    Args:
+        input: A floating or complex tensor.
+        mean: The mean of the distribution.
+        std: Its standard deviation.
+        generator: The generator to draw from. If None, the default one.
+
+    Example:
+        >>> lucid.empty(3).normal_(10.0, 0.1, generator=lucid.Generator().manual_seed(0))
+        tensor([10.1128,  9.8334,  9.8513])
+    """
     return store(input, normal(mean, std, input.shape, generator=generator, **like(input, {})))
 
 
@@ -235,7 +398,18 @@ def normal_(
 def uniform_(
     input: Tensor, a: float = 0.0, b: float = 1.0, *, generator: Generator | None = None
 ) -> Tensor:
-    """Fill this tensor with numbers drawn uniformly from [a, b)."""
+    """Fill this tensor with numbers drawn uniformly from [a, b).
+
+    Args:
+        input: A floating or complex tensor.
+        a: The lower end, which can be drawn.
+        b: The upper end, which cannot.
+        generator: The generator to draw from. If None, the default one.
+
+    Example:
+        >>> lucid.empty(3).uniform_(-1, 1, generator=lucid.Generator().manual_seed(0))
+        tensor([ 0.7406, -0.9662, -0.8629])
+    """
     low, high = float(as_real(a, "a")), float(as_real(b, "b"))
     if not low <= high or not math.isfinite(high - low):
         raise InvalidArgument(f"expected finite a <= b, got {low} and {high}")
@@ -257,6 +431,16 @@ def random_(
     """Fill this tensor with integers drawn uniformly: `random_(low, to)` gives `low` to `to - 1`.
 
     `random_(to)` starts from 0. Without `to`, the range ends where the dtype's exact integers do.
+
+    Args:
+        input: A tensor whose dtype holds the whole range exactly.
+        *limits: Nothing, `to`, or `low` and `to`.
+        to: One more than the largest integer, given by keyword.
+        generator: The generator to draw from. If None, the default one.
+
+    Example:
+        >>> lucid.empty(4).random_(1, 7, generator=lucid.Generator().manual_seed(0))
+        tensor([4., 5., 5., 1.])
     """
     given = limits if to is None else (*limits, to)
     if len(given) > 2:
@@ -271,7 +455,17 @@ def random_(
 def exponential_(
     input: Tensor, lambd: float = 1.0, *, generator: Generator | None = None
 ) -> Tensor:
-    """Fill this tensor with exponentially distributed numbers, whose mean is `1 / lambd`."""
+    """Fill this tensor with exponentially distributed numbers, whose mean is `1 / lambd`.
+
+    Args:
+        input: A floating tensor.
+        lambd: The rate, which must be positive.
+        generator: The generator to draw from. If None, the default one.
+
+    Example:
+        >>> lucid.empty(3).exponential_(2.0, generator=lucid.Generator().manual_seed(0))
+        tensor([0.9367, 1.5879, 0.0185])
+    """
     if not (rate := float(as_real(lambd, "lambd"))) > 0:
         raise InvalidArgument(f"lambd must be positive, got {lambd}")
     if not input.dtype.is_floating_point:
@@ -292,7 +486,20 @@ def exponential_(
 def bernoulli(
     input: Tensor, p: float | None = None, *, generator: Generator | None = None
 ) -> Tensor:
-    """Return 1 with each probability in `input`, or with probability `p`, and otherwise 0."""
+    """Return 1 with each probability in `input`, or with probability `p`, and otherwise 0.
+
+    Args:
+        input: Probabilities from 0 to 1. The result has its shape, dtype and device.
+        p: One probability for all elements, in place of those in `input`.
+        generator: The generator to draw from. If None, the default one.
+
+    Raises:
+        InvalidArgument: If a probability is out of range. They are evaluated to check that.
+
+    Example:
+        >>> lucid.bernoulli(lucid.tensor([0.0, 1.0, 1.0]))
+        tensor([0., 1., 1.])
+    """
     if p is None and not input.dtype.is_floating_point:
         raise InvalidType(f"expected floating probabilities, got {input.dtype}")
     return _coin_flips(input, input if p is None else p, generator)
@@ -302,7 +509,17 @@ def bernoulli(
 def bernoulli_(
     input: Tensor, p: Tensor | float = 0.5, *, generator: Generator | None = None
 ) -> Tensor:
-    """Set each element to 1 with probability `p`, and otherwise to 0."""
+    """Set each element to 1 with probability `p`, and otherwise to 0.
+
+    Args:
+        input: The tensor to fill.
+        p: A probability, or a tensor of them that broadcasts to `input`.
+        generator: The generator to draw from. If None, the default one.
+
+    Example:
+        >>> lucid.empty(6).bernoulli_(0.5, generator=lucid.Generator().manual_seed(0))
+        tensor([0., 1., 1., 1., 1., 0.])
+    """
     return store(input, _coin_flips(input, p, generator))
 
 
@@ -314,7 +531,25 @@ def multinomial(
     *,
     generator: Generator | None = None,
 ) -> Tensor:
-    """Draw positions in proportion to the weights in a vector, or in each row of a matrix."""
+    """Draw positions in proportion to the weights in a vector, or in each row of a matrix.
+
+    Args:
+        input: Floating weights, finite and not negative. They need not add up to 1.
+        num_samples: How many positions to draw from each row.
+        replacement: Whether a position can be drawn more than once.
+        generator: The generator to draw from. If None, the default one.
+
+    Returns:
+        int64 positions, of shape `(num_samples,)` or `(rows, num_samples)`.
+
+    Raises:
+        InvalidArgument: If a weight is invalid, or a row has too few above 0. The weights are
+            evaluated to check that.
+
+    Example:
+        >>> lucid.multinomial(lucid.tensor([0.0, 5.0, 0.0]), 3, replacement=True)
+        tensor([1, 1, 1])
+    """
     count = as_int(num_samples, "num_samples")
     if not input.dtype.is_floating_point or input.ndim not in (1, 2):
         raise InvalidType(f"expected a vector or matrix of floating weights, got {describe(input)}")

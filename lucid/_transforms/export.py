@@ -56,10 +56,24 @@ _GRAPH, _DESCRIPTION = "graph.mlxfn", "function.json"
 def export(fn: Callable[..., Any], example_inputs: Any, path: str | os.PathLike[str]) -> None:
     """Save `fn` so that `load_exported` can run it in a process that lacks its source.
 
-    The file serves the shapes, dtypes and devices of `example_inputs`, which is one tensor or a
-    tuple of arguments. Outside tensors that `fn` reads, such as weights, are saved with it, and so
-    are the Python values that it reads. It raises if `fn` changes either, consumes an iterator, or
-    draws from `random` or NumPy.
+    Outside tensors that `fn` reads, such as weights, are saved with it, and so are the Python
+    values that it reads.
+
+    Args:
+        fn: A function or module that takes and returns tensors. It cannot read their values.
+        example_inputs: One tensor, or a tuple of arguments. The file serves only their shapes,
+            dtypes and devices.
+        path: The file to write.
+
+    Raises:
+        TraceError: If `fn` reads the values of a tensor, changes an argument, an outside tensor or
+            Python state, consumes an iterator, or draws from `random` or NumPy.
+
+    Example:
+        >>> weight = lucid.tensor([2.0, 3.0])
+        >>> lucid.export(lambda x: x * weight, lucid.zeros(2), "scale.lucid")
+        >>> lucid.load_exported("scale.lucid")(lucid.ones(2))
+        tensor([2., 3.])
     """
     if context.trace is not None:
         raise TraceError("a function cannot be exported while another is being traced")
@@ -131,6 +145,14 @@ def load_exported(path: str | os.PathLike[str]) -> Callable[..., Any]:
     """Return the function that `export` saved. It evaluates at each call, and has no gradient.
 
     The file holds a program for MLX to run, so load only files that you trust.
+
+    Raises:
+        InvalidArgument: If the file is damaged, or is not one that `export` wrote.
+
+    Example:
+        >>> lucid.export(lambda x: x + 1, lucid.zeros(2), "next.lucid")
+        >>> lucid.load_exported("next.lucid")(lucid.ones(2))
+        tensor([2., 2.])
     """
     try:
         with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory() as folder:

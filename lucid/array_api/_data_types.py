@@ -55,7 +55,19 @@ class IntegerInfo:
 def astype(
     x: Tensor, dtype: DTypeLike, /, *, copy: bool = True, device: DeviceLike | None = None
 ) -> Tensor:
-    """Return `x` in another dtype. Only with `copy=False` can the result be `x` itself."""
+    """Return `x` in another dtype. Only with `copy=False` can the result be `x` itself.
+
+    Args:
+        x: The tensor to cast.
+        dtype: The dtype of the result.
+        copy: Whether to return a new tensor even if nothing changes.
+        device: The device of the result, if not that of `x`.
+
+    Example:
+        >>> import lucid.array_api as xp
+        >>> xp.astype(xp.arange(2), xp.float32)
+        tensor([0., 1.])
+    """
     return to(x, dtype=dtype, device=device, copy=copy)
 
 
@@ -88,14 +100,32 @@ def iinfo(type: DTypeLike | Tensor, /) -> IntegerInfo:
 
 @op
 def isdtype(dtype: dtypes.dtype, kind: DTypeKind) -> bool:
-    """Tell whether `dtype` matches a dtype, a kind such as `"integral"`, or one of a tuple."""
+    """Tell whether `dtype` matches a dtype, a kind such as `"integral"`, or one of a tuple.
+
+    The kinds are `"bool"`, `"signed integer"`, `"unsigned integer"`, `"integral"`, `"real
+    floating"`, `"complex floating"` and `"numeric"`.
+
+    Example:
+        >>> import lucid.array_api as xp
+        >>> xp.isdtype(xp.uint8, "integral"), xp.isdtype(xp.bool, "numeric")
+        (True, False)
+    """
     kinds = kind if isinstance(kind, tuple) else (kind,)
     return as_dtype(dtype) in [member for each in kinds for member in _members(each)]
 
 
 @op
 def result_type(*arrays_and_dtypes: Tensor | DTypeLike | Number) -> dtypes.dtype:
-    """Return the dtype that tensors and dtypes promote to. Python numbers only raise its kind."""
+    """Return the dtype that tensors and dtypes promote to. Python numbers only raise its kind.
+
+    Args:
+        *arrays_and_dtypes: Tensors, dtypes and numbers. At least one is not a number.
+
+    Example:
+        >>> import lucid.array_api as xp
+        >>> xp.result_type(xp.int8, xp.uint8, 1)
+        lucid.int16
+    """
     numbers = [each for each in arrays_and_dtypes if isinstance(each, Number)]
     typed = [each for each in arrays_and_dtypes if not isinstance(each, Number)]
     if not typed:

@@ -118,7 +118,18 @@ subtract = _binary("subtract", arithmetic.subtract)
 
 @op
 def clip(x: Tensor, /, min: Operand | None = None, max: Operand | None = None) -> Tensor:
-    """Limit each element to the range from `min` to `max`. The result has the dtype of `x`."""
+    """Limit each element to the range from `min` to `max`. The result has the dtype of `x`.
+
+    Args:
+        x: A real tensor.
+        min: The lower limit: a number, a tensor that broadcasts, or None for no limit.
+        max: The upper limit, likewise.
+
+    Example:
+        >>> import lucid.array_api as xp
+        >>> xp.clip(xp.arange(5), 1, 3)
+        tensor([1, 1, 2, 3, 3])
+    """
     limits = [as_operand(each, (x,)) for each in (min, max) if each is not None]
     if not limits:
         return clone(x)

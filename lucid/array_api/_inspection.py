@@ -69,7 +69,16 @@ class Info:
         return (CPU, Device("metal")) if metal_is_usable() else (CPU,)
 
     def default_dtypes(self, *, device: DeviceLike | None = None) -> dict[str, DType]:
-        """Return the dtype that each kind of number gets, which is the same on both devices."""
+        """Return the dtype that each kind of number gets, which is the same on both devices.
+
+        Args:
+            device: A device, which is only checked.
+
+        Example:
+            >>> import lucid.array_api as xp
+            >>> xp.__array_namespace_info__().default_dtypes()["integral"]
+            lucid.int64
+        """
         as_device(device)  # raises for a device that does not exist
         return {
             "real floating": dtypes.get_default_dtype(),
@@ -81,7 +90,17 @@ class Info:
     def dtypes(
         self, *, device: DeviceLike | None = None, kind: DTypeKind | None = None
     ) -> dict[str, DType]:
-        """Return the standard's dtypes that a device has, by name. Metal has no float64."""
+        """Return the standard's dtypes that a device has, by name. Metal has no float64.
+
+        Args:
+            device: The device to ask about. If None, the default one.
+            kind: Only the dtypes that match this, as in `isdtype`.
+
+        Example:
+            >>> import lucid.array_api as xp
+            >>> xp.__array_namespace_info__().dtypes(kind="complex floating")
+            {'complex64': lucid.complex64}
+        """
         missing = dtypes.float64 if is_metal(as_device(device)) else None
         return {
             each.name: each

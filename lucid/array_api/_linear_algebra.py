@@ -30,13 +30,35 @@ def matrix_transpose(x: Tensor, /) -> Tensor:
 def tensordot(
     x1: Tensor, x2: Tensor, /, *, axes: int | tuple[Sequence[int], Sequence[int]] = 2
 ) -> Tensor:
-    """Contract the last `axes` axes of `x1` with the first of `x2`, or two given lists of axes."""
+    """Contract the last `axes` axes of `x1` with the first of `x2`, or two given lists of axes.
+
+    Args:
+        x1: A tensor. Its other axes come first in the result.
+        x2: A tensor. Its other axes follow.
+        axes: How many axes to sum over, or those of `x1` and their partners in `x2`.
+
+    Example:
+        >>> import lucid.array_api as xp
+        >>> xp.tensordot(xp.ones((2, 3)), xp.ones((3, 4)), axes=1).shape
+        (2, 4)
+    """
     return einsum.tensordot(*promoted(x1, x2), axes)
 
 
 @op
 def vecdot(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
-    """Return the dot products along `axis`, with `x1` conjugated. The other axes broadcast."""
+    """Return the dot products along `axis`, with `x1` conjugated. The other axes broadcast.
+
+    Args:
+        x1: The vectors on the left.
+        x2: The vectors on the right, of the same length.
+        axis: The axis to sum over.
+
+    Example:
+        >>> import lucid.array_api as xp
+        >>> xp.vecdot(xp.asarray([[1, 2], [3, 4]]), xp.asarray([1, 10]))
+        tensor([21, 43])
+    """
     x1, x2 = aligned_vectors(x1, x2, axis)
     return sums.sum(x1.conj() * x2, axis, dtype=x1.dtype)
 

@@ -39,7 +39,18 @@ class UniqueInverse(NamedTuple):
 
 @op
 def isin(x1: Operand, x2: Operand, /, *, invert: bool = False) -> Tensor:
-    """Tell which elements of `x1` occur in `x2`, or with `invert`, which do not."""
+    """Tell which elements of `x1` occur in `x2`, or with `invert`, which do not.
+
+    Args:
+        x1: A tensor or a number. The result has its shape.
+        x2: The values to look among.
+        invert: Negate the result.
+
+    Example:
+        >>> import lucid.array_api as xp
+        >>> xp.isin(xp.arange(3), xp.asarray([2, 0]))
+        tensor([ True, False,  True])
+    """
     return comparison.isin(*promoted(x1, x2), invert=invert)
 
 

@@ -9,7 +9,17 @@ from lucid.labeled._map import TensorMap
 
 @operation
 def add(A: TensorMap, B: TensorMap | Scalar) -> TensorMap:
-    """Return `A + B`, for a number, a 0-d tensor or a map with the metadata of `A`."""
+    """Return `A + B`, for a number, a 0-d tensor or a map with the metadata of `A`.
+
+    Stored gradients follow the rules of calculus, here and in the other arithmetic.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+        >>> tensor = labeled.TensorMap(labeled.Labels.single(), [block])
+        >>> labeled.add(tensor, tensor)[0].values.tolist()
+        [[2.0, 4.0], [6.0, 12.0]]
+    """
     return A + B
 
 
@@ -49,5 +59,12 @@ def dot(tensor_1: TensorMap, tensor_2: TensorMap) -> TensorMap:
 
     The maps have the same properties, and the samples of `tensor_2` label the last axis.
     `tensor_2` has neither components nor gradients.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+        >>> tensor = labeled.TensorMap(labeled.Labels.single(), [block])
+        >>> labeled.dot(tensor, tensor)[0].values.tolist()
+        [[5.0, 15.0], [15.0, 45.0]]
     """
     return tensor_1 @ tensor_2

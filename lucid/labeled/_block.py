@@ -29,6 +29,15 @@ class TensorBlock(Stored):
         samples: The labels of the first axis.
         components: One-column labels for each middle axis.
         properties: The labels of the last axis.
+
+    Raises:
+        InvalidArgument: If the shape of `values` does not fit the labels.
+
+    Example:
+        >>> samples = lucid.Labels(["system", "atom"], [[0, 0], [0, 1], [1, 0]])
+        >>> block = lucid.TensorBlock(lucid.zeros(3, 2), samples, [], lucid.Labels.range("n", 2))
+        >>> block.shape, block.samples.names
+        ((3, 2), ['system', 'atom'])
     """
 
     __slots__ = (
@@ -113,6 +122,17 @@ class TensorBlock(Stored):
 
         The gradient's first sample dimension, `sample`, holds row positions in this block. Its
         components end with this block's, and its properties, dtype and device are this block's.
+
+        Args:
+            parameter: A name for what the derivative is taken by, such as `"positions"`.
+            gradient: The derivative, as a block.
+
+        Example:
+            >>> from lucid import labeled
+            >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+            >>> block.add_gradient("strain", labeled.zeros_like_block(block))
+            >>> block.gradient("strain").shape
+            (2, 2)
         """
         expect(parameter, str, "parameter")
         if self._sealed:
@@ -169,12 +189,31 @@ class TensorBlock(Stored):
         return iter(list(self._gradients.items()))
 
     def copy(self, deep: bool = True) -> TensorBlock:
-        """Return a new block, with independent values if `deep`. Autograd sees through the copy."""
+        """Return a new block, with independent values if `deep`. Autograd sees through the copy.
+
+        Args:
+            deep: If false, the new block shares the values of this one.
+
+        Example:
+            >>> block = lucid.labeled.block_from_array([[1.0]])
+            >>> _ = block.copy().values.zero_()
+            >>> block.values
+            tensor([[1.]])
+        """
         return self._transform(lambda values: values.clone()) if deep else self._replace()
 
     @operation
     def to(self, *args: Any, **kwargs: Any) -> TensorBlock:
-        """Return a block with values and gradients moved or cast, as `Tensor.to` does it."""
+        """Return a block with values and gradients moved or cast, as `Tensor.to` does it.
+
+        Args:
+            *args: A device, a dtype, or both.
+            **kwargs: `device`, `dtype`, `copy` or `non_blocking`.
+
+        Example:
+            >>> lucid.labeled.block_from_array([[1.0]]).to(lucid.float16).dtype
+            lucid.float16
+        """
         return self._transform(lambda values: values.to(*args, **kwargs))
 
     def __len__(self) -> int:

@@ -51,7 +51,22 @@ def allclose(
     atol: float = 1e-12,
     equal_nan: bool = False,
 ) -> bool:
-    """Like `equal`, within `atol + rtol * abs(second)`. The default tolerances suit float64."""
+    """Like `equal`, within `atol + rtol * abs(second)`. The default tolerances suit float64.
+
+    Args:
+        tensor_1: The map to check.
+        tensor_2: The reference. Its blocks are matched by key, in any order.
+        rtol: The difference that is allowed as a fraction of the second value's magnitude.
+        atol: The difference that is allowed on top of that.
+        equal_nan: Whether NaN is close to NaN.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+        >>> tensor = labeled.TensorMap(labeled.Labels.single(), [block])
+        >>> labeled.allclose(tensor + 0.001, tensor, atol=0.01)
+        True
+    """
     return passes(allclose_raise, tensor_1, tensor_2, rtol, atol, equal_nan)
 
 
@@ -63,7 +78,21 @@ def allclose_raise(
     atol: float = 1e-12,
     equal_nan: bool = False,
 ) -> None:
-    """Like `allclose`, but raise `NotEqualError` with the first difference."""
+    """Like `allclose`, but raise `NotEqualError` with the first difference.
+
+    Args:
+        tensor_1: The map to check.
+        tensor_2: The reference. Its blocks are matched by key, in any order.
+        rtol: The difference that is allowed as a fraction of the second value's magnitude.
+        atol: The difference that is allowed on top of that.
+        equal_nan: Whether NaN is close to NaN.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+        >>> tensor = labeled.TensorMap(labeled.Labels.single(), [block])
+        >>> labeled.allclose_raise(tensor + 0.001, tensor, atol=0.01)
+    """
     tensor_1._require_same(tensor_2, _closeness(rtol, atol, equal_nan))
 
 
@@ -75,7 +104,21 @@ def allclose_block(
     atol: float = 1e-12,
     equal_nan: bool = False,
 ) -> bool:
-    """Like `allclose`, for blocks."""
+    """Like `allclose`, for blocks.
+
+    Args:
+        block_1: The block to check.
+        block_2: The reference.
+        rtol: The difference that is allowed as a fraction of the second value's magnitude.
+        atol: The difference that is allowed on top of that.
+        equal_nan: Whether NaN is close to NaN.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+        >>> labeled.allclose_block(block, block.copy())
+        True
+    """
     return passes(allclose_block_raise, block_1, block_2, rtol, atol, equal_nan)
 
 
@@ -87,7 +130,20 @@ def allclose_block_raise(
     atol: float = 1e-12,
     equal_nan: bool = False,
 ) -> None:
-    """Like `allclose_raise`, for blocks."""
+    """Like `allclose_raise`, for blocks.
+
+    Args:
+        block_1: The block to check.
+        block_2: The reference.
+        rtol: The difference that is allowed as a fraction of the second value's magnitude.
+        atol: The difference that is allowed on top of that.
+        equal_nan: Whether NaN is close to NaN.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+        >>> labeled.allclose_block_raise(block, block.copy())
+    """
     require_same_blocks(block_1, block_2, _closeness(rtol, atol, equal_nan))
 
 
@@ -95,7 +151,21 @@ def allclose_block_raise(
 def equal_metadata(
     tensor_1: TensorMap, tensor_2: TensorMap, check: Names = "all", check_gradients: bool = True
 ) -> bool:
-    """Tell whether two maps have the same keys, and the same labels on the axes in `check`."""
+    """Tell whether two maps have the same keys, and the same labels on the axes in `check`.
+
+    Args:
+        tensor_1: One map.
+        tensor_2: The other. Its blocks are matched by key, in any order.
+        check: `"samples"`, `"components"`, `"properties"`, a list of those, or `"all"`.
+        check_gradients: Whether the stored gradients must agree in the same way.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+        >>> tensor = labeled.TensorMap(labeled.Labels.single(), [block])
+        >>> labeled.equal_metadata(tensor, tensor * 2)
+        True
+    """
     return passes(equal_metadata_raise, tensor_1, tensor_2, check, check_gradients)
 
 
@@ -103,7 +173,20 @@ def equal_metadata(
 def equal_metadata_raise(
     tensor_1: TensorMap, tensor_2: TensorMap, check: Names = "all", check_gradients: bool = True
 ) -> None:
-    """Like `equal_metadata`, but raise `NotEqualError` with the first difference."""
+    """Like `equal_metadata`, but raise `NotEqualError` with the first difference.
+
+    Args:
+        tensor_1: One map.
+        tensor_2: The other. Its blocks are matched by key, in any order.
+        check: `"samples"`, `"components"`, `"properties"`, a list of those, or `"all"`.
+        check_gradients: Whether the stored gradients must agree in the same way.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+        >>> tensor = labeled.TensorMap(labeled.Labels.single(), [block])
+        >>> labeled.equal_metadata_raise(tensor, tensor * 2)
+    """
     axes = as_choices(check, BLOCK_AXES, "check")
     tensor_1._pairwise(
         tensor_2, partial(require_same_metadata, axes=axes, gradients=check_gradients)
@@ -114,7 +197,21 @@ def equal_metadata_raise(
 def equal_metadata_block(
     block_1: TensorBlock, block_2: TensorBlock, check: Names = "all", check_gradients: bool = True
 ) -> bool:
-    """Like `equal_metadata`, for blocks."""
+    """Like `equal_metadata`, for blocks.
+
+    Args:
+        block_1: One block.
+        block_2: The other.
+        check: `"samples"`, `"components"`, `"properties"`, a list of those, or `"all"`.
+        check_gradients: Whether the stored gradients must agree in the same way.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+        >>> first = labeled.slice_block(block, "samples", [0])
+        >>> labeled.equal_metadata_block(block, first, check="properties")
+        True
+    """
     return passes(equal_metadata_block_raise, block_1, block_2, check, check_gradients)
 
 
@@ -122,7 +219,20 @@ def equal_metadata_block(
 def equal_metadata_block_raise(
     block_1: TensorBlock, block_2: TensorBlock, check: Names = "all", check_gradients: bool = True
 ) -> None:
-    """Like `equal_metadata_raise`, for blocks."""
+    """Like `equal_metadata_raise`, for blocks.
+
+    Args:
+        block_1: One block.
+        block_2: The other.
+        check: `"samples"`, `"components"`, `"properties"`, a list of those, or `"all"`.
+        check_gradients: Whether the stored gradients must agree in the same way.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+        >>> first = labeled.slice_block(block, "samples", [0])
+        >>> labeled.equal_metadata_block_raise(block, first, check="properties")
+    """
     require_same_metadata(block_1, block_2, as_choices(check, BLOCK_AXES, "check"), check_gradients)
 
 

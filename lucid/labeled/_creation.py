@@ -28,8 +28,19 @@ def block_from_array(
 ) -> TensorBlock:
     """Label an array by position, with one name per axis.
 
-    The leading axes that `sample_names` covers become the samples, and likewise the trailing axes
-    the properties. The default names are `sample`, `component_1`, ... and `property`.
+    Args:
+        array: A tensor, which is shared, or data to copy into one.
+        sample_names: Names for the leading axes, which are merged into the samples. If None,
+            `sample`.
+        component_names: Names for the middle axes. If None, `component_1` and so on.
+        property_names: Names for the last axes, which are merged into the properties. If None,
+            `property`.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array(lucid.zeros(2, 3, 4), ["system", "atom"])
+        >>> block.shape, block.samples[4]
+        ((6, 4), LabelsEntry(system=1, atom=1))
     """
     values = as_tensor(array)
     first = as_names("sample" if sample_names is None else sample_names, "sample_names")
@@ -53,7 +64,20 @@ def block_from_array(
 def zeros_like(
     tensor: TensorMap, gradients: Names | None = None, requires_grad: bool = False
 ) -> TensorMap:
-    """Return zeros with the metadata of `tensor`, and with the named gradients or all of them."""
+    """Return zeros with the metadata of `tensor`, and with the named gradients or all of them.
+
+    Args:
+        tensor: The map to take after.
+        gradients: The names of the stored gradients to make too. If None, all of them.
+        requires_grad: Whether to record operations on the new values for `backward`.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+        >>> tensor = labeled.TensorMap(labeled.Labels.single(), [block])
+        >>> labeled.zeros_like(tensor)[0].values.tolist()
+        [[0.0, 0.0], [0.0, 0.0]]
+    """
     return tensor._map(lambda block: _filled(block, 0, gradients, requires_grad))
 
 
@@ -61,7 +85,19 @@ def zeros_like(
 def zeros_like_block(
     block: TensorBlock, gradients: Names | None = None, requires_grad: bool = False
 ) -> TensorBlock:
-    """Like `zeros_like`, for one block."""
+    """Like `zeros_like`, for one block.
+
+    Args:
+        block: The block to take after.
+        gradients: The names of the stored gradients to make too. If None, all of them.
+        requires_grad: Whether to record operations on the new values for `backward`.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+        >>> labeled.zeros_like_block(block).values.tolist()
+        [[0.0, 0.0], [0.0, 0.0]]
+    """
     return _filled(block, 0, gradients, requires_grad)
 
 
@@ -69,7 +105,20 @@ def zeros_like_block(
 def ones_like(
     tensor: TensorMap, gradients: Names | None = None, requires_grad: bool = False
 ) -> TensorMap:
-    """Like `zeros_like`, with ones in the values and in the gradients."""
+    """Like `zeros_like`, with ones in the values and in the gradients.
+
+    Args:
+        tensor: The map to take after.
+        gradients: The names of the stored gradients to make too. If None, all of them.
+        requires_grad: Whether to record operations on the new values for `backward`.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+        >>> tensor = labeled.TensorMap(labeled.Labels.single(), [block])
+        >>> labeled.ones_like(tensor)[0].values.tolist()
+        [[1.0, 1.0], [1.0, 1.0]]
+    """
     return tensor._map(lambda block: _filled(block, 1, gradients, requires_grad))
 
 
@@ -77,19 +126,54 @@ def ones_like(
 def ones_like_block(
     block: TensorBlock, gradients: Names | None = None, requires_grad: bool = False
 ) -> TensorBlock:
-    """Like `ones_like`, for one block."""
+    """Like `ones_like`, for one block.
+
+    Args:
+        block: The block to take after.
+        gradients: The names of the stored gradients to make too. If None, all of them.
+        requires_grad: Whether to record operations on the new values for `backward`.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+        >>> labeled.ones_like_block(block).values.tolist()
+        [[1.0, 1.0], [1.0, 1.0]]
+    """
     return _filled(block, 1, gradients, requires_grad)
 
 
 @operation
 def requires_grad(tensor: TensorMap, requires_grad: bool = True) -> TensorMap:
-    """Return a map with the same values, as new leaves that collect a `.grad` or do not."""
+    """Return a map with the same values, as new leaves that collect a `.grad` or do not.
+
+    Args:
+        tensor: The map whose values and stored gradients are taken, without their history.
+        requires_grad: Whether to record operations on them for `backward`.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+        >>> tensor = labeled.TensorMap(labeled.Labels.single(), [block])
+        >>> labeled.requires_grad(tensor)[0].values.requires_grad
+        True
+    """
     return tensor._map(lambda block: requires_grad_block(block, requires_grad))
 
 
 @operation
 def requires_grad_block(block: TensorBlock, requires_grad: bool = True) -> TensorBlock:
-    """Like `requires_grad`, for one block."""
+    """Like `requires_grad`, for one block.
+
+    Args:
+        block: The block whose values and stored gradients are taken, without their history.
+        requires_grad: Whether to record operations on them for `backward`.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+        >>> labeled.requires_grad_block(block).values.requires_grad
+        True
+    """
     return block._transform(lambda values: values.detach().requires_grad_(requires_grad))
 
 
@@ -98,6 +182,12 @@ def one_hot(labels: Labels, dimension: Labels) -> Tensor:
     """Return an int32 matrix with a row per entry of `labels` and a column per possible value.
 
     `dimension` has one name, and lists every value that `labels` takes under that name.
+
+    Example:
+        >>> from lucid.labeled import Labels, one_hot
+        >>> atoms = Labels(["atom", "type"], [[0, 8], [1, 1], [2, 1]])
+        >>> one_hot(atoms, Labels("type", [[1], [8]])).tolist()
+        [[0, 1], [1, 0], [1, 0]]
     """
     if len(dimension.names) != 1:
         raise InvalidArgument(f"dimension must have exactly one name, got {dimension.names}")

@@ -15,7 +15,21 @@ LabelAxis = Literal["keys", "samples", "properties"]
 
 @operation
 def append_dimension(tensor: TensorMap, axis: LabelAxis, name: str, values: Any) -> TensorMap:
-    """Add a last dimension to the keys, samples or properties: one integer, or one per entry."""
+    """Add a last dimension to the keys, samples or properties: one integer, or one per entry.
+
+    Args:
+        tensor: The map to relabel. The result shares its values.
+        axis: `"keys"`, `"samples"` or `"properties"`.
+        name: The name of the new dimension.
+        values: One integer for all entries, or one for each.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+        >>> tensor = labeled.TensorMap(labeled.Labels.single(), [block])
+        >>> labeled.append_dimension(tensor, "samples", "run", 7)[0].samples[1]
+        LabelsEntry(sample=1, run=7)
+    """
     return _relabel(tensor, axis, lambda labels: labels.append(name, values))
 
 
@@ -23,13 +37,41 @@ def append_dimension(tensor: TensorMap, axis: LabelAxis, name: str, values: Any)
 def insert_dimension(
     tensor: TensorMap, axis: LabelAxis, index: int, name: str, values: Any
 ) -> TensorMap:
-    """Like `append_dimension`, but put the dimension before `index`."""
+    """Like `append_dimension`, but put the dimension before `index`.
+
+    Args:
+        tensor: The map to relabel. The result shares its values.
+        axis: `"keys"`, `"samples"` or `"properties"`.
+        index: The position of the new dimension.
+        name: Its name.
+        values: One integer for all entries, or one for each.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+        >>> tensor = labeled.TensorMap(labeled.Labels.single(), [block])
+        >>> labeled.insert_dimension(tensor, "samples", 0, "run", 7)[0].samples[1]
+        LabelsEntry(run=7, sample=1)
+    """
     return _relabel(tensor, axis, lambda labels: labels.insert(index, name, values))
 
 
 @operation
 def remove_dimension(tensor: TensorMap, axis: LabelAxis, name: str) -> TensorMap:
-    """Remove a dimension of the keys, samples or properties. The entries must stay distinct."""
+    """Remove a dimension of the keys, samples or properties. The entries must stay distinct.
+
+    Args:
+        tensor: The map to relabel. The result shares its values.
+        axis: `"keys"`, `"samples"` or `"properties"`.
+        name: The dimension to remove.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array(lucid.zeros(1, 3, 2), ["system", "atom"])
+        >>> tensor = labeled.TensorMap(labeled.Labels.single(), [block])
+        >>> labeled.remove_dimension(tensor, "samples", "system").sample_names
+        ['atom']
+    """
     return _relabel(tensor, axis, lambda labels: labels.remove(name))
 
 
@@ -37,7 +79,20 @@ def remove_dimension(tensor: TensorMap, axis: LabelAxis, name: str) -> TensorMap
 def permute_dimensions(
     tensor: TensorMap, axis: LabelAxis, dimensions_indexes: Sequence[int]
 ) -> TensorMap:
-    """Reorder the dimensions of the keys, samples or properties."""
+    """Reorder the dimensions of the keys, samples or properties.
+
+    Args:
+        tensor: The map to relabel. The result shares its values.
+        axis: `"keys"`, `"samples"` or `"properties"`.
+        dimensions_indexes: For each dimension of the result, the position that it has now.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array(lucid.zeros(2, 3, 2), ["system", "atom"])
+        >>> tensor = labeled.TensorMap(labeled.Labels.single(), [block])
+        >>> labeled.permute_dimensions(tensor, "samples", [1, 0]).sample_names
+        ['atom', 'system']
+    """
     return _relabel(tensor, axis, lambda labels: labels.permute(dimensions_indexes))
 
 
@@ -45,7 +100,21 @@ def permute_dimensions(
 def rename_dimension(
     tensor: TensorMap, axis: LabelAxis | Literal["components"], old: str, new: str
 ) -> TensorMap:
-    """Rename a dimension of the keys or of an axis, in the gradients too."""
+    """Rename a dimension of the keys or of an axis, in the gradients too.
+
+    Args:
+        tensor: The map to relabel. The result shares its values.
+        axis: `"keys"`, `"samples"`, `"components"` or `"properties"`.
+        old: The name that the dimension has.
+        new: The name that it gets.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+        >>> tensor = labeled.TensorMap(labeled.Labels.single(), [block])
+        >>> labeled.rename_dimension(tensor, "samples", "sample", "atom").sample_names
+        ['atom']
+    """
     check_choice(axis, ["keys", *BLOCK_AXES], "axis")
     if axis == "components":
         return tensor._map(lambda block: _rename_component(block, old, new))

@@ -22,7 +22,19 @@ _CLASSES: dict[str, type[Stored]] = {
 
 @operation
 def load(file: File, use_numpy: bool = False) -> TensorMap:
-    """Read a map from a path or a binary file, onto the CPU and in the file's dtype."""
+    """Read a map from a path or a binary file, onto the CPU and in the file's dtype.
+
+    Args:
+        file: An `.mts` file that Lucid or metatensor wrote: a path, or a binary file.
+        use_numpy: Has no effect.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+        >>> labeled.save("saved.mts", labeled.TensorMap(labeled.Labels.single(), [block]))
+        >>> labeled.load("saved.mts")[0].values.tolist()
+        [[1.0, 2.0], [3.0, 6.0]]
+    """
     return TensorMap.load(file)
 
 
@@ -49,7 +61,19 @@ def open(file: File) -> Any:
 
 @operation
 def load_block(file: File, use_numpy: bool = False) -> TensorBlock:
-    """Like `load`, for a file of one block."""
+    """Like `load`, for a file of one block.
+
+    Args:
+        file: An `.mts` file that Lucid or metatensor wrote: a path, or a binary file.
+        use_numpy: Has no effect.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+        >>> labeled.save("saved.mts", block)
+        >>> labeled.load_block("saved.mts").values.tolist()
+        [[1.0, 2.0], [3.0, 6.0]]
+    """
     return TensorBlock.load(file)
 
 
@@ -61,13 +85,37 @@ def load_labels(file: File) -> Labels:
 
 @operation
 def load_buffer(buffer: Buffer, use_numpy: bool = False) -> TensorMap:
-    """Like `load`, from the bytes of a file."""
+    """Like `load`, from the bytes of a file.
+
+    Args:
+        buffer: What `save_buffer` returned for a map.
+        use_numpy: Has no effect.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+        >>> data = labeled.save_buffer(labeled.TensorMap(labeled.Labels.single(), [block]))
+        >>> labeled.load_buffer(data)[0].values.tolist()
+        [[1.0, 2.0], [3.0, 6.0]]
+    """
     return TensorMap.load_buffer(buffer)
 
 
 @operation
 def load_block_buffer(buffer: Buffer, use_numpy: bool = False) -> TensorBlock:
-    """Like `load_block`, from the bytes of a file."""
+    """Like `load_block`, from the bytes of a file.
+
+    Args:
+        buffer: What `save_buffer` returned for a block.
+        use_numpy: Has no effect.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+        >>> data = labeled.save_buffer(block)
+        >>> labeled.load_block_buffer(data).values.tolist()
+        [[1.0, 2.0], [3.0, 6.0]]
+    """
     return TensorBlock.load_buffer(buffer)
 
 
@@ -82,13 +130,41 @@ def save(file: File, data: TensorMap | TensorBlock | Labels, use_numpy: bool = F
     """Write a map, a block or labels to a binary file, or to a path, which is replaced in one step.
 
     A path that lacks the extension `.mts` gets it, with a warning.
+
+    Args:
+        file: Where to write.
+        data: What to write. Its values are evaluated.
+        use_numpy: Has no effect.
+
+    Raises:
+        InvalidType: If the dtype is bfloat16 or int4, which the format lacks.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+        >>> tensor = labeled.TensorMap(labeled.Labels.single(), [block])
+        >>> labeled.save("saved.mts", tensor)
+        >>> labeled.load("saved.mts") == tensor
+        True
     """
     _stored(data).save(file)
 
 
 @operation
 def save_buffer(data: TensorMap | TensorBlock | Labels, use_numpy: bool = False) -> bytes:
-    """Return the bytes that `save` would write."""
+    """Return the bytes that `save` would write.
+
+    Args:
+        data: A map, a block or labels.
+        use_numpy: Has no effect.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+        >>> tensor = labeled.TensorMap(labeled.Labels.single(), [block])
+        >>> labeled.load_buffer(labeled.save_buffer(tensor)) == tensor
+        True
+    """
     return _stored(data).save_buffer()
 
 

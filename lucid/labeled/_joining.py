@@ -37,6 +37,14 @@ def join(
         different_keys: Whether a key that some map lacks is an error, is dropped or is kept.
         add_dimension: The name of a new last dimension that says which map each entry came from.
             Without it, the joined entries must be distinct.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+        >>> tensor = labeled.TensorMap(labeled.Labels.single(), [block])
+        >>> joined = labeled.join([tensor, tensor], "samples", add_dimension="source")
+        >>> joined[0].shape, joined.sample_names
+        ((4, 2), ['sample', 'source'])
     """
     maps: list[TensorMap] = _at_least_one(as_list(tensors, TensorMap, "tensors"), axis)
     check_choice(different_keys, ["error", "intersection", "union"], "different_keys")
@@ -58,7 +66,20 @@ def join(
 def join_blocks(
     blocks: Sequence[TensorBlock], axis: Axis, add_dimension: str | None = None
 ) -> TensorBlock:
-    """Like `join`, for blocks."""
+    """Like `join`, for blocks.
+
+    Args:
+        blocks: The blocks to join. They must agree on the labels of their other axes.
+        axis: `"samples"` or `"properties"`.
+        add_dimension: The name of a new last dimension that says which block each entry came from.
+            Without it, the joined entries must be distinct.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+        >>> labeled.join_blocks([block, block], "properties", add_dimension="source").shape
+        (2, 4)
+    """
     listed = _at_least_one(as_list(blocks, TensorBlock, "blocks"), axis)
     renumber = _needs_new_properties(listed, axis, add_dimension)
     return _join(dict(enumerate(listed)), axis, add_dimension, renumber)

@@ -20,7 +20,17 @@ from lucid.labeled._tables import DEFAULT_ROWS, table
 
 
 class LabelsEntry:
-    """One row of `Labels`. Index it by position or by name."""
+    """One row of `Labels`. Index it by position or by name.
+
+    Args:
+        names: The name of each value.
+        values: The row, as an int32 array.
+
+    Example:
+        >>> entry = lucid.Labels(["system", "atom"], [[0, 3]])[0]
+        >>> entry["atom"], list(entry)
+        (3, [0, 3])
+    """
 
     __slots__ = ("_names", "_row")
 
@@ -73,6 +83,14 @@ class Labels(Stored):
         names: One ASCII identifier per column.
         values: A 2-D integer array, tensor or nested list, which is copied to the host.
         assume_unique: Skip the check that the rows are distinct.
+
+    Raises:
+        InvalidArgument: If a name is invalid, a row repeats, or there is not one column per name.
+
+    Example:
+        >>> labels = lucid.Labels(["system", "atom"], [[0, 0], [0, 1], [1, 0]])
+        >>> len(labels), labels[1], labels["system"].tolist(), (1, 0) in labels
+        (3, LabelsEntry(system=0, atom=1), [0, 0, 1], True)
     """
 
     __slots__ = ("_cached_index", "_names", "_rows")
@@ -153,6 +171,11 @@ class Labels(Stored):
 
         With the same names in the same order, they come in the order of `selection`. With some of
         the names, or with another order of names, they come in their own order.
+
+        Example:
+            >>> labels = lucid.Labels(["system", "atom"], [[0, 0], [0, 1], [1, 0]])
+            >>> labels.select(lucid.Labels("atom", [[0]])).tolist()
+            [0, 2]
         """
         return self._select(selection).astype(np.int64, copy=False)
 
@@ -179,7 +202,17 @@ class Labels(Stored):
 
     @operation
     def insert(self, index: int, name: str, values: Any) -> Labels:
-        """Return labels with a new dimension before `index`. One integer serves for every entry."""
+        """Return labels with a new dimension before `index`. One integer serves for every entry.
+
+        Args:
+            index: The position of the new dimension.
+            name: Its name.
+            values: One integer, or one for each entry.
+
+        Example:
+            >>> lucid.Labels.range("atom", 2).insert(0, "system", 5)[1]
+            LabelsEntry(system=5, atom=1)
+        """
         count, index = len(self._names), as_int(index, "index")
         if not -count <= index <= count:
             raise InvalidIndex(f"index {index} is out of range; expected {-count} to {count}")
@@ -216,7 +249,16 @@ class Labels(Stored):
 
     @operation
     def print(self, max_entries: int, indent: int = 0) -> str:
-        """Return a table of at most `max_entries` rows (-1 for all), indented after line one."""
+        """Return a table of at most `max_entries` rows (-1 for all), indented after line one.
+
+        Args:
+            max_entries: How many rows to show.
+            indent: How many spaces to put before each line but the first.
+
+        Example:
+            >>> lucid.Labels.range("atom", 2).print(-1).split()
+            ['atom', '0', '1']
+        """
         lines = table(self._names, self._rows, as_int(max_entries, "max_entries"))
         return ("\n" + " " * as_int(indent, "indent")).join(lines)
 

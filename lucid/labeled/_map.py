@@ -43,6 +43,17 @@ class TensorMap(Stored):
 
     The blocks agree on dtype, device, the names of every axis and the set of gradients. The map
     shares their values, and the blocks that were passed in stay usable.
+
+    Args:
+        keys: The labels that tell the blocks apart.
+        blocks: One block for each key, in the same order.
+
+    Example:
+        >>> from lucid.labeled import Labels, TensorMap, block_from_array
+        >>> blocks = [block_from_array([[1.0]]), block_from_array([[2.0]])]
+        >>> tensor = TensorMap(Labels("type", [[1], [8]]), blocks)
+        >>> len(tensor), tensor.block(type=8).values, (tensor * 10)[0].values
+        (2, tensor([[2.]]), tensor([[10.]]))
     """
 
     __slots__ = ("_blocks", "_info", "_keys")
@@ -93,7 +104,23 @@ class TensorMap(Stored):
 
     @operation
     def block(self, selection: Key | None = None, **kwargs: int) -> TensorBlock:
-        """Return the one block at a position, or whose key matches an entry, dict or keywords."""
+        """Return the one block at a position, or whose key matches an entry, dict or keywords.
+
+        Args:
+            selection: A position, an entry of the keys, `Labels`, or a dict from key names to
+                values.
+            **kwargs: Key names with the values to match, in place of `selection`.
+
+        Raises:
+            InvalidArgument: If no block matches, or several do.
+
+        Example:
+            >>> from lucid.labeled import Labels, TensorMap, block_from_array
+            >>> blocks = [block_from_array([[1.0]]), block_from_array([[2.0]])]
+            >>> tensor = TensorMap(Labels("type", [[1], [8]]), blocks)
+            >>> tensor.block(0).values, tensor.block(type=8).values
+            (tensor([[1.]]), tensor([[2.]]))
+        """
         found = self.blocks(selection, **kwargs)
         if len(found) != 1:
             raise InvalidArgument(
@@ -105,7 +132,22 @@ class TensorMap(Stored):
     def blocks(
         self, selection: Key | Sequence[int] | None = None, **kwargs: int
     ) -> list[TensorBlock]:
-        """Return all blocks, those at some positions, or those whose keys match."""
+        """Return all blocks, those at some positions, or those whose keys match.
+
+        Args:
+            selection: What `block` takes, or a list of positions. If None, all blocks.
+            **kwargs: Key names with the values to match, in place of `selection`.
+
+        Raises:
+            InvalidArgument: If no key matches.
+
+        Example:
+            >>> from lucid.labeled import Labels, TensorMap, block_from_array
+            >>> blocks = [block_from_array([[1.0]]), block_from_array([[2.0]])]
+            >>> tensor = TensorMap(Labels("type", [[1], [8]]), blocks)
+            >>> len(tensor.blocks()), len(tensor.blocks(type=8))
+            (2, 1)
+        """
         if kwargs and selection is not None:
             raise InvalidType("give a selection or keywords, not both")
         selection = kwargs or selection
@@ -146,12 +188,35 @@ class TensorMap(Stored):
         self._info[key] = value
 
     def copy(self, deep: bool = True) -> TensorMap:
-        """Return a new map, with independent values if `deep`. Autograd sees through the copy."""
+        """Return a new map, with independent values if `deep`. Autograd sees through the copy.
+
+        Args:
+            deep: If false, the new map shares the values of this one.
+
+        Example:
+            >>> from lucid import labeled
+            >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+            >>> tensor = labeled.TensorMap(labeled.Labels.single(), [block])
+            >>> tensor.copy() == tensor
+            True
+        """
         return self._map(lambda block: block.copy(deep))
 
     @operation
     def to(self, *args: Any, **kwargs: Any) -> TensorMap:
-        """Return a map with every block moved or cast, as `Tensor.to` does it."""
+        """Return a map with every block moved or cast, as `Tensor.to` does it.
+
+        Args:
+            *args: A device, a dtype, or both.
+            **kwargs: `device`, `dtype`, `copy` or `non_blocking`.
+
+        Example:
+            >>> from lucid import labeled
+            >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+            >>> tensor = labeled.TensorMap(labeled.Labels.single(), [block])
+            >>> tensor.to(lucid.float16).dtype
+            lucid.float16
+        """
         return self._replace([block.to(*args, **kwargs) for block in self._blocks])
 
     @operation
@@ -161,6 +226,20 @@ class TensorMap(Stored):
         """Make key dimensions the last sample dimensions, stacking blocks that then share a key.
 
         Properties that only some of those blocks have are `fill_value` in the others.
+
+        Args:
+            keys_to_move: The names of the key dimensions, or `Labels` with those names and no
+                entries.
+            fill_value: What a block gets where it has no value.
+            sort_samples: Sort the samples of each new block. If false, they come as first met.
+
+        Example:
+            >>> from lucid.labeled import Labels, TensorMap, block_from_array
+            >>> blocks = [block_from_array([[1.0]]), block_from_array([[2.0]])]
+            >>> tensor = TensorMap(Labels("type", [[1], [8]]), blocks)
+            >>> merged = tensor.keys_to_samples("type")
+            >>> merged.sample_names, merged[0].values.tolist()
+            (['sample', 'type'], [[1.0], [2.0]])
         """
         if isinstance(keys_to_move, Labels) and len(keys_to_move):
             raise InvalidArgument("keys_to_move must be names, or Labels without entries")
@@ -177,6 +256,19 @@ class TensorMap(Stored):
 
         Samples that only some of those blocks have are `fill_value` in the others. `Labels` with
         entries give every block properties for exactly those entries.
+
+        Args:
+            keys_to_move: The names of the key dimensions, or `Labels` with those names.
+            fill_value: What a block gets where it has no value.
+            sort_samples: Sort the samples of each new block. If false, they come as first met.
+
+        Example:
+            >>> from lucid.labeled import Labels, TensorMap, block_from_array
+            >>> blocks = [block_from_array([[1.0]]), block_from_array([[2.0]])]
+            >>> tensor = TensorMap(Labels("type", [[1], [8]]), blocks)
+            >>> merged = tensor.keys_to_properties("type")
+            >>> merged.property_names, merged[0].values.tolist()
+            (['type', 'property'], [[1.0, 2.0]])
         """
         wanted = keys_to_move if isinstance(keys_to_move, Labels) and len(keys_to_move) else None
         fill = self._as_fill(fill_value)
@@ -185,7 +277,15 @@ class TensorMap(Stored):
 
     @operation
     def components_to_properties(self, dimensions: Names) -> TensorMap:
-        """Move components, one after the other, to the front of the property dimensions."""
+        """Move components, one after the other, to the front of the property dimensions.
+
+        Example:
+            >>> from lucid import labeled
+            >>> block = labeled.block_from_array(lucid.zeros(5, 3, 2), component_names="xyz")
+            >>> tensor = labeled.TensorMap(labeled.Labels.single(), [block])
+            >>> tensor.components_to_properties("xyz")[0].shape
+            (5, 6)
+        """
         names = as_names(dimensions, "dimensions")
         return self._map(lambda block: reduce(_moving.component_to_properties, names, block.copy()))
 

@@ -27,25 +27,72 @@ def sum_over_samples(tensor: TensorMap, sample_names: Names) -> TensorMap:
     """Add up the samples that differ only in `sample_names`. Integers are summed as int64.
 
     The result has the other sample dimensions, sorted, or a single `_` if there are none.
+
+    Args:
+        tensor: The map to reduce, block by block.
+        sample_names: The sample dimensions to remove.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[[1.0], [3.0]], [[2.0], [8.0]]], ["system", "atom"])
+        >>> tensor = labeled.TensorMap(labeled.Labels.single(), [block])
+        >>> labeled.sum_over_samples(tensor, "atom")[0].values.tolist()
+        [[4.0], [10.0]]
     """
     return tensor._map(lambda block: sum_over_samples_block(block, sample_names))
 
 
 @operation
 def mean_over_samples(tensor: TensorMap, sample_names: Names) -> TensorMap:
-    """Like `sum_over_samples`, divided by each group's size. A missing gradient row counts as 0."""
+    """Like `sum_over_samples`, divided by each group's size. A missing gradient row counts as 0.
+
+    Args:
+        tensor: The map to reduce, block by block.
+        sample_names: The sample dimensions to remove.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[[1.0], [3.0]], [[2.0], [8.0]]], ["system", "atom"])
+        >>> tensor = labeled.TensorMap(labeled.Labels.single(), [block])
+        >>> labeled.mean_over_samples(tensor, "atom")[0].values.tolist()
+        [[2.0], [5.0]]
+    """
     return tensor._map(lambda block: mean_over_samples_block(block, sample_names))
 
 
 @operation
 def var_over_samples(tensor: TensorMap, sample_names: Names) -> TensorMap:
-    """Like `mean_over_samples`, for the squared distance from the mean (no Bessel correction)."""
+    """Like `mean_over_samples`, for the squared distance from the mean (no Bessel correction).
+
+    Args:
+        tensor: The map to reduce, block by block.
+        sample_names: The sample dimensions to remove.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[[1.0], [3.0]], [[2.0], [8.0]]], ["system", "atom"])
+        >>> tensor = labeled.TensorMap(labeled.Labels.single(), [block])
+        >>> labeled.var_over_samples(tensor, "atom")[0].values.tolist()
+        [[1.0], [9.0]]
+    """
     return tensor._map(lambda block: var_over_samples_block(block, sample_names))
 
 
 @operation
 def std_over_samples(tensor: TensorMap, sample_names: Names) -> TensorMap:
-    """Return the square root of `var_over_samples`. Where it is 0, so are its gradients."""
+    """Return the square root of `var_over_samples`. Where it is 0, so are its gradients.
+
+    Args:
+        tensor: The map to reduce, block by block.
+        sample_names: The sample dimensions to remove.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[[1.0], [3.0]], [[2.0], [8.0]]], ["system", "atom"])
+        >>> tensor = labeled.TensorMap(labeled.Labels.single(), [block])
+        >>> labeled.std_over_samples(tensor, "atom")[0].values.tolist()
+        [[1.0], [3.0]]
+    """
     return tensor._map(lambda block: std_over_samples_block(block, sample_names))
 
 

@@ -35,18 +35,48 @@ def slice(
     *,
     selection: Selection | None = None,
 ) -> TensorMap:
-    """Keep the selected samples or properties of every block. No value is evaluated.
+    """Keep the selected samples or properties of every block.
 
-    Every key survives. A block that loses everything keeps the sizes of its other axes, and the
-    call gives one `EmptyBlockWarning`. Gradient rows follow their samples.
+    The selection applies to each block on its own. Samples that are selected by position, or by all
+    their names in order, come in the order given; all else keeps its order.
 
     Args:
         tensor: The map to slice.
         axis: `"samples"` or `"properties"`.
-        labels: `Labels` with some or all of the axis's names, whose entries need not all occur; or
-            positions or a mask, which apply to each block. Samples that are selected by position,
-            or by all their names in order, come in the order given; all else keeps its order.
+        labels: What to keep. `Labels` have some or all of the names of that axis, and keep each
+            entry that matches one of theirs; they may list entries that do not occur. A list,
+            range, array or tensor holds positions, or is a bool mask.
         selection: Another name for `labels`.
+
+    Returns:
+        A new map with all the keys of `tensor`. A block that loses everything stays, and keeps the
+        sizes of its other axes: `(52, 1, 5)` becomes `(0, 1, 5)`. `drop_empty_blocks` removes it.
+
+    Raises:
+        InvalidArgument: If `labels` has a name that the axis lacks, or a sample's position repeats.
+        InvalidIndex: If a position is out of range, or a mask has the wrong length.
+
+    Warns:
+        EmptyBlockWarning: Once for the call, if it empties any block.
+
+    Note:
+        Labels are matched on the host, and the blocks' values are not evaluated. `backward` reaches
+        the values that were kept. Stored gradients are sliced too: their rows follow their samples.
+
+    Example:
+        >>> from lucid.labeled import Labels, TensorBlock, TensorMap
+        >>> samples = Labels(["system", "atom"], [[0, 0], [0, 1], [1, 0]])
+        >>> block = TensorBlock(lucid.arange(6).reshape(3, 2), samples, [], Labels.range("n", 2))
+        >>> tensor = TensorMap(Labels.single(), [block])
+        >>> lucid.slice(tensor, "samples", Labels("atom", [[0]]))[0].values.tolist()
+        [[0, 1], [4, 5]]
+        >>> lucid.slice(tensor, "properties", Labels("n", [[1], [7]]))[0].values.tolist()
+        [[1], [3], [5]]
+
+        Positions select and reorder:
+
+        >>> lucid.slice(tensor, "samples", [2, 0])[0].samples.values.tolist()
+        [[1, 0], [0, 0]]
     """
     result = tensor._map(_slicer(axis, _either(labels, selection)))
     pairs = enumerate(zip(tensor, result, strict=True))
@@ -68,7 +98,43 @@ def slice_block(
     *,
     selection: Selection | None = None,
 ) -> TensorBlock:
-    """Like `slice`, for one block."""
+    """Keep the selected samples or properties of one block, as `slice` does for a map.
+
+    Samples that are selected by position, or by all their names in order, come in the order given;
+    all else keeps its order.
+
+    Args:
+        block: The block to slice.
+        axis: `"samples"` or `"properties"`.
+        labels: What to keep. `Labels` have some or all of the names of that axis, and keep each
+            entry that matches one of theirs; they may list entries that do not occur. A list,
+            range, array or tensor holds positions, or is a bool mask.
+        selection: Another name for `labels`.
+
+    Returns:
+        A new block. If nothing matches, it is empty along `axis` and keeps its other sizes.
+
+    Raises:
+        InvalidArgument: If `labels` has a name that the axis lacks, or a sample's position repeats.
+        InvalidIndex: If a position is out of range, or a mask has the wrong length.
+
+    Warns:
+        EmptyBlockWarning: If the call empties the block.
+
+    Note:
+        The values are not evaluated. `backward` reaches those that were kept. Stored gradients are
+        sliced too: their rows follow their samples.
+
+    Example:
+        >>> from lucid.labeled import Labels, TensorBlock
+        >>> samples = Labels(["system", "atom"], [[0, 0], [0, 1], [1, 0]])
+        >>> block = TensorBlock(lucid.arange(6).reshape(3, 2), samples, [], Labels.range("n", 2))
+        >>> first = lucid.slice_block(block, "samples", Labels("system", [[0]]))
+        >>> first.samples.values.tolist(), first.values.tolist()
+        ([[0, 0], [0, 1]], [[0, 1], [2, 3]])
+        >>> lucid.slice_block(block, "properties", [False, True]).values.tolist()
+        [[1], [3], [5]]
+    """
     result = _slicer(axis, _either(labels, selection))(block)
     if _was_emptied(block, result, axis):
         warn(
@@ -80,7 +146,24 @@ def slice_block(
 
 @operation
 def split(tensor: TensorMap, axis: Axis, selections: Sequence[Selection]) -> list[TensorMap]:
-    """Return one `slice` for each selection. Emptied blocks are expected, so none warns."""
+    """Return one `slice` for each selection. Emptied blocks are expected, so none warns.
+
+    Args:
+        tensor: The map to split.
+        axis: `"samples"` or `"properties"`.
+        selections: A list of what `slice` takes. They may overlap, and need not cover everything.
+
+    Returns:
+        One map for each selection, each with all the keys of `tensor`.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+        >>> tensor = labeled.TensorMap(labeled.Labels.single(), [block])
+        >>> train, test = labeled.split(tensor, "samples", [[1], [0]])
+        >>> train[0].values.tolist(), test[0].values.tolist()
+        ([[3.0, 6.0]], [[1.0, 2.0]])
+    """
     return [tensor._map(slicer) for slicer in _slicers(axis, selections)]
 
 
@@ -88,7 +171,20 @@ def split(tensor: TensorMap, axis: Axis, selections: Sequence[Selection]) -> lis
 def split_block(
     block: TensorBlock, axis: Axis, selections: Sequence[Selection]
 ) -> list[TensorBlock]:
-    """Like `split`, for one block."""
+    """Like `split`, for one block.
+
+    Args:
+        block: The block to split.
+        axis: `"samples"` or `"properties"`.
+        selections: A list of what `slice_block` takes. They may overlap.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+        >>> left, right = labeled.split_block(block, "properties", [[0], [1]])
+        >>> right.values.tolist()
+        [[2.0], [6.0]]
+    """
     return [slicer(block) for slicer in _slicers(axis, selections)]
 
 

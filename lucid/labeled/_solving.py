@@ -20,6 +20,13 @@ def solve(X: TensorMap, Y: TensorMap) -> TensorMap:
     """Return the `w` with `dot(X, w) == Y`, where every block of `X` is a square matrix.
 
     The samples of `w` are the properties of `Y`, and its properties are those of `X`.
+
+    Example:
+        >>> from lucid.labeled import Labels, TensorMap, block_from_array, solve
+        >>> X = TensorMap(Labels.single(), [block_from_array([[2.0, 0.0], [0.0, 4.0]])])
+        >>> Y = TensorMap(Labels.single(), [block_from_array([[1.0], [1.0]])])
+        >>> solve(X, Y)[0].values
+        tensor([[0.5000, 0.2500]])
     """
 
     def weights(x: TensorBlock, y: TensorBlock) -> TensorBlock:
@@ -39,7 +46,18 @@ def solve(X: TensorMap, Y: TensorMap) -> TensorMap:
 def lstsq(X: TensorMap, Y: TensorMap, rcond: float | None, driver: str | None = None) -> TensorMap:
     """Like `solve`, in the least-squares sense. Each component and gradient row is an equation.
 
-    `rcond` and `driver` are those of `lucid.linalg.lstsq`.
+    Args:
+        X: The inputs, with one property for each weight.
+        Y: The targets, with the keys, samples, components and gradients of `X`.
+        rcond: Singular values up to this fraction of the largest count as zero. None picks it by
+            the dtype.
+        driver: As in `lucid.linalg.lstsq`.
+
+    Example:
+        >>> from lucid.labeled import Labels, TensorMap, block_from_array, lstsq
+        >>> X = TensorMap(Labels.single(), [block_from_array([[1.0], [2.0]])])
+        >>> lstsq(X, X * 2.5, rcond=None)[0].values
+        tensor([[2.5000]])
     """
 
     def fit(A: Tensor, B: Tensor) -> Tensor:

@@ -25,7 +25,20 @@ from lucid.labeled._rows import group_rows
 
 @operation
 def sort(tensor: TensorMap, axes: Names = "all", descending: bool = False) -> TensorMap:
-    """Sort `"keys"`, `"samples"`, `"components"`, `"properties"`, a list of those, or `"all"`."""
+    """Put keys, samples, components or properties in the order of their labels.
+
+    Args:
+        tensor: The map to sort. Values and stored gradients move with their labels.
+        axes: `"keys"`, `"samples"`, `"components"`, `"properties"`, a list of those, or `"all"`.
+        descending: Put the largest entry first. Entries compare by their first dimension first.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+        >>> tensor = labeled.TensorMap(labeled.Labels.single(), [block])
+        >>> labeled.sort(tensor, "samples", descending=True)[0].values.tolist()
+        [[3.0, 6.0], [1.0, 2.0]]
+    """
     chosen = as_choices(axes, ["keys", *BLOCK_AXES], "axes")
     if "keys" in chosen:
         tensor = tensor._take(entry_order(tensor.keys, descending))
@@ -34,7 +47,19 @@ def sort(tensor: TensorMap, axes: Names = "all", descending: bool = False) -> Te
 
 @operation
 def sort_block(block: TensorBlock, axes: Names = "all", descending: bool = False) -> TensorBlock:
-    """Like `sort`, for one block."""
+    """Like `sort`, for one block.
+
+    Args:
+        block: The block to sort.
+        axes: `"samples"`, `"components"`, `"properties"`, a list of those, or `"all"`.
+        descending: Put the largest entry first.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array([[1.0, 2.0], [3.0, 6.0]])
+        >>> labeled.sort_block(block, "properties", descending=True).values.tolist()
+        [[2.0, 1.0], [6.0, 3.0]]
+    """
     return _sorted(block, as_choices(axes, BLOCK_AXES, "axes"), descending)
 
 
@@ -42,7 +67,21 @@ def sort_block(block: TensorBlock, axes: Names = "all", descending: bool = False
 def unique_metadata(
     tensor: TensorMap, axis: Axis, names: Names, gradient: str | None = None
 ) -> Labels:
-    """Return the sorted, distinct entries of some dimensions, over all blocks or a gradient."""
+    """Return the sorted, distinct entries of some dimensions, over all blocks or a gradient.
+
+    Args:
+        tensor: The map to look through.
+        axis: `"samples"` or `"properties"`.
+        names: The dimensions of that axis to keep.
+        gradient: The name of a stored gradient, to read its labels instead.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array(lucid.zeros(2, 3, 1), ["system", "atom"])
+        >>> tensor = labeled.TensorMap(labeled.Labels.single(), [block])
+        >>> labeled.unique_metadata(tensor, "samples", "system").values.tolist()
+        [[0], [1]]
+    """
     return _distinct(tensor.blocks(), axis, names, gradient)
 
 
@@ -50,7 +89,22 @@ def unique_metadata(
 def unique_metadata_block(
     block: TensorBlock, axis: Axis, names: Names, gradient: str | None = None
 ) -> Labels:
-    """Like `unique_metadata`, for one block."""
+    """Like `unique_metadata`, for one block.
+
+    Args:
+        block: The block to look through.
+        axis: `"samples"` or `"properties"`.
+        names: The dimensions of that axis to keep.
+        gradient: The name of a stored gradient, to read its labels instead.
+
+    Example:
+        >>> from lucid import labeled
+        >>> block = labeled.block_from_array(lucid.zeros(2, 3, 1), ["system", "atom"])
+        >>> len(block.samples)
+        6
+        >>> labeled.unique_metadata_block(block, "samples", "system").values.tolist()
+        [[0], [1]]
+    """
     return _distinct([block], axis, names, gradient)
 
 

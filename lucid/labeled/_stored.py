@@ -19,24 +19,61 @@ class Stored(ABC):
     @classmethod
     @operation
     def load(cls, file: File, use_numpy: bool = False) -> Self:
-        """Read from a path or a binary file. Values arrive on the CPU, in the file's dtype."""
+        """Read from a path or a binary file. Values arrive on the CPU, in the file's dtype.
+
+        Args:
+            file: An `.mts` file that holds an object of this class.
+            use_numpy: Has no effect.
+
+        Example:
+            >>> lucid.Labels.range("atom", 2).save("atoms.mts")
+            >>> lucid.Labels.load("atoms.mts").names
+            ['atom']
+        """
         with reading(file) as stream:
             return cls._read(stream)
 
     @classmethod
     @operation
     def load_buffer(cls, buffer: Buffer, use_numpy: bool = False) -> Self:
-        """Read from the bytes of a file."""
+        """Read from the bytes of a file.
+
+        Args:
+            buffer: What `save_buffer` returned for an object of this class.
+            use_numpy: Has no effect.
+
+        Example:
+            >>> lucid.Labels.load_buffer(lucid.Labels.range("atom", 2).save_buffer()).names
+            ['atom']
+        """
         return cls._read(_format.as_stream(buffer))
 
     @operation
     def save(self, file: File, use_numpy: bool = False) -> None:
-        """Write to a binary file, or to a path, which is replaced in one step."""
+        """Write to a binary file, or to a path, which is replaced in one step.
+
+        Args:
+            file: Where to write. A path that lacks the extension `.mts` gets it, with a warning.
+            use_numpy: Has no effect.
+
+        Example:
+            >>> lucid.Labels.range("atom", 2).save("atoms.mts")
+            >>> lucid.Labels.load("atoms.mts").names
+            ['atom']
+        """
         _format.write(file, self._record())
 
     @operation
     def save_buffer(self, use_numpy: bool = False) -> bytes:
-        """Return the bytes that `save` would write."""
+        """Return the bytes that `save` would write.
+
+        Args:
+            use_numpy: Has no effect.
+
+        Example:
+            >>> lucid.Labels.load_buffer(lucid.Labels.range("atom", 2).save_buffer()).names
+            ['atom']
+        """
         return _format.to_bytes(self._record())
 
     @classmethod

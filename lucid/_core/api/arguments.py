@@ -128,7 +128,18 @@ def existing_dim(input: Tensor, dim: int) -> int:
 
 
 def broadcast_shapes(*shapes: Size) -> Shape:
-    """Return the shape that all the given shapes broadcast to."""
+    """Return the shape that all the given shapes broadcast to.
+
+    Args:
+        *shapes: Shapes, aligned at their last dimension. A size of 1 stretches to fit the others.
+
+    Raises:
+        InvalidArgument: If two sizes of one dimension differ, and neither is 1.
+
+    Example:
+        >>> lucid.broadcast_shapes((4, 1, 3), (2, 1))
+        (4, 2, 3)
+    """
     given = [as_ints(shape, "size") for shape in shapes]  # a deferred tensor's may be very long
     for shape in given:
         if min(shape, default=0) < 0:

@@ -30,7 +30,17 @@ _KEY = struct.Struct("<II")
 class Generator:
     """A stream of random numbers. One seed gives the same integers on any device and thread.
 
-    A new generator has seed 0. It serves both devices, whichever it was made for.
+    A new generator has seed 0. Pass it to a random function as `generator=`, to draw without
+    touching the default one.
+
+    Args:
+        device: Kept as the attribute `device`. A generator serves both devices, whichever this is.
+
+    Example:
+        >>> generator = lucid.Generator().manual_seed(7)
+        >>> state, first = generator.get_state(), lucid.randperm(5, generator)
+        >>> first.equal(lucid.randperm(5, generator.set_state(state)))
+        True
     """
 
     def __init__(self, device: DeviceLike = "cpu") -> None:

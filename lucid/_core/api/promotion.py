@@ -13,7 +13,20 @@ from lucid._core.tensor.base import Tensor
 
 
 def promote_types(type1: DTypeLike, type2: DTypeLike) -> dtype:
-    """Return the smallest dtype that both dtypes convert to."""
+    """Return the dtype that arithmetic on tensors of two dtypes has.
+
+    Of two kinds, the higher wins: bool, then integer, floating and complex. Within a kind, it is
+    the smallest dtype that holds both.
+
+    Raises:
+        InvalidType: If there is none, as for int64 with uint64, or float64 with complex64.
+
+    Example:
+        >>> lucid.promote_types(lucid.uint8, lucid.int8)
+        lucid.int16
+        >>> lucid.promote_types(lucid.int64, lucid.float16)
+        lucid.float16
+    """
     return _promote(as_dtype(type1), as_dtype(type2))
 
 
@@ -40,7 +53,14 @@ def _promote(first: dtype, second: dtype) -> dtype:
 
 
 def can_cast(from_: DTypeLike, to: DTypeLike) -> bool:
-    """Tell whether a result of dtype `from_` may be written into a tensor of dtype `to`."""
+    """Tell whether a result of dtype `from_` may be written into a tensor of dtype `to`.
+
+    It may unless its kind is higher, in the order bool, integer, floating, complex.
+
+    Example:
+        >>> lucid.can_cast(lucid.float64, lucid.float16), lucid.can_cast(lucid.float32, lucid.int64)
+        (True, False)
+    """
     return as_dtype(from_)._kind <= as_dtype(to)._kind
 
 

@@ -22,6 +22,13 @@ class finfo:
         tiny: The smallest positive number with full precision, also called `smallest_normal`.
         resolution: The smallest power of ten down to which decimal digits are kept.
         dtype: The name of the dtype.
+
+    Args:
+        type: A floating or complex dtype.
+
+    Example:
+        >>> lucid.finfo(lucid.float16).max
+        65504.0
     """
 
     bits: int
@@ -57,6 +64,13 @@ class iinfo:
         max: The largest value.
         min: The smallest value.
         dtype: The name of the dtype.
+
+    Args:
+        type: An integer dtype.
+
+    Example:
+        >>> lucid.iinfo(lucid.int8).min
+        -128
     """
 
     bits: int

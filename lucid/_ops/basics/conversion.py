@@ -39,6 +39,23 @@ def to(
 
     If nothing changes, and `copy` is not set, the result is the tensor itself. A change of device
     moves no bytes and never blocks.
+
+    Args:
+        input: The tensor to convert. Gradients flow back to it.
+        *targets: A device, a dtype, both, or a tensor that has the wanted ones.
+        device: The device, given by keyword.
+        dtype: The dtype, given by keyword. A cast from floating to integer drops the fraction.
+        non_blocking: Has no effect.
+        copy: Return a new tensor even if nothing changes.
+
+    Raises:
+        DeviceUnavailable: If the device cannot be used.
+        InvalidType: If the result would be float64 on `"metal"`.
+
+    Example:
+        >>> x = lucid.tensor([1.7, -1.7])
+        >>> x.to(lucid.int64), x.to("cpu") is x
+        (tensor([ 1, -1]), True)
     """
     for target in targets:
         if isinstance(target, Tensor):
@@ -100,6 +117,17 @@ def numpy(input: Tensor, *, force: bool = False) -> npt.NDArray[Any]:
     """Evaluate a tensor and return a read-only NumPy array, which stays valid and never changes.
 
     Any tensor converts, on either device and with or without a gradient, so `force` is not needed.
+
+    Args:
+        input: The tensor to read. `np.array(x)` gives a writable copy instead.
+        force: Has no effect.
+
+    Raises:
+        InvalidType: If the dtype is bfloat16, which NumPy lacks.
+
+    Example:
+        >>> lucid.ones(2).numpy()
+        array([1., 1.], dtype=float32)
     """
     if input.dtype is dtypes.bfloat16:
         raise InvalidType("NumPy has no bfloat16; convert with .float().numpy()")
@@ -108,7 +136,16 @@ def numpy(input: Tensor, *, force: bool = False) -> npt.NDArray[Any]:
 
 @op(planned=False)
 def result_type(tensor1: Tensor | Number, tensor2: Tensor | Number) -> dtypes.dtype:
-    """Return the dtype that arithmetic on the two operands has."""
+    """Return the dtype that arithmetic on the two operands has.
+
+    Within one kind of number, a tensor with dimensions decides over a 0-d one, and that over a
+    Python number.
+
+    Example:
+        >>> small = lucid.ones(2, dtype=lucid.int8)
+        >>> lucid.result_type(small, 1), lucid.result_type(small, 1.5)
+        (lucid.int8, lucid.float32)
+    """
     for operand in (tensor1, tensor2):
         if not isinstance(operand, Tensor | Number):
             raise InvalidType(f"expected a tensor or a number, got {describe(operand)}")

@@ -84,7 +84,20 @@ def create(
 
 @op
 def full(size: Size, fill_value: Number | Tensor, **options: Unpack[Options]) -> Tensor:
-    """Return a tensor filled with one number, whose type gives the dtype unless one is named."""
+    """Return a tensor filled with one number, whose type gives the dtype unless one is named.
+
+    Args:
+        size: The shape.
+        fill_value: A number, or a 0-d tensor, which is evaluated.
+        dtype: The dtype of the result. If None: bool, int64, the default floating dtype or
+            complex64, as `fill_value` is.
+        device: Where the result lives. If None, the default device.
+        requires_grad: Whether to record operations on the result for `backward`.
+
+    Example:
+        >>> lucid.full((3,), 7), lucid.full((2,), 0.5)
+        (tensor([7, 7, 7]), tensor([0.5000, 0.5000]))
+    """
     check_options(options)
     shape, number = as_shape(size), as_number(fill_value, "fill_value")
     fill = constant(number, as_dtype(options.get("dtype"), number_dtype(number)))
@@ -95,25 +108,73 @@ def full(size: Size, fill_value: Number | Tensor, **options: Unpack[Options]) ->
 
 @op
 def zeros(*sizes: Size, size: Size | None = None, **options: Unpack[Options]) -> Tensor:
-    """Return a tensor of zeros."""
+    """Return a tensor of zeros.
+
+    Args:
+        *sizes: The shape, as in `(2, 3)` or `2, 3`.
+        size: The shape, given by keyword.
+        dtype: The dtype of the result. If None, the default floating one.
+        device: Where the result lives. If None, the default device.
+        requires_grad: Whether to record operations on the result for `backward`.
+
+    Example:
+        >>> lucid.zeros(2, 3).tolist()
+        [[0.0, 0.0, 0.0], [0.0, 0.0, 0.0]]
+    """
     return full(size_argument(sizes, size), 0.0, **options)
 
 
 @op
 def ones(*sizes: Size, size: Size | None = None, **options: Unpack[Options]) -> Tensor:
-    """Return a tensor of ones."""
+    """Return a tensor of ones.
+
+    Args:
+        *sizes: The shape, as in `(2, 3)` or `2, 3`.
+        size: The shape, given by keyword.
+        dtype: The dtype of the result. If None, the default floating one.
+        device: Where the result lives. If None, the default device.
+        requires_grad: Whether to record operations on the result for `backward`.
+
+    Example:
+        >>> lucid.ones(2, 3).tolist()
+        [[1.0, 1.0, 1.0], [1.0, 1.0, 1.0]]
+    """
     return full(size_argument(sizes, size), 1.0, **options)
 
 
 @op
 def empty(*sizes: Size, size: Size | None = None, **options: Unpack[Options]) -> Tensor:
-    """Return a tensor to be filled in. It starts as zeros, never as leftover memory."""
+    """Return a tensor to be filled in. It starts as zeros, never as leftover memory.
+
+    Args:
+        *sizes: The shape, as in `(2, 3)` or `2, 3`.
+        size: The shape, given by keyword.
+        dtype: The dtype of the result. If None, the default floating one.
+        device: Where the result lives. If None, the default device.
+        requires_grad: Whether to record operations on the result for `backward`.
+
+    Example:
+        >>> lucid.empty(2, 3).shape
+        (2, 3)
+    """
     return zeros(*sizes, size=size, **options)
 
 
 @op
 def full_like(input: Tensor, fill_value: Number | Tensor, **options: Unpack[Options]) -> Tensor:
-    """Return `full` with the shape, dtype and device of `input`."""
+    """Return a tensor filled with one number, with the shape, dtype and device of `input`.
+
+    Args:
+        input: The tensor to take after. It is not evaluated.
+        fill_value: A number, or a 0-d tensor, which is evaluated.
+        dtype: The dtype of the result, if not that of `input`.
+        device: The device of the result, if not that of `input`.
+        requires_grad: Whether to record operations on the result for `backward`.
+
+    Example:
+        >>> lucid.full_like(lucid.arange(3), 7)
+        tensor([7, 7, 7])
+    """
     settings = like(input, options)
     if input.nbytes <= ALWAYS_FITS or not is_deferred(input):
         return full(input.shape, fill_value, **settings)
@@ -126,25 +187,70 @@ def full_like(input: Tensor, fill_value: Number | Tensor, **options: Unpack[Opti
 
 @op
 def zeros_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
-    """Return zeros with the shape, dtype and device of `input`."""
+    """Return zeros with the shape, dtype and device of `input`.
+
+    Args:
+        input: The tensor to take after. It is not evaluated.
+        dtype: The dtype of the result, if not that of `input`.
+        device: The device of the result, if not that of `input`.
+        requires_grad: Whether to record operations on the result for `backward`.
+
+    Example:
+        >>> lucid.zeros_like(lucid.arange(3))
+        tensor([0, 0, 0])
+    """
     return full_like(input, 0, **options)
 
 
 @op
 def ones_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
-    """Return ones with the shape, dtype and device of `input`."""
+    """Return ones with the shape, dtype and device of `input`.
+
+    Args:
+        input: The tensor to take after. It is not evaluated.
+        dtype: The dtype of the result, if not that of `input`.
+        device: The device of the result, if not that of `input`.
+        requires_grad: Whether to record operations on the result for `backward`.
+
+    Example:
+        >>> lucid.ones_like(lucid.arange(3))
+        tensor([1, 1, 1])
+    """
     return full_like(input, 1, **options)
 
 
 @op
 def empty_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
-    """Return `empty` with the shape, dtype and device of `input`."""
+    """Return `empty` with the shape, dtype and device of `input`.
+
+    Args:
+        input: The tensor to take after. It is not evaluated.
+        dtype: The dtype of the result, if not that of `input`.
+        device: The device of the result, if not that of `input`.
+        requires_grad: Whether to record operations on the result for `backward`.
+
+    Example:
+        >>> lucid.empty_like(lucid.arange(3)).shape
+        (3,)
+    """
     return zeros_like(input, **options)
 
 
 @op(planned=False)
 def new_tensor(input: Tensor, data: object, **options: Unpack[Options]) -> Tensor:
-    """Return `tensor(data)` with this tensor's dtype and device."""
+    """Return `tensor(data)` with this tensor's dtype and device.
+
+    Args:
+        input: The tensor to take after.
+        data: What to copy: anything that `lucid.tensor` takes.
+        dtype: The dtype of the result, if not that of `input`.
+        device: The device of the result, if not that of `input`.
+        requires_grad: Whether to record operations on the result for `backward`.
+
+    Example:
+        >>> lucid.ones(1).new_tensor([1, 2])
+        tensor([1., 2.])
+    """
     return tensor(data, **like(input, options))
 
 
@@ -152,7 +258,20 @@ def new_tensor(input: Tensor, data: object, **options: Unpack[Options]) -> Tenso
 def new_full(
     input: Tensor, size: Size, fill_value: Number | Tensor, **options: Unpack[Options]
 ) -> Tensor:
-    """Return `full` with this tensor's dtype and device."""
+    """Return `full` with this tensor's dtype and device.
+
+    Args:
+        input: The tensor to take after.
+        size: The shape.
+        fill_value: A number, or a 0-d tensor, which is evaluated.
+        dtype: The dtype of the result, if not that of `input`.
+        device: The device of the result, if not that of `input`.
+        requires_grad: Whether to record operations on the result for `backward`.
+
+    Example:
+        >>> lucid.ones(1).new_full((2,), 7)
+        tensor([7., 7.])
+    """
     return full(size, fill_value, **like(input, options))
 
 
@@ -160,7 +279,20 @@ def new_full(
 def new_zeros(
     input: Tensor, *sizes: Size, size: Size | None = None, **options: Unpack[Options]
 ) -> Tensor:
-    """Return `zeros` with this tensor's dtype and device."""
+    """Return `zeros` with this tensor's dtype and device.
+
+    Args:
+        input: The tensor to take after.
+        *sizes: The shape, as in `(2, 3)` or `2, 3`.
+        size: The shape, given by keyword.
+        dtype: The dtype of the result, if not that of `input`.
+        device: The device of the result, if not that of `input`.
+        requires_grad: Whether to record operations on the result for `backward`.
+
+    Example:
+        >>> lucid.arange(5).new_zeros(2)
+        tensor([0, 0])
+    """
     return zeros(*sizes, size=size, **like(input, options))
 
 
@@ -168,7 +300,20 @@ def new_zeros(
 def new_ones(
     input: Tensor, *sizes: Size, size: Size | None = None, **options: Unpack[Options]
 ) -> Tensor:
-    """Return `ones` with this tensor's dtype and device."""
+    """Return `ones` with this tensor's dtype and device.
+
+    Args:
+        input: The tensor to take after.
+        *sizes: The shape, as in `(2, 3)` or `2, 3`.
+        size: The shape, given by keyword.
+        dtype: The dtype of the result, if not that of `input`.
+        device: The device of the result, if not that of `input`.
+        requires_grad: Whether to record operations on the result for `backward`.
+
+    Example:
+        >>> lucid.arange(5).new_ones(2)
+        tensor([1, 1])
+    """
     return ones(*sizes, size=size, **like(input, options))
 
 
@@ -176,7 +321,20 @@ def new_ones(
 def new_empty(
     input: Tensor, *sizes: Size, size: Size | None = None, **options: Unpack[Options]
 ) -> Tensor:
-    """Return `empty` with this tensor's dtype and device."""
+    """Return `empty` with this tensor's dtype and device.
+
+    Args:
+        input: The tensor to take after.
+        *sizes: The shape, as in `(2, 3)` or `2, 3`.
+        size: The shape, given by keyword.
+        dtype: The dtype of the result, if not that of `input`.
+        device: The device of the result, if not that of `input`.
+        requires_grad: Whether to record operations on the result for `backward`.
+
+    Example:
+        >>> lucid.arange(5).new_empty(2).shape
+        (2,)
+    """
     return empty(*sizes, size=size, **like(input, options))
 
 
@@ -190,6 +348,25 @@ def arange(
     """Return `start, start + step, ...` up to but excluding `end`. `arange(n)` counts from 0.
 
     Each element is computed on its own, so a long range does not drift.
+
+    Args:
+        start: The first number.
+        end: Where to stop.
+        step: The distance between neighbours. It is negative to count down.
+        dtype: The dtype of the result. If None, int64 when all three numbers are integers, and
+            otherwise the default floating one.
+        device: Where the result lives. If None, the default device.
+        requires_grad: Whether to record operations on the result for `backward`.
+
+    Raises:
+        InvalidArgument: If `step` is 0 or leads away from `end`, or the range does not fit an
+            integer `dtype`.
+
+    Example:
+        >>> lucid.arange(4), lucid.arange(5, 0, -2)
+        (tensor([0, 1, 2, 3]), tensor([5, 3, 1]))
+        >>> lucid.arange(0, 1, 0.25)
+        tensor([0.0000, 0.2500, 0.5000, 0.7500])
     """
     if end is None:
         start, end = 0, start
@@ -220,7 +397,21 @@ def arange(
 def linspace(
     start: Number | Tensor, end: Number | Tensor, steps: int, **options: Unpack[Options]
 ) -> Tensor:
-    """Return `steps` evenly spaced numbers from `start` to `end`, both included."""
+    """Return `steps` evenly spaced numbers from `start` to `end`, both included.
+
+    Args:
+        start: The first number.
+        end: The last number.
+        steps: How many numbers there are. One step gives `start`.
+        dtype: The dtype of the result. If None, the default floating one, or complex64 for complex
+            ends.
+        device: Where the result lives. If None, the default device.
+        requires_grad: Whether to record operations on the result for `backward`.
+
+    Example:
+        >>> lucid.linspace(0, 1, 5)
+        tensor([0.0000, 0.2500, 0.5000, 0.7500, 1.0000])
+    """
     first, last, count = as_number(start, "start"), as_number(end, "end"), as_int(steps, "steps")
     if isinstance(first, complex) or isinstance(last, complex):
         if not as_dtype(options.get("dtype"), dtypes.complex64).is_complex:
@@ -250,7 +441,21 @@ def logspace(
     base: float = 10.0,
     **options: Unpack[Options],
 ) -> Tensor:
-    """Return `base` to the power of `linspace(start, end, steps)`, rounded once from float64."""
+    """Return `base` to the power of `linspace(start, end, steps)`, rounded once from float64.
+
+    Args:
+        start: The first exponent.
+        end: The last exponent.
+        steps: How many numbers there are.
+        base: The number that is raised to each exponent.
+        dtype: The dtype of the result. If None, the default floating one.
+        device: Where the result lives. If None, the default device.
+        requires_grad: Whether to record operations on the result for `backward`.
+
+    Example:
+        >>> lucid.logspace(0, 3, 4, base=2)
+        tensor([1., 2., 4., 8.])
+    """
     check_options(options)
     dtype = as_dtype(options.get("dtype"))
     first, last = as_real(start, "start"), as_real(end, "end")
@@ -270,7 +475,19 @@ def logspace(
 
 @op
 def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
-    """Return an `n` by `m` matrix with ones on the diagonal. It is square unless `m` is given."""
+    """Return an `n` by `m` matrix with ones on the diagonal. It is square unless `m` is given.
+
+    Args:
+        n: The number of rows.
+        m: The number of columns.
+        dtype: The dtype of the result. If None, the default floating one.
+        device: Where the result lives. If None, the default device.
+        requires_grad: Whether to record operations on the result for `backward`.
+
+    Example:
+        >>> lucid.eye(2, 3).tolist()
+        [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0]]
+    """
     shape, dtype = as_shape((n, n if m is None else m)), as_dtype(options.get("dtype"))
 
     def kernel() -> mx.array:  # `mx.eye` scatters, which Metal refuses for 8-byte dtypes
@@ -281,7 +498,19 @@ def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
 
 @op
 def iota(shape: Size, dim: int = 0, **options: Unpack[Options]) -> Tensor:
-    """Return a tensor in which each element is its own position along `dim`."""
+    """Return a tensor in which each element is its own position along `dim`.
+
+    Args:
+        shape: The shape of the result.
+        dim: The dimension to count along, from 0. The count repeats along the others.
+        dtype: The dtype of the result. If None, the default floating one.
+        device: Where the result lives. If None, the default device.
+        requires_grad: Whether to record operations on the result for `backward`.
+
+    Example:
+        >>> lucid.iota((2, 3), dim=1).tolist()
+        [[0.0, 1.0, 2.0], [0.0, 1.0, 2.0]]
+    """
     sizes = as_shape(shape)
     dim = resolve_dim(dim, len(sizes))
     dtype, device = as_dtype(options.get("dtype")), options.get("device")

@@ -18,20 +18,48 @@ from lucid._core.lazy.evaluation import evaluate, start_evaluating
 def eval(*tensors: Any) -> None:
     """Compute now what is pending behind tensors. In a traced function this does nothing.
 
-    They may be in lists, tuples, dicts, modules, optimisers or labelled maps.
+    Results never depend on it, since reading a tensor computes it too. Use it to time work, or to
+    choose when that happens.
+
+    Args:
+        *tensors: Tensors, or lists, tuples, dicts, modules, optimisers or labelled maps of them.
+
+    Example:
+        >>> total = lucid.ones(100).sum()  # only noted
+        >>> lucid.eval(total)  # computed
     """
     evaluate(stored_values(tensors_in(*tensors)))
 
 
 @op(planned=False)
 def async_eval(*tensors: Any) -> None:
-    """Like `eval`, but return once the work is scheduled. A later read waits for it."""
+    """Like `eval`, but return once the work is scheduled. A later read waits for it.
+
+    Args:
+        *tensors: Tensors, or lists, tuples, dicts, modules, optimisers or labelled maps of them.
+
+    Example:
+        >>> total = lucid.ones(100).sum()
+        >>> lucid.async_eval(total)
+        >>> total.item()
+        100.0
+    """
     start_evaluating(stored_values(tensors_in(*tensors)))
 
 
 @op(planned=False)
 def synchronize(device: DeviceLike | None = None) -> None:
-    """Wait until the work that is scheduled on a device, or on all of them, is done."""
+    """Wait until the work that is scheduled on a device, or on all of them, is done.
+
+    It does not start work that is only pending; `eval` does.
+
+    Args:
+        device: The device to wait for. If None, all of them.
+
+    Example:
+        >>> lucid.async_eval(lucid.ones(100).sum())
+        >>> lucid.synchronize()
+    """
     if device is not None and as_device(device) is META:
         return
     with lock:

@@ -39,6 +39,16 @@ def tensor(
 
     Arrays may come from NumPy, pandas, MLX or PyTorch, and keep their dtype. Python ints give int64
     and floats the default dtype. A number that does not fit an integer `dtype` raises.
+
+    Args:
+        data: What to copy. The result shares neither memory nor history with it.
+        dtype: The dtype of the result, if not that of the data.
+        device: Where the result lives. If None, where a Lucid tensor is, or on the default device.
+        requires_grad: Whether to record operations on the result for `backward`.
+
+    Example:
+        >>> lucid.tensor([1, 2]), lucid.tensor([1, 2.5]), lucid.tensor(3, dtype=lucid.uint8)
+        (tensor([1, 2]), tensor([1.0000, 2.5000]), tensor(3, dtype=lucid.uint8))
     """
     if isinstance(data, Tensor):
         result = as_tensor(snapshot(data), dtype, device)
@@ -52,7 +62,18 @@ def tensor(
 def as_tensor(
     data: Any, dtype: DTypeLike | None = None, device: DeviceLike | None = None
 ) -> Tensor:
-    """Like `tensor`, but a tensor keeps its history, and is returned as it is if it fits."""
+    """Like `tensor`, but a tensor keeps its history, and is returned as it is if it fits.
+
+    Args:
+        data: A tensor, or anything that `tensor` takes, which is then copied.
+        dtype: The dtype of the result, if not that of the data.
+        device: Where the result lives. If None, where a Lucid tensor is, or on the default device.
+
+    Example:
+        >>> x = lucid.ones(2)
+        >>> lucid.as_tensor(x) is x, lucid.as_tensor([1, 2])
+        (True, tensor([1, 2]))
+    """
     if not isinstance(data, Tensor):
         return tensor(data, dtype, device)
     return cast_and_move(data, as_dtype(dtype, data.dtype), as_device(device, data.device))

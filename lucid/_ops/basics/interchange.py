@@ -43,6 +43,15 @@ def from_mlx(array: mx.array, *, device: DeviceLike | None = None) -> Tensor:
     """Evaluate an MLX array and return a tensor of its values, without copying them.
 
     Assigning into either afterwards leaves the other as it is.
+
+    Args:
+        array: An `mlx.core.array`.
+        device: Where the result lives. If None, the default device.
+
+    Example:
+        >>> import mlx.core as mx
+        >>> lucid.from_mlx(mx.array([1.0, 2.0]))
+        tensor([1., 2.])
     """
     if not isinstance(array, mx.array):
         raise InvalidType(f"expected an mlx.core.array, got {describe(array)}; use lucid.tensor")
@@ -68,6 +77,16 @@ def from_dlpack(
     """Copy an object that has `__dlpack__` into a tensor, on `"cpu"` unless `device` is given.
 
     A Lucid tensor keeps its device, and is the only input that `copy=False` can share.
+
+    Args:
+        ext_tensor: An array of NumPy, PyTorch or another library that supports DLPack.
+        device: Where the result lives.
+        copy: False asks to share memory, and raises `BufferError` where that cannot be done.
+
+    Example:
+        >>> import numpy as np
+        >>> lucid.from_dlpack(np.arange(3))
+        tensor([0, 1, 2])
     """
     if isinstance(ext_tensor, Tensor):
         target = as_device(device, ext_tensor.device)

@@ -49,19 +49,37 @@ class _TensorType(_Made, metaclass=_ByDType):
 
 
 class FloatTensor(_TensorType):
-    """Return `Tensor(*data)` as float32. Every float32 tensor, on any device, is an instance."""
+    """Return `Tensor(*data)` as float32. Every float32 tensor, on any device, is an instance.
+
+    Example:
+        >>> x = lucid.FloatTensor([1, 0])
+        >>> x, isinstance(x, lucid.FloatTensor)
+        (tensor([1., 0.]), True)
+    """
 
     _dtype = dtypes.float32
 
 
 class LongTensor(_TensorType):
-    """Return `Tensor(*data)` as int64. Every int64 tensor, on any device, is an instance."""
+    """Return `Tensor(*data)` as int64. Every int64 tensor, on any device, is an instance.
+
+    Example:
+        >>> x = lucid.LongTensor([1, 0])
+        >>> x, isinstance(x, lucid.LongTensor)
+        (tensor([1, 0]), True)
+    """
 
     _dtype = dtypes.int64
 
 
 class BoolTensor(_TensorType):
-    """Return `Tensor(*data)` as bool. Every bool tensor, on any device, is an instance."""
+    """Return `Tensor(*data)` as bool. Every bool tensor, on any device, is an instance.
+
+    Example:
+        >>> x = lucid.BoolTensor([1, 0])
+        >>> x, isinstance(x, lucid.BoolTensor)
+        (tensor([ True, False]), True)
+    """
 
     _dtype = dtypes.bool_
 

@@ -29,6 +29,10 @@ def det(A: Tensor) -> Tensor:
     """Return the determinant of each matrix, or NaN for a non-finite one.
 
     The first and second derivatives hold for singular matrices too.
+
+    Example:
+        >>> lucid.linalg.det(lucid.tensor([[2.0, 1.0], [0.0, 3.0]]))
+        tensor(6.)
     """
     check_factorisable(A, square=True)
 
@@ -43,6 +47,11 @@ def slogdet(A: Tensor) -> SlogdetResult:
     """Return each determinant's sign and the logarithm of its magnitude, which cannot overflow.
 
     A singular matrix gives `(0, -inf)`. The sign of a complex determinant is its phase.
+
+    Example:
+        >>> sign, logabsdet = lucid.linalg.slogdet(-2 * lucid.eye(3))
+        >>> sign, logabsdet
+        (tensor(-1.), tensor(2.0794))
     """
     check_factorisable(A, square=True)
 

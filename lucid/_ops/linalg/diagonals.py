@@ -26,7 +26,14 @@ from lucid._ops.shapes.views import diagonal as diagonal_view, reshape
 def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     """Make a matrix with a vector on a diagonal, or copy a diagonal out of a matrix.
 
-    A positive `diagonal` is above the main one.
+    Args:
+        input: A vector or a matrix. For batches, use `diag_embed` or `diagonal`.
+        diagonal: Which diagonal: 0 is the main one, and a positive one is above it.
+
+    Example:
+        >>> matrix = lucid.diag(lucid.tensor([1, 2]))
+        >>> matrix.tolist(), matrix.diag()
+        ([[1, 0], [0, 2]], tensor([1, 2]))
     """
     if input.ndim not in (1, 2):
         raise InvalidArgument(
@@ -38,7 +45,18 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
 
 @op
 def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
-    """Put the last dimension on a diagonal of two new ones, `dim1` and `dim2`, amid zeros."""
+    """Put the last dimension on a diagonal of two new ones, `dim1` and `dim2`, amid zeros.
+
+    Args:
+        input: A vector, or a batch of them.
+        offset: Which diagonal: 0 is the main one, and a positive one is above it.
+        dim1: The dimension of the rows in the result.
+        dim2: The dimension of the columns in the result.
+
+    Example:
+        >>> lucid.tensor([[1, 2], [3, 4]]).diag_embed().tolist()
+        [[[1, 0], [0, 2]], [[3, 0], [0, 4]]]
+    """
     if not input.shape:
         raise InvalidArgument("expected a tensor with at least one dimension, got a 0-d tensor")
     plane = resolve_dims((dim1, dim2), input.ndim + 1)
@@ -52,37 +70,98 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
 
 @op
 def diagflat(input: Tensor, offset: int = 0) -> Tensor:
-    """Make a matrix with all the elements of `input` on a diagonal."""
+    """Make a matrix with all the elements of `input` on a diagonal.
+
+    Args:
+        input: A tensor of any shape, which is flattened.
+        offset: Which diagonal: 0 is the main one, and a positive one is above it.
+
+    Example:
+        >>> lucid.tensor([[1], [2]]).diagflat().tolist()
+        [[1, 0], [0, 2]]
+    """
     return diag_embed(reshape(input, -1), offset)
 
 
 @op
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
-    """Zero what lies above a diagonal of the last two dimensions."""
+    """Zero what lies above a diagonal of the last two dimensions.
+
+    Args:
+        input: A matrix, or a batch of them.
+        diagonal: The last diagonal to keep: 0 is the main one, and a positive one is above it.
+
+    Example:
+        >>> lucid.arange(1, 10).reshape(3, 3).tril().tolist()
+        [[1, 0, 0], [4, 5, 0], [7, 8, 9]]
+    """
     return _triangle(input, diagonal, lower=True)
 
 
 @op
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
-    """Zero what lies below a diagonal of the last two dimensions."""
+    """Zero what lies below a diagonal of the last two dimensions.
+
+    Args:
+        input: A matrix, or a batch of them.
+        diagonal: The last diagonal to keep: 0 is the main one, and a positive one is above it.
+
+    Example:
+        >>> lucid.arange(1, 10).reshape(3, 3).triu().tolist()
+        [[1, 2, 3], [0, 5, 6], [0, 0, 9]]
+    """
     return _triangle(input, diagonal, lower=False)
 
 
 @op
 def tril_indices(row: int, col: int, offset: int = 0, **options: Unpack[Options]) -> Tensor:
-    """Return the rows and the columns that `tril` keeps of a `row` by `col` matrix, stacked."""
+    """Return the rows and the columns that `tril` keeps of a `row` by `col` matrix, stacked.
+
+    Args:
+        row: The number of rows.
+        col: The number of columns.
+        offset: The last diagonal to keep: 0 is the main one, and a positive one is above it.
+        dtype: The dtype of the result. If None, int64.
+        device: Where the result lives. If None, the default device.
+        requires_grad: Whether to record operations on the result for `backward`.
+
+    Example:
+        >>> lucid.tril_indices(2, 2).tolist()
+        [[0, 1, 1], [0, 0, 1]]
+    """
     return _triangle_indices(row, col, as_int(offset, "offset") + 1, True, options)
 
 
 @op
 def triu_indices(row: int, col: int, offset: int = 0, **options: Unpack[Options]) -> Tensor:
-    """Return the rows and the columns that `triu` keeps of a `row` by `col` matrix, stacked."""
+    """Return the rows and the columns that `triu` keeps of a `row` by `col` matrix, stacked.
+
+    Args:
+        row: The number of rows.
+        col: The number of columns.
+        offset: The last diagonal to keep: 0 is the main one, and a positive one is above it.
+        dtype: The dtype of the result. If None, int64.
+        device: Where the result lives. If None, the default device.
+        requires_grad: Whether to record operations on the result for `backward`.
+
+    Example:
+        >>> lucid.triu_indices(2, 2).tolist()
+        [[0, 0, 1], [0, 1, 1]]
+    """
     return _triangle_indices(row, col, as_int(offset, "offset"), False, options)
 
 
 @op
 def block_diag(*tensors: Tensor) -> Tensor:
-    """Place matrices corner to corner along a diagonal, amid zeros. A vector is one row."""
+    """Place matrices corner to corner along a diagonal, amid zeros. A vector is one row.
+
+    Args:
+        *tensors: Tensors of at most two dimensions. The result has the dtype that they promote to.
+
+    Example:
+        >>> lucid.block_diag(lucid.tensor([[1, 2]]), lucid.tensor([[3]])).tolist()
+        [[1, 2, 0], [0, 0, 3]]
+    """
     if not tensors:
         return zeros(1, 0)
     for each in as_tensors(tensors):

@@ -37,6 +37,19 @@ def cdist(
     float32 it blurs distances below about a thousandth of the points' spread; `compute_mode` can
     be `"donot_use_mm_for_euclid_dist"` to avoid it, or `"use_mm_for_euclid_dist"` to insist.
     A distance of zero has a gradient of zero.
+
+    Args:
+        x1: Floating points, of shape `(..., n, features)`.
+        x2: Points of the same dtype, of shape `(..., m, features)`. The batches broadcast.
+        p: The order of the norm, from 0 to `inf`.
+        compute_mode: When to use the matrix product.
+
+    Returns:
+        The distances, of shape `(..., n, m)`.
+
+    Example:
+        >>> lucid.cdist(lucid.zeros(1, 2), lucid.tensor([[3.0, 4.0], [0.0, 1.0]]))
+        tensor([[5., 1.]])
     """
     check_same_dtype(x1, x2)
     order = as_real(p, "p")

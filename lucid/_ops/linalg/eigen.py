@@ -39,6 +39,18 @@ def eigh(A: Tensor, UPLO: str = "L") -> EigenResult:
 
     Only the lower (`"L"`) or upper (`"U"`) triangle is read. The sign of each vector is arbitrary.
     A non-finite matrix raises `LinAlgError`.
+
+    Args:
+        A: A square matrix, or a batch of them.
+        UPLO: The triangle to read.
+
+    Returns:
+        The named tuple `(eigenvalues, eigenvectors)`. The values are real, and the vectors are the
+        columns.
+
+    Example:
+        >>> lucid.linalg.eigh(lucid.tensor([[2.0, 0.5], [0.5, 2.0]])).eigenvalues
+        tensor([1.5000, 2.5000])
     """
     results = _decompose(A, _is_upper(UPLO), vectors=True)
     return EigenResult(*attach(results, [A], _eigh_backward, results))
@@ -46,13 +58,31 @@ def eigh(A: Tensor, UPLO: str = "L") -> EigenResult:
 
 @op
 def eigvalsh(A: Tensor, UPLO: str = "L") -> Tensor:
-    """Return the eigenvalues of `eigh` alone."""
+    """Return the eigenvalues of `eigh` alone.
+
+    Args:
+        A: A symmetric or Hermitian matrix, or a batch of them.
+        UPLO: Read the lower (`"L"`) or the upper (`"U"`) triangle.
+
+    Example:
+        >>> lucid.linalg.eigvalsh(lucid.tensor([[2.0, 0.5], [0.5, 2.0]]))
+        tensor([1.5000, 2.5000])
+    """
     return eigh(A, UPLO)[0] if needs_grad(A) else _decompose(A, _is_upper(UPLO), vectors=False)[0]
 
 
 @op
 def eig(A: Tensor) -> EigenResult:
-    """Decompose float32 or complex64 matrices. The results are complex64, in no set order."""
+    """Decompose float32 or complex64 matrices. The results are complex64, in no set order.
+
+    Returns:
+        The named tuple `(eigenvalues, eigenvectors)`, with the unit vectors as columns.
+
+    Example:
+        >>> values, vectors = lucid.linalg.eig(lucid.tensor([[0.0, -0.5], [0.5, 0.0]]))
+        >>> values.imag.sort().values
+        tensor([-0.5000,  0.5000])
+    """
     results = _decompose(A, None, vectors=True)
     return EigenResult(*attach(results, [A], _eig_backward, results))
 

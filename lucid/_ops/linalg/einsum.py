@@ -46,6 +46,16 @@ def einsum(*args: Any) -> Tensor:
     a diagonal, and `...` stands for broadcast dimensions. Without `->`, the output has the letters
     that occur once, in alphabetical order. `einsum(x, [0, 1], y, [1, 2], [0, 2])` uses numbers
     for letters. Operands are contracted in pairs, the pair with the smallest result first.
+
+    Args:
+        *args: The equation and then the tensors, or each tensor followed by its list of numbers.
+
+    Example:
+        >>> x = lucid.tensor([[1, 2], [3, 4]])
+        >>> lucid.einsum("ij,jk->ik", x, x).tolist()
+        [[7, 10], [15, 22]]
+        >>> lucid.einsum("ii", x)
+        tensor(5)
     """
     equation, operands = _equation_and_operands(args)
     labels, output = _parse(equation, [operand.ndim for operand in operands])
@@ -64,7 +74,18 @@ def einsum(*args: Any) -> Tensor:
 
 @op
 def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Sequence[int]] | Tensor = 2) -> Tensor:
-    """Contract the last `dims` dimensions of `a` with the first of `b`, or two lists of them."""
+    """Contract the last `dims` dimensions of `a` with the first of `b`, or two lists of them.
+
+    Args:
+        a: A tensor. Its other dimensions come first in the result.
+        b: A tensor of the same dtype. Its other dimensions follow.
+        dims: How many dimensions to sum over, or a list of those of `a` and one of their partners.
+
+    Example:
+        >>> a, b = lucid.ones(2, 3, 4), lucid.ones(3, 4, 5)
+        >>> lucid.tensordot(a, b).shape, lucid.tensordot(a, b, ([1], [0])).shape
+        ((2, 5), (2, 4, 4, 5))
+    """
     check_same_dtype(a, b)
     ours, theirs = _paired_dims(dims, a.ndim, b.ndim)
     partner = dict(zip(theirs, ours, strict=True))

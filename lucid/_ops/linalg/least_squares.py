@@ -40,8 +40,17 @@ def matrix_rank(
 ) -> Tensor:
     """Count the singular values above both `atol` and `rtol` times the largest.
 
-    Without a positive `atol`, `rtol` defaults to the dtype's epsilon times the longer side.
-    `tol` is another name for `atol`. If `hermitian`, only the lower triangle is read.
+    Args:
+        A: A matrix, or a batch of them.
+        tol: Another name for `atol`.
+        hermitian: Take `A` to be symmetric or Hermitian, and read only its lower triangle.
+        atol: Singular values up to this count as zero.
+        rtol: So do those up to this fraction of the largest. Without a positive `atol`, it defaults
+            to the dtype's epsilon times the longer side.
+
+    Example:
+        >>> lucid.linalg.matrix_rank(lucid.tensor([[1.0, 2.0], [2.0, 4.0]]))
+        tensor(1)
     """
     atol = _either(tol, atol, "tol and atol")
     with GradMode(False):
@@ -60,8 +69,17 @@ def pinv(
 ) -> Tensor:
     """Return the Moore-Penrose pseudoinverse.
 
-    The singular values that `matrix_rank` would not count are taken as zero. `rcond` is another
-    name for `rtol`.
+    Args:
+        A: A matrix of any shape, or a batch of them.
+        rcond: Another name for `rtol`.
+        hermitian: Take `A` to be symmetric or Hermitian, and read only its lower triangle.
+        atol: Singular values up to this count as zero.
+        rtol: So do those up to this fraction of the largest. Without a positive `atol`, it defaults
+            to the dtype's epsilon times the longer side.
+
+    Example:
+        >>> lucid.linalg.pinv(lucid.tensor([[3.0], [4.0]]))
+        tensor([[0.1200, 0.1600]])
     """
     return _pseudoinverse(A, hermitian, atol, _either(rcond, rtol, "rcond and rtol"))[0]
 
@@ -75,6 +93,20 @@ def lstsq(
     The driver only selects the other fields. All but `"gels"` give the rank, and `"gelsd"` and
     `"gelss"` the singular values. All but the default, `"gelsy"`, give the sums of squared
     residuals, provided that every matrix is tall and of full rank.
+
+    Args:
+        A: Of shape `(..., m, n)`.
+        B: Of shape `(..., m, k)`, or vectors of shape `(..., m)`.
+        rcond: Singular values up to this fraction of the largest count as zero.
+        driver: `"gelsy"`, `"gels"`, `"gelsd"` or `"gelss"`.
+
+    Returns:
+        The named tuple `(solution, residuals, rank, singular_values)`.
+
+    Example:
+        >>> A = lucid.tensor([[1.0, 0.0], [1.0, 1.0], [1.0, 2.0]])
+        >>> lucid.linalg.lstsq(A, lucid.tensor([0.5, 3.0, 5.5])).solution
+        tensor([0.5000, 2.5000])
     """
     check_factorisable(A)
     driver = "gelsy" if driver is None else driver

@@ -48,6 +48,19 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     """Multiply matrices, vectors or broadcast batches of matrices.
 
     Integer products are exact until they wrap around. For bool, the sum is a logical or.
+
+    Args:
+        input: Of shape `(..., n, k)`, or a vector of `k`, for which the result has no `n`.
+        other: Of the same dtype, and of shape `(..., k, m)`, or a vector of `k`, likewise.
+
+    Returns:
+        The products, of shape `(..., n, m)`. `input @ other` is the same.
+
+    Example:
+        >>> lucid.tensor([[1, 2], [3, 4]]).matmul(lucid.tensor([1, 10]))
+        tensor([21, 43])
+        >>> lucid.matmul(lucid.ones(5, 2, 3), lucid.ones(3, 4)).shape
+        (5, 2, 4)
     """
     left, right, dtype = input.shape, other.shape, input.dtype
     if dtype is not other.dtype:
@@ -134,7 +147,12 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
 
 @op
 def kron(input: Tensor, other: Tensor) -> Tensor:
-    """Return the Kronecker product: one block `x * other` for each element `x` of `input`."""
+    """Return the Kronecker product: one block `x * other` for each element `x` of `input`.
+
+    Example:
+        >>> lucid.kron(lucid.tensor([1, 10]), lucid.tensor([1, 2, 3]))
+        tensor([ 1,  2,  3, 10, 20, 30])
+    """
     ndim = max(input.ndim, other.ndim)
     blocks, within = ((1,) * (ndim - each.ndim) + each.shape for each in (input, other))
     left = input.reshape([size for count in blocks for size in (count, 1)])
@@ -157,7 +175,19 @@ def trace(input: Tensor) -> Tensor:
 def addmm(
     input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
-    """Return `beta * input + alpha * mm(mat1, mat2)`. A factor of 0 drops its term, NaN and all."""
+    """Return `beta * input + alpha * mm(mat1, mat2)`. A factor of 0 drops its term, NaN and all.
+
+    Args:
+        input: What to add. It broadcasts to `(n, m)`.
+        mat1: Of shape `(n, k)`.
+        mat2: Of shape `(k, m)`.
+        beta: A factor for `input`.
+        alpha: A factor for the product.
+
+    Example:
+        >>> lucid.addmm(lucid.ones(2), lucid.eye(2), lucid.eye(2), alpha=10).tolist()
+        [[11.0, 1.0], [1.0, 11.0]]
+    """
     return _add_product(mm, input, mat1, mat2, beta, alpha)
 
 
@@ -165,7 +195,19 @@ def addmm(
 def addmv(
     input: Tensor, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
-    """Like `addmm`, for the product of a matrix and a vector."""
+    """Like `addmm`, for the product of a matrix and a vector.
+
+    Args:
+        input: What to add. It broadcasts to `(n,)`.
+        mat: Of shape `(n, k)`.
+        vec: Of shape `(k,)`.
+        beta: A factor for `input`.
+        alpha: A factor for the product.
+
+    Example:
+        >>> lucid.addmv(lucid.ones(2), lucid.eye(2), lucid.tensor([3.0, 4.0]))
+        tensor([4., 5.])
+    """
     return _add_product(mv, input, mat, vec, beta, alpha)
 
 
@@ -173,7 +215,19 @@ def addmv(
 def baddbmm(
     input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
-    """Like `addmm`, for the product of two batches of matrices."""
+    """Like `addmm`, for the product of two batches of matrices.
+
+    Args:
+        input: What to add. It broadcasts to `(b, n, m)`.
+        batch1: Of shape `(b, n, k)`.
+        batch2: Of shape `(b, k, m)`.
+        beta: A factor for `input`.
+        alpha: A factor for the product.
+
+    Example:
+        >>> lucid.baddbmm(lucid.ones(4), lucid.ones(5, 2, 3), lucid.ones(5, 3, 4)).shape
+        (5, 2, 4)
+    """
     return _add_product(bmm, input, batch1, batch2, beta, alpha)
 
 

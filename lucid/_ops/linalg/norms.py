@@ -36,6 +36,18 @@ def vector_norm(
 
     The orders `inf` and `-inf` give the largest and smallest magnitude, and 0 counts non-zero
     elements. The powers neither overflow nor underflow, and the gradient at zero is zero.
+
+    Args:
+        x: A floating or complex tensor. The result is real.
+        ord: The order of the norm.
+        dim: The dimension or dimensions that make up one vector. If None, all of them.
+        keepdim: Keep the reduced dimensions, with size 1.
+        dtype: The dtype to cast the input to first.
+
+    Example:
+        >>> x = lucid.tensor([3.0, -4.0])
+        >>> lucid.linalg.vector_norm(x), lucid.linalg.vector_norm(x, 1)
+        (tensor(5.), tensor(7.))
     """
     x, order = _as_floating(x, dtype), as_real(ord, "ord")
     axes, result_dtype = plan_reduction(x, dim).axes, x.real.dtype
@@ -77,6 +89,17 @@ def matrix_norm(
     `"fro"` is the 2-norm of the elements and `"nuc"` the sum of the singular values. The orders
     1, 2 and `inf` give the largest column sum, singular value and row sum of magnitudes; their
     negatives give the smallest.
+
+    Args:
+        A: A floating or complex matrix, or a batch of them. The result is real.
+        ord: Which norm.
+        dim: The dimensions of the rows and of the columns.
+        keepdim: Keep the reduced dimensions, with size 1.
+        dtype: The dtype to cast the input to first.
+
+    Example:
+        >>> lucid.linalg.matrix_norm(lucid.tensor([[1.0, -2.0], [3.0, 4.0]]), 1)
+        tensor(6.)
     """
     check_matrices(A)
     A, dims = _as_floating(A, dtype), resolve_dims(dim, A.ndim)
@@ -113,6 +136,17 @@ def norm(
     """Return `vector_norm` over one dimension or `matrix_norm` over two.
 
     Without `ord` this is the 2-norm of the elements, and then `A` may have any shape.
+
+    Args:
+        A: A floating or complex tensor. The result is real.
+        ord: An order that `vector_norm` or `matrix_norm` takes.
+        dim: One dimension or two. If None, all of them.
+        keepdim: Keep the reduced dimensions, with size 1.
+        dtype: The dtype to cast the input to first.
+
+    Example:
+        >>> lucid.linalg.norm(lucid.tensor([[3.0, 4.0], [0.0, 1.0]]), dim=1)
+        tensor([5., 1.])
     """
     dims = tuple(range(A.ndim)) if dim is None else as_ints(dim, "dim")
     if len(dims) not in (1, 2) and (dim is not None or ord is not None):

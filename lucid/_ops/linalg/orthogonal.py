@@ -45,6 +45,20 @@ def qr(A: Tensor, mode: str = "reduced") -> QRResult:
 
     `Q` is square in the mode `"complete"` and empty in the mode `"r"`. A non-finite matrix gives
     NaN. The gradient needs the leading columns of `A` to be independent.
+
+    Args:
+        A: Of shape `(..., m, n)`.
+        mode: `"reduced"`, `"complete"` or `"r"`.
+
+    Returns:
+        The named tuple `(Q, R)`, of shapes `(..., m, k)` and `(..., k, n)`. `k` is `min(m, n)`, or
+        `m` in the mode `"complete"`.
+
+    Example:
+        >>> A = lucid.tensor([[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]])
+        >>> Q, R = lucid.linalg.qr(A)
+        >>> Q.shape, R.shape, lucid.allclose(Q @ R, A)
+        ((3, 2), (2, 2), True)
     """
     check_factorisable(A)
     if mode not in ("reduced", "complete", "r"):
@@ -60,6 +74,20 @@ def svd(A: Tensor, full_matrices: bool = True, *, driver: None = None) -> SVDRes
 
     `U` and `Vh` are square if `full_matrices`; the vectors that this adds pass no gradient. The
     sign of each pair of vectors is arbitrary. A non-finite matrix raises `LinAlgError`.
+
+    Args:
+        A: Of shape `(..., m, n)`.
+        full_matrices: If false, `U` has only `min(m, n)` columns, and `Vh` as many rows.
+        driver: Must be None.
+
+    Returns:
+        The named tuple `(U, S, Vh)`.
+
+    Example:
+        >>> A = lucid.tensor([[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]])
+        >>> U, S, Vh = lucid.linalg.svd(A, full_matrices=False)
+        >>> lucid.allclose(U @ S.diag() @ Vh, A)
+        True
     """
     _check_svd(A, driver)
     *factors, codes = factorise(
@@ -71,7 +99,16 @@ def svd(A: Tensor, full_matrices: bool = True, *, driver: None = None) -> SVDRes
 
 @op
 def svdvals(A: Tensor, *, driver: None = None) -> Tensor:
-    """Return the singular values of each matrix, in descending order."""
+    """Return the singular values of each matrix, in descending order.
+
+    Args:
+        A: Of shape `(..., m, n)`. Each matrix has `min(m, n)` values.
+        driver: Must be None.
+
+    Example:
+        >>> lucid.linalg.svdvals(lucid.tensor([[2.0, 0.0], [0.0, -3.0]]))
+        tensor([3., 2.])
+    """
     _check_svd(A, driver)
     if needs_grad(A):
         return svd(A, full_matrices=False).S

@@ -113,7 +113,9 @@ def dequantize(
         weight: The packed elements.
         scales: One for each group.
         biases: One for each group, in the "affine" mode only.
-        bits: As given to `quantize`, and likewise `group_size` and `mode`.
+        bits: As given to `quantize`.
+        group_size: As given to `quantize`.
+        mode: As given to `quantize`.
         dtype: By default that of the scales, or bfloat16 in the modes whose scales are bytes.
 
     Example:
@@ -158,10 +160,14 @@ def quantized_matmul(
 
     Args:
         input: Of shape `(..., in_features)`.
-        weight: With `scales` and `biases`, what `quantize` gave for a matrix of shape
-            `(out_features, in_features)`.
+        weight: The packed elements that `quantize` gave for a matrix of shape `(out_features,
+            in_features)`.
+        scales: The scales that came with them.
+        biases: The biases that came with them, in the "affine" mode only.
         transpose: False gives `input @ matrix`.
-        bits: As given to `quantize`, and likewise `group_size` and `mode`.
+        bits: As given to `quantize`.
+        group_size: As given to `quantize`.
+        mode: As given to `quantize`.
 
     Example:
         >>> parts = lucid.quantize(lucid.ones(3, 64))

@@ -18,7 +18,17 @@ from lucid._ops.shapes.join import stack
 
 @op
 def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
-    """Return the cross products of the 3-vectors along `dim`. The other dimensions broadcast."""
+    """Return the cross products of the 3-vectors along `dim`. The other dimensions broadcast.
+
+    Args:
+        input: The vectors on the left.
+        other: The vectors on the right, of the same dtype and rank.
+        dim: The dimension of size 3.
+
+    Example:
+        >>> lucid.linalg.cross(lucid.tensor([1, 0, 0]), lucid.tensor([0, 1, 0]))
+        tensor([0, 0, 1])
+    """
     check_same_dtype(input, other)
     axis = existing_dim(input, dim)
     if input.ndim != other.ndim or (input.shape[axis], other.shape[axis]) != (3, 3):
@@ -34,7 +44,17 @@ def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
 
 @op
 def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
-    """Return the dot products along `dim` of two broadcast tensors, with `x` conjugated."""
+    """Return the dot products along `dim` of two broadcast tensors, with `x` conjugated.
+
+    Args:
+        x: Floating or complex vectors.
+        y: Vectors of the same dtype.
+        dim: The dimension to sum over.
+
+    Example:
+        >>> lucid.linalg.vecdot(lucid.tensor([[1.0, 2.0], [3.0, 4.0]]), lucid.tensor([1.0, 10.0]))
+        tensor([21., 43.])
+    """
     check_same_dtype(x, y)
     if not x.dtype._differentiable:
         raise InvalidType(f"expected a floating or complex dtype, got {x.dtype}; use .float()")
@@ -60,7 +80,12 @@ def matrix_power(A: Tensor, n: int) -> Tensor:
 
 @op
 def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
-    """Multiply a chain of matrices in the cheapest order. The first and last may be vectors."""
+    """Multiply a chain of matrices in the cheapest order. The first and last may be vectors.
+
+    Example:
+        >>> lucid.linalg.multi_dot([lucid.ones(2), lucid.ones(2, 3), lucid.ones(3, 2)])
+        tensor([6., 6.])
+    """
     chain = as_tensors(tensors)
     shapes = [each.shape for each in chain]
     ends, middle = (shapes[0], shapes[-1]), shapes[1:-1]
@@ -83,7 +108,18 @@ def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
 
 @op
 def diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
-    """Like `lucid.diagonal`, but of the last two dimensions by default."""
+    """Like `lucid.diagonal`, but of the last two dimensions by default.
+
+    Args:
+        A: A tensor with at least two dimensions.
+        offset: Which diagonal: 0 is the main one, and a positive one is above it.
+        dim1: The dimension of the rows.
+        dim2: The dimension of the columns.
+
+    Example:
+        >>> lucid.linalg.diagonal(lucid.arange(8).reshape(2, 2, 2)).tolist()
+        [[0, 3], [4, 7]]
+    """
     return A.diagonal(offset, dim1, dim2)
 
 

@@ -34,6 +34,15 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
 
     `B` holds vectors if it is 1-d or has the shape `A.shape[:-1]`. A singular or non-finite `A`
     raises `LinAlgError`.
+
+    Args:
+        A: Square matrices, of shape `(..., n, n)`.
+        B: The right-hand sides, in the same dtype. The batches broadcast.
+        left: Whether `A` stands to the left of `X`.
+
+    Example:
+        >>> lucid.linalg.solve(lucid.tensor([[2.0, 0.0], [1.0, 1.0]]), lucid.tensor([4.0, 5.0]))
+        tensor([2., 3.])
     """
     check_factorisable(A, square=True)
     if holds_vectors(A, B):
@@ -48,7 +57,20 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
 def solve_triangular(
     A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
 ) -> Tensor:
-    """Like `solve`, reading one triangle of `A`, whose diagonal is ones if `unitriangular`."""
+    """Like `solve`, reading one triangle of `A`, whose diagonal is ones if `unitriangular`.
+
+    Args:
+        A: Square matrices, of shape `(..., n, n)`.
+        B: Matrices of shape `(..., n, k)`, or `(..., k, n)` if not `left`.
+        upper: Read the upper triangle, instead of the lower.
+        left: If false, solve `X @ A == B`.
+        unitriangular: Take the diagonal to be ones, without reading it.
+
+    Example:
+        >>> A, B = lucid.tensor([[2.0, 0.0], [1.0, 1.0]]), lucid.tensor([[4.0], [5.0]])
+        >>> lucid.linalg.solve_triangular(A, B, upper=False).tolist()
+        [[2.0], [3.0]]
+    """
     check_factorisable(A, square=True)
     check_system(A, B, left)
     if left:
@@ -58,7 +80,12 @@ def solve_triangular(
 
 @op
 def inv(A: Tensor) -> Tensor:
-    """Return the inverse of each matrix. A singular or non-finite one raises `LinAlgError`."""
+    """Return the inverse of each matrix. A singular or non-finite one raises `LinAlgError`.
+
+    Example:
+        >>> lucid.linalg.inv(lucid.tensor([[2.0, 0.0], [1.0, 1.0]])).tolist()
+        [[0.5, 0.0], [-0.5, 1.0]]
+    """
     check_factorisable(A, square=True)
     return inverted(A, checked=True)
 
@@ -68,6 +95,14 @@ def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
     """Return the lower triangular `L` with `L @ L.mH == A`, or `L.mH` if `upper`.
 
     Only that triangle of `A` is read. Unless `A` is positive definite, this raises `LinAlgError`.
+
+    Args:
+        A: A symmetric or Hermitian matrix, or a batch of them.
+        upper: Return the upper triangular factor.
+
+    Example:
+        >>> lucid.linalg.cholesky(lucid.tensor([[4.0, 2.0], [2.0, 10.0]])).tolist()
+        [[2.0, 0.0], [1.0, 3.0]]
     """
     check_factorisable(A, square=True)
 

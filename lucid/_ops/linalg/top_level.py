@@ -59,19 +59,48 @@ def inverse(input: Tensor) -> Tensor:
 
 @op
 def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
-    """Return the pseudoinverse: `linalg.pinv` with a smaller default tolerance."""
+    """Return the pseudoinverse: `linalg.pinv` with a smaller default tolerance.
+
+    Args:
+        input: A matrix of any shape, or a batch of them.
+        rcond: Singular values up to this fraction of the largest count as zero.
+
+    Example:
+        >>> lucid.tensor([[3.0], [4.0]]).pinverse()
+        tensor([[0.1200, 0.1600]])
+    """
     return least_squares.pinv(input, rcond)
 
 
 @op
 def cholesky(input: Tensor, upper: bool = False) -> Tensor:
-    """Return the Cholesky factor of each matrix: see `linalg.cholesky`."""
+    """Return the Cholesky factor of each matrix: see `linalg.cholesky`.
+
+    Args:
+        input: A positive definite matrix, or a batch of them.
+        upper: Return the upper triangular factor, instead of the lower.
+
+    Example:
+        >>> lucid.tensor([[4.0, 2.0], [2.0, 10.0]]).cholesky().tolist()
+        [[2.0, 0.0], [1.0, 3.0]]
+    """
     return systems.cholesky(input, upper=upper)
 
 
 @op
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
-    """Return the `X` with `A @ X == input`, given the Cholesky factor `input2` of `A`."""
+    """Return the `X` with `A @ X == input`, given the Cholesky factor `input2` of `A`.
+
+    Args:
+        input: The right-hand sides, of shape `(..., n, k)`.
+        input2: The factor, of shape `(..., n, n)`.
+        upper: Whether that is the upper triangular factor.
+
+    Example:
+        >>> factor = lucid.linalg.cholesky(lucid.tensor([[4.0, 2.0], [2.0, 10.0]]))
+        >>> lucid.cholesky_solve(lucid.tensor([[8.0], [22.0]]), factor).tolist()
+        [[1.0], [2.0]]
+    """
     check_factorisable(input2, square=True)
     lower = input2.mH if upper else input2
     half = systems.solve_triangular(lower, input, upper=False)
@@ -86,7 +115,17 @@ def matrix_power(input: Tensor, n: int) -> Tensor:
 
 @op
 def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
-    """Like `linalg.cross`, but `dim` defaults to the first dimension of size 3."""
+    """Like `linalg.cross`, but `dim` defaults to the first dimension of size 3.
+
+    Args:
+        input: The vectors on the left.
+        other: The vectors on the right, of the same dtype and rank.
+        dim: The dimension that holds each vector. Give it if a batch may have size 3 too.
+
+    Example:
+        >>> lucid.cross(lucid.tensor([1, 0, 0]), lucid.tensor([0, 1, 0]))
+        tensor([0, 0, 1])
+    """
     if dim is None:
         dim = input.shape.index(3) if 3 in input.shape else -1
     return special_products.cross(input, other, dim=dim)
@@ -94,7 +133,17 @@ def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
 
 @op
 def qr(input: Tensor, some: bool = True) -> orthogonal.QRResult:
-    """Return `linalg.qr` in the mode `"reduced"` if `some`, else `"complete"`."""
+    """Return `linalg.qr` in the mode `"reduced"` if `some`, else `"complete"`.
+
+    Args:
+        input: Of shape `(..., m, n)`.
+        some: Give `Q` only `min(m, n)` columns, instead of `m`.
+
+    Example:
+        >>> Q, R = lucid.qr(lucid.eye(3, 2))
+        >>> Q.shape, R.shape
+        ((3, 2), (2, 2))
+    """
     return orthogonal.qr(input, "reduced" if some else "complete")
 
 
@@ -103,6 +152,16 @@ def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> LegacySVDR
     """Like `linalg.svd`, but reduced by default, and returning `V` rather than `Vh`.
 
     Without `compute_uv`, `U` and `V` are square matrices of zeros.
+
+    Args:
+        input: Of shape `(..., m, n)`.
+        some: Give `U` and `V` only `min(m, n)` columns, instead of making them square.
+        compute_uv: Whether to compute the singular vectors.
+
+    Example:
+        >>> U, S, V = lucid.svd(lucid.eye(3, 2))
+        >>> U.shape, S, V.shape
+        ((3, 2), tensor([1., 1.]), (2, 2))
     """
     if compute_uv:
         U, S, Vh = orthogonal.svd(input, full_matrices=not some)
@@ -124,6 +183,18 @@ def norm(
     """Return the `p`-norm of the elements in `dim`, or of all: see `linalg.vector_norm`.
 
     `"fro"` is the 2-norm, and `"nuc"` the nuclear norm of the matrices in two dimensions.
+
+    Args:
+        input: A floating or complex tensor. The result is real.
+        p: The order of the norm.
+        dim: The dimension or dimensions to reduce. If None, all of them.
+        keepdim: Keep the reduced dimensions, with size 1.
+        dtype: The dtype to cast the input to first.
+
+    Example:
+        >>> x = lucid.tensor([3.0, -4.0])
+        >>> x.norm(), x.norm(1)
+        (tensor(5.), tensor(7.))
     """
     if p == "nuc":
         dims = plan_reduction(input, dim).axes
@@ -136,5 +207,15 @@ def norm(
 
 @op
 def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
-    """Return the `p`-norm of `input - other`."""
+    """Return the `p`-norm of `input - other`.
+
+    Args:
+        input: A floating or complex tensor.
+        other: A tensor that broadcasts with it.
+        p: The order of the norm, which is taken over all elements.
+
+    Example:
+        >>> lucid.dist(lucid.tensor([4.0, 5.0]), lucid.ones(2))
+        tensor(5.)
+    """
     return norms.vector_norm(input - other, p)

@@ -32,7 +32,17 @@ from lucid._ops.pointwise.elementwise import (
 
 @op
 def add(input: Operand, other: Operand, *, alpha: Number = 1) -> Tensor:
-    """Return `input + alpha * other`."""
+    """Return `input + alpha * other`.
+
+    Args:
+        input: A tensor or a number.
+        other: A tensor or a number. The two broadcast, and promote to one dtype.
+        alpha: A factor for `other`.
+
+    Example:
+        >>> lucid.tensor([1, 2]).add(lucid.tensor([3, 4]), alpha=10)
+        tensor([31, 42])
+    """
     if type(alpha) is not int or alpha != 1:
         return _add_scaled(input, other, _factor(alpha, "alpha", input, other))
     return elementwise(
@@ -42,7 +52,17 @@ def add(input: Operand, other: Operand, *, alpha: Number = 1) -> Tensor:
 
 @op
 def sub(input: Operand, other: Operand, *, alpha: Number = 1) -> Tensor:
-    """Return `input - alpha * other`. Neither may be bool."""
+    """Return `input - alpha * other`. Neither may be bool.
+
+    Args:
+        input: A tensor or a number.
+        other: A tensor or a number. The two broadcast, and promote to one dtype.
+        alpha: A factor for `other`.
+
+    Example:
+        >>> lucid.tensor([1, 2]).sub(lucid.tensor([3, 4]), alpha=10)
+        tensor([-29, -38])
+    """
     for each in (input, other):
         if type(each) is bool or getattr(each, "dtype", None) is dtypes.bool_:
             raise InvalidType("bool cannot be subtracted; invert a mask with ~, or cast it first")
@@ -61,7 +81,17 @@ def sub(input: Operand, other: Operand, *, alpha: Number = 1) -> Tensor:
 
 @op
 def rsub(input: Operand, other: Operand, *, alpha: Number = 1) -> Tensor:
-    """Return `other - alpha * input`."""
+    """Return `other - alpha * input`.
+
+    Args:
+        input: A tensor or a number.
+        other: A tensor or a number. The two broadcast, and promote to one dtype.
+        alpha: A factor for `input`.
+
+    Example:
+        >>> lucid.rsub(lucid.tensor([1, 2]), 100, alpha=10)
+        tensor([90, 80])
+    """
     return sub(other, input, alpha=alpha)
 
 
@@ -85,8 +115,19 @@ def div(
 ) -> Tensor:
     """Return `input / other`, which is floating unless it is rounded.
 
-    `rounding_mode="floor"` rounds down, as `//` does, and `"trunc"` rounds towards zero. With
-    either, integers stay integers, and dividing one by zero raises `DivisionByZero`.
+    Args:
+        input: A tensor or a number.
+        other: A tensor or a number. The two broadcast, and promote to one dtype.
+        rounding_mode: `"floor"` rounds down, as `//` does, and `"trunc"` rounds towards zero. With
+            either, integers stay integers.
+
+    Raises:
+        DivisionByZero: If an integer is divided by zero with a rounding mode.
+
+    Example:
+        >>> x = lucid.tensor([7, -7])
+        >>> x.div(2), x.div(2, rounding_mode="floor"), x.div(2, rounding_mode="trunc")
+        (tensor([ 3.5000, -3.5000]), tensor([ 3, -4]), tensor([ 3, -3]))
     """
     if rounding_mode == "floor":
         return floor_divide(input, other)
@@ -126,7 +167,18 @@ def positive(input: Tensor) -> Tensor:
 
 @op
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
-    """Return `input + value * tensor1 * tensor2`. With integers, `value` loses its fraction."""
+    """Return `input + value * tensor1 * tensor2`. With integers, `value` loses its fraction.
+
+    Args:
+        input: The tensor to add to. All three tensors broadcast together.
+        tensor1: The first factor.
+        tensor2: The second factor.
+        value: A number that scales the product.
+
+    Example:
+        >>> lucid.ones(2).addcmul(lucid.tensor([2.0, 4.0]), lucid.tensor(2.0), value=10)
+        tensor([41., 81.])
+    """
     operands = (input, tensor1, tensor2)
     value = as_number(value, "value")
     if isinstance(value, float) and operand_dtype(*operands)._kind is Kind.INTEGER:
@@ -137,7 +189,18 @@ def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 
 
 @op
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
-    """Return `input + value * tensor1 / tensor2`. One of the last two must not be an integer."""
+    """Return `input + value * tensor1 / tensor2`. One of the last two must not be an integer.
+
+    Args:
+        input: The tensor to add to. All three tensors broadcast together.
+        tensor1: The numerator.
+        tensor2: The denominator.
+        value: A number that scales the quotient.
+
+    Example:
+        >>> lucid.ones(2).addcdiv(lucid.tensor([2.0, 4.0]), lucid.tensor(2.0), value=10)
+        tensor([11., 21.])
+    """
     if not operand_dtype(tensor1, tensor2)._differentiable:
         raise InvalidType("tensor1 and tensor2 are both integers; cast one to a floating dtype")
     factor = _factor(value, "value", input, tensor1, tensor2)
@@ -151,7 +214,17 @@ def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 
 
 @op
 def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
-    """Return `input + weight * (end - input)`, which is exactly `end` at a weight of one."""
+    """Return `input + weight * (end - input)`, which is exactly `end` at a weight of one.
+
+    Args:
+        input: The values at a weight of 0.
+        end: The values at a weight of 1.
+        weight: A number or a tensor, which may lie outside 0 to 1. All three broadcast together.
+
+    Example:
+        >>> lucid.tensor([0.0, 4.0]).lerp(lucid.tensor(8.0), 0.25)
+        tensor([2., 5.])
+    """
     if not operand_dtype(input, end)._differentiable:
         raise InvalidType("input and end are both integers; cast them to a floating dtype")
     return elementwise(INEXACT_COMPOUND, _lerp, input, end, weight, vjp=_lerp_rule)

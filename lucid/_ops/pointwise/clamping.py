@@ -59,6 +59,15 @@ def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None)
     """Limit each element to the range from `min` to `max`. Where those cross, `max` wins.
 
     An element that lies on a limit keeps its whole gradient.
+
+    Args:
+        input: A real tensor. NaN stays NaN.
+        min: The lower limit: a number, a tensor that broadcasts, or None for no limit.
+        max: The upper limit, likewise. At least one limit is needed.
+
+    Example:
+        >>> lucid.tensor([-5, 1, 9]).clamp(0, 3)
+        tensor([0, 1, 3])
     """
     if min is None:
         if max is None:
@@ -120,7 +129,18 @@ def relu(input: Tensor) -> Tensor:
 def nan_to_num(
     input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
-    """Replace NaN and the infinities, by default with zero and the dtype's finite extremes."""
+    """Replace NaN and the infinities, by default with zero and the dtype's finite extremes.
+
+    Args:
+        input: The tensor to clean.
+        nan: What NaN becomes.
+        posinf: What positive infinity becomes.
+        neginf: What negative infinity becomes.
+
+    Example:
+        >>> lucid.tensor([lucid.nan, lucid.inf, 2.0]).nan_to_num(posinf=9.0)
+        tensor([0., 9., 2.])
+    """
     for_nan, for_posinf, for_neginf = (
         None if value is None else float(as_real(value, name))
         for name, value in (("nan", nan), ("posinf", posinf), ("neginf", neginf))

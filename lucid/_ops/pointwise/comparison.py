@@ -76,6 +76,17 @@ def isclose(
     """Tell where `abs(input - other) <= atol + rtol * abs(other)`.
 
     An infinity is close only to itself, and NaN only to NaN, if `equal_nan` is set.
+
+    Args:
+        input: The values to check.
+        other: The reference values, which broadcast with `input`.
+        rtol: The difference that is allowed as a fraction of `abs(other)`.
+        atol: The difference that is allowed on top of that.
+        equal_nan: Whether NaN is close to NaN.
+
+    Example:
+        >>> lucid.isclose(lucid.tensor([1.001, 2.1]), lucid.tensor([1.0, 2.0]), rtol=0.01)
+        tensor([ True, False])
     """
     rtol, atol = float(as_real(rtol, "rtol")), float(as_real(atol, "atol"))
     if not (rtol >= 0 and atol >= 0):
@@ -87,7 +98,19 @@ def isclose(
 def allclose(
     input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> bool:
-    """Tell whether `isclose` holds for every element. This evaluates the tensors."""
+    """Tell whether `isclose` holds for every element. This evaluates the tensors.
+
+    Args:
+        input: The values to check.
+        other: The reference values, which broadcast with `input`.
+        rtol: The difference that is allowed as a fraction of `abs(other)`.
+        atol: The difference that is allowed on top of that.
+        equal_nan: Whether NaN is close to NaN.
+
+    Example:
+        >>> lucid.allclose(lucid.tensor([1.001, 2.1]), lucid.tensor([1.0, 2.0]), rtol=0.01)
+        False
+    """
     return _all(isclose(input, other, rtol, atol, equal_nan))
 
 
@@ -95,9 +118,17 @@ def allclose(
 def isin(
     elements: Operand, test_elements: Operand, *, assume_unique: bool = False, invert: bool = False
 ) -> Tensor:
-    """Tell which of `elements` occur in `test_elements`, or with `invert`, which do not.
+    """Tell which of `elements` occur in `test_elements`.
 
-    The result is the same with and without `assume_unique`.
+    Args:
+        elements: A tensor or a number. The result is a bool tensor of its shape.
+        test_elements: The values to look among: a tensor of any shape, or a number.
+        assume_unique: Has no effect.
+        invert: Tell which do not occur.
+
+    Example:
+        >>> lucid.isin(lucid.tensor([1, 2, 3]), lucid.tensor([3, 1]))
+        tensor([ True, False,  True])
     """
 
     def kernel(search: ArrayKernel, x: mx.array, pool: mx.array) -> mx.array:

@@ -29,7 +29,12 @@ def complex(real: Tensor, imag: Tensor) -> Tensor:
 
 @op
 def polar(abs: Tensor, angle: Tensor) -> Tensor:
-    """Return the complex numbers with these magnitudes and angles, from two float32 tensors."""
+    """Return the complex numbers with these magnitudes and angles, from two float32 tensors.
+
+    Example:
+        >>> lucid.polar(lucid.tensor(2.0), lucid.tensor(0.0)).item()
+        (2+0j)
+    """
     _require_float32(abs, angle)
     return complex(mul(abs, cos(angle)), mul(abs, sin(angle)))
 

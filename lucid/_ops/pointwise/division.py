@@ -35,19 +35,33 @@ def floor_divide(input: Operand, other: Operand) -> Tensor:
 
     An integer divided by zero raises `DivisionByZero`. To know that, a divisor that may hold a
     zero is evaluated.
+
+    Example:
+        >>> lucid.tensor([7, -7]).floor_divide(3)
+        tensor([ 2, -3])
     """
     return _divide(_floor_quotient, input, other, bounds_rules.of_floor_quotient)
 
 
 @op
 def remainder(input: Operand, other: Operand) -> Tensor:
-    """Return `input % other`, which has the sign of `other`. Zeros are as in `floor_divide`."""
+    """Return `input % other`, which has the sign of `other`. Zeros are as in `floor_divide`.
+
+    Example:
+        >>> lucid.tensor([7, -7]).remainder(3)
+        tensor([1, 2])
+    """
     return _divide(_remainder, input, other, bounds_rules.of_remainder, _floor_quotient)
 
 
 @op
 def fmod(input: Operand, other: Operand) -> Tensor:
-    """Return the remainder that has the sign of `input`. Zeros are as in `floor_divide`."""
+    """Return the remainder that has the sign of `input`. Zeros are as in `floor_divide`.
+
+    Example:
+        >>> lucid.tensor([7, -7]).fmod(3)
+        tensor([ 1, -1])
+    """
     return _divide(_fmod, input, other, bounds_rules.of_fmod, _whole_multiples)
 
 

@@ -73,7 +73,16 @@ def sigmoid(input: Tensor) -> Tensor:
 
 @op
 def logit(input: Tensor, eps: float | None = None) -> Tensor:
-    """Return the inverse of `sigmoid`. With `eps`, first clamp to the range `eps` to `1 - eps`."""
+    """Return `log(input / (1 - input))`, the inverse of `sigmoid`.
+
+    Args:
+        input: Probabilities. 0 and 1 give infinities, and anything outside them NaN.
+        eps: If given, first clamp `input` to the range from `eps` to `1 - eps`.
+
+    Example:
+        >>> lucid.tensor([0.0, 0.5]).logit(eps=0.01)
+        tensor([-4.5951,  0.0000])
+    """
     margin = -1.0 if eps is None else float(as_real(eps, "eps"))
 
     def kernel(x: mx.array) -> mx.array:

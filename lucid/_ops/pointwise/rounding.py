@@ -36,7 +36,16 @@ def trunc(input: Tensor) -> Tensor:
 
 @op
 def round(input: Tensor, *, decimals: int = 0) -> Tensor:
-    """Round to `decimals` places, or to tens, hundreds and so on if negative. Ties go to even."""
+    """Round to `decimals` places, or to tens, hundreds and so on if negative. Ties go to even.
+
+    Args:
+        input: A real tensor. The result has its dtype.
+        decimals: How many digits to keep after the point.
+
+    Example:
+        >>> lucid.tensor([0.5, 1.5, 2.5]).round(), lucid.tensor([1234]).round(decimals=-2)
+        (tensor([0., 2., 2.]), tensor([1200]))
+    """
     decimals = as_int(decimals, "decimals")
     is_integer = input.dtype._kind is Kind.INTEGER
     if decimals == 0 or (is_integer and decimals > 0):

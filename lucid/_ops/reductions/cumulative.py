@@ -40,13 +40,33 @@ _HIGH_HALF = -(2**12)  # masks a float32 down to 12 significant bits, so that pr
 
 @op
 def cumsum(input: Tensor, dim: int, *, dtype: DTypeLike | None = None) -> Tensor:
-    """Return running sums along `dim`. Bool and integer input is summed as int64."""
+    """Return running sums along `dim`. Bool and integer input is summed as int64.
+
+    Args:
+        input: The tensor to run through.
+        dim: The dimension to run along.
+        dtype: The dtype of the result, to which the input is cast first.
+
+    Example:
+        >>> lucid.tensor([1, 2, 3, 4]).cumsum(0)
+        tensor([ 1,  3,  6, 10])
+    """
     return _scan(accurate_cumsum, _cumsum_vjp, input, dim, total_dtype(input, dtype), linear=True)
 
 
 @op
 def cumprod(input: Tensor, dim: int, *, dtype: DTypeLike | None = None) -> Tensor:
-    """Return running products along `dim`. Bool and integer input is multiplied as int64."""
+    """Return running products along `dim`. Bool and integer input is multiplied as int64.
+
+    Args:
+        input: The tensor to run through.
+        dim: The dimension to run along.
+        dtype: The dtype of the result, to which the input is cast first.
+
+    Example:
+        >>> lucid.tensor([1, 2, 3, 4]).cumprod(0)
+        tensor([ 1,  2,  6, 24])
+    """
     return _scan(_cumprod, _cumprod_vjp, input, dim, total_dtype(input, dtype))
 
 
@@ -63,13 +83,25 @@ def logcumsumexp(input: Tensor, dim: int) -> Tensor:
 
 @op
 def cummax(input: Tensor, dim: int) -> ValuesAndIndices:
-    """Return `(values, indices)` of the largest element so far along `dim`; the latest of ties."""
+    """Return `(values, indices)` of the largest element so far along `dim`; the latest of ties.
+
+    Example:
+        >>> values, indices = lucid.tensor([2, 1, 3, 0]).cummax(0)
+        >>> values, indices
+        (tensor([2, 2, 3, 3]), tensor([0, 0, 2, 2]))
+    """
     return _running_extreme(mx.cummax, input, dim)
 
 
 @op
 def cummin(input: Tensor, dim: int) -> ValuesAndIndices:
-    """Return `(values, indices)` of the smallest element so far along `dim`; the latest of ties."""
+    """Return `(values, indices)` of the smallest element so far along `dim`; the latest of ties.
+
+    Example:
+        >>> values, indices = lucid.tensor([2, 1, 3, 0]).cummin(0)
+        >>> values, indices
+        (tensor([2, 1, 1, 0]), tensor([0, 1, 1, 3]))
+    """
     return _running_extreme(mx.cummin, input, dim)
 
 
@@ -84,6 +116,18 @@ def diff(
     """Subtract each element from the next along `dim`, `n` times over. Bools give `!=`.
 
     `prepend` and `append` are joined to the input first, unless `n` is 0.
+
+    Args:
+        input: A tensor with at least one dimension.
+        n: How many times to take differences. Each time, `dim` gets one shorter.
+        dim: The dimension to take them along.
+        prepend: What to put before `input`. Its shape may differ only in `dim`.
+        append: What to put after `input`, likewise.
+
+    Example:
+        >>> x = lucid.tensor([1, 4, 9, 16])
+        >>> x.diff(), x.diff(2), x.diff(prepend=lucid.tensor([0]))
+        (tensor([3, 5, 7]), tensor([2, 2]), tensor([1, 3, 5, 7]))
     """
     axis, n = existing_dim(input, dim), as_int(n, "n")
     if n < 0:

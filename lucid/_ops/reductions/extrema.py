@@ -32,31 +32,96 @@ class MinAndMax(NamedTuple):
 
 @op
 def amax(input: Tensor, dim: Dims | None = None, keepdim: bool = False) -> Tensor:
-    """Return the largest values along any dimensions. Ties share the gradient equally."""
+    """Return the largest values along any dimensions. Ties share the gradient equally.
+
+    Args:
+        input: A real tensor. A NaN gives NaN.
+        dim: The dimension or dimensions to reduce. If None, all of them.
+        keepdim: Keep the reduced dimensions, with size 1.
+
+    Raises:
+        InvalidDimension: If a reduced dimension is empty.
+
+    Example:
+        >>> lucid.tensor([[1, 5], [4, 2]]).amax(1)
+        tensor([5, 4])
+    """
     return _extreme(mx.max, input, dim, keepdim)
 
 
 @op
 def amin(input: Tensor, dim: Dims | None = None, keepdim: bool = False) -> Tensor:
-    """Return the smallest values along any dimensions. Ties share the gradient equally."""
+    """Return the smallest values along any dimensions. Ties share the gradient equally.
+
+    Args:
+        input: A real tensor. A NaN gives NaN.
+        dim: The dimension or dimensions to reduce. If None, all of them.
+        keepdim: Keep the reduced dimensions, with size 1.
+
+    Raises:
+        InvalidDimension: If a reduced dimension is empty.
+
+    Example:
+        >>> lucid.tensor([[1, 5], [4, 2]]).amin(1)
+        tensor([1, 2])
+    """
     return _extreme(mx.min, input, dim, keepdim)
 
 
 @op
 def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> MinAndMax:
-    """Return `amin` and `amax` as the named tuple `(min, max)`."""
+    """Return `amin` and `amax` as the named tuple `(min, max)`.
+
+    Args:
+        input: A real tensor. A NaN gives NaN.
+        dim: The dimension to reduce. If None, all of them.
+        keepdim: Keep the reduced dimensions, with size 1.
+
+    Example:
+        >>> low, high = lucid.tensor([3, 9, 1]).aminmax()
+        >>> low, high
+        (tensor(1), tensor(9))
+    """
     return MinAndMax(amin(input, dim, keepdim), amax(input, dim, keepdim))
 
 
 @op
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-    """Return the position of the first largest element along `dim`, or in the flattened tensor."""
+    """Return the position of the first largest element along `dim`, or in the flattened tensor.
+
+    Args:
+        input: A real tensor. A NaN counts as the largest.
+        dim: The dimension to reduce. If None, all of them.
+        keepdim: Keep the reduced dimensions, with size 1.
+
+    Raises:
+        InvalidDimension: If a reduced dimension is empty.
+
+    Example:
+        >>> x = lucid.tensor([[1, 5], [4, 0]])
+        >>> x.argmax(), x.argmax(1)
+        (tensor(1), tensor([1, 0]))
+    """
     return reduce_by_rank(input, dim, keepdim, lambda lanes: mx.argmax(lanes, -1), is_extreme=True)
 
 
 @op
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-    """Return the position of the first smallest element along `dim`, or in the flattened tensor."""
+    """Return the position of the first smallest element along `dim`, or in the flattened tensor.
+
+    Args:
+        input: A real tensor. A NaN counts as the smallest.
+        dim: The dimension to reduce. If None, all of them.
+        keepdim: Keep the reduced dimensions, with size 1.
+
+    Raises:
+        InvalidDimension: If a reduced dimension is empty.
+
+    Example:
+        >>> x = lucid.tensor([[1, 5], [4, 0]])
+        >>> x.argmin(), x.argmin(1)
+        (tensor(3), tensor([0, 1]))
+    """
     return reduce_by_rank(input, dim, keepdim, lambda lanes: mx.argmin(lanes, -1), is_extreme=True)
 
 
@@ -75,6 +140,23 @@ def max(
     """Return the largest element, or `(values, indices)` of the first largest along `dim`.
 
     Given a second tensor instead, this is `maximum`.
+
+    Args:
+        input: A real tensor. A NaN gives NaN.
+        dim: The dimension to reduce, or a second tensor. For several dimensions, use `amax`.
+        keepdim: Keep the reduced dimensions, with size 1.
+        other: The second tensor, given by keyword.
+
+    Raises:
+        InvalidDimension: If a reduced dimension is empty.
+
+    Example:
+        >>> x = lucid.tensor([[1, 5], [4, 2]])
+        >>> x.max()
+        tensor(5)
+        >>> values, indices = x.max(1)
+        >>> values, indices
+        (tensor([5, 4]), tensor([1, 0]))
     """
     if (second := _second_tensor(dim, keepdim, other)) is not None:
         return input.maximum(second)
@@ -98,6 +180,23 @@ def min(
     """Return the smallest element, or `(values, indices)` of the first smallest along `dim`.
 
     Given a second tensor instead, this is `minimum`.
+
+    Args:
+        input: A real tensor. A NaN gives NaN.
+        dim: The dimension to reduce, or a second tensor. For several dimensions, use `amin`.
+        keepdim: Keep the reduced dimensions, with size 1.
+        other: The second tensor, given by keyword.
+
+    Raises:
+        InvalidDimension: If a reduced dimension is empty.
+
+    Example:
+        >>> x = lucid.tensor([[1, 5], [4, 2]])
+        >>> x.min()
+        tensor(1)
+        >>> values, indices = x.min(1)
+        >>> values, indices
+        (tensor([1, 2]), tensor([0, 1]))
     """
     if (second := _second_tensor(dim, keepdim, other)) is not None:
         return input.minimum(second)

@@ -48,6 +48,18 @@ def var(
     """Return the sum of squared deviations from the mean, divided by `count - correction`.
 
     `correction` is 1 by default; `unbiased=False` is another way to make it 0.
+
+    Args:
+        input: A floating or complex tensor.
+        dim: The dimension or dimensions to reduce. If None, all of them.
+        unbiased: True is a `correction` of 1, and False one of 0.
+        keepdim: Keep the reduced dimensions, with size 1.
+        correction: What to subtract from the count before dividing by it. If None, 1.
+
+    Example:
+        >>> x = lucid.tensor([1.0, 3.0])
+        >>> x.var(), x.var(correction=0)
+        (tensor(2.), tensor(1.))
     """
     return _spread(input, dim, unbiased, keepdim, correction, root=False)
 
@@ -61,7 +73,20 @@ def std(
     *,
     correction: float | None = None,
 ) -> Tensor:
-    """Return the square root of `var`. Where that is 0, so is the gradient."""
+    """Return the square root of `var`. Where that is 0, so is the gradient.
+
+    Args:
+        input: A floating or complex tensor.
+        dim: The dimension or dimensions to reduce. If None, all of them.
+        unbiased: True is a `correction` of 1, and False one of 0.
+        keepdim: Keep the reduced dimensions, with size 1.
+        correction: What to subtract from the count before dividing by it. If None, 1.
+
+    Example:
+        >>> x = lucid.tensor([1.0, 3.0])
+        >>> x.std(), x.std(correction=0)
+        (tensor(1.4142), tensor(1.))
+    """
     return _spread(input, dim, unbiased, keepdim, correction, root=True)
 
 
@@ -74,7 +99,20 @@ def var_mean(
     *,
     correction: float | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """Return `var` and `mean`."""
+    """Return `var` and `mean`.
+
+    Args:
+        input: A floating or complex tensor.
+        dim: The dimension or dimensions to reduce. If None, all of them.
+        unbiased: True is a `correction` of 1, and False one of 0.
+        keepdim: Keep the reduced dimensions, with size 1.
+        correction: What to subtract from the count before dividing by it. If None, 1.
+
+    Example:
+        >>> x = lucid.tensor([1.0, 3.0])
+        >>> lucid.var_mean(x)
+        (tensor(2.), tensor(2.))
+    """
     spread = var(input, dim, unbiased, keepdim, correction=correction)
     return spread, mean(input, None if isinstance(dim, bool) else dim, keepdim)
 
@@ -88,7 +126,20 @@ def std_mean(
     *,
     correction: float | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """Return `std` and `mean`."""
+    """Return `std` and `mean`.
+
+    Args:
+        input: A floating or complex tensor.
+        dim: The dimension or dimensions to reduce. If None, all of them.
+        unbiased: True is a `correction` of 1, and False one of 0.
+        keepdim: Keep the reduced dimensions, with size 1.
+        correction: What to subtract from the count before dividing by it. If None, 1.
+
+    Example:
+        >>> x = lucid.tensor([1.0, 3.0])
+        >>> lucid.std_mean(x, correction=0)
+        (tensor(1.), tensor(2.))
+    """
     spread = std(input, dim, unbiased, keepdim, correction=correction)
     return spread, mean(input, None if isinstance(dim, bool) else dim, keepdim)
 
@@ -103,8 +154,15 @@ def cov(
 ) -> Tensor:
     """Return the covariance matrix of variables, one a row, whose columns are observations.
 
-    `fweights` counts how often each observation occurred and `aweights` says how much it matters.
-    Both are evaluated, to check them.
+    Args:
+        input: A matrix, or a vector for one variable, which gives a 0-d result.
+        correction: What to subtract from the number of observations before dividing by it.
+        fweights: Integers that count how often each observation occurred.
+        aweights: Floats that say how much each matters. Weights are evaluated, to check them.
+
+    Example:
+        >>> lucid.cov(lucid.tensor([[0, 1, 2], [4, 2, 0]])).tolist()
+        [[1.0, -2.0], [-2.0, 4.0]]
     """
     if input.ndim > 2 or input.dtype is dtypes.bool_:
         raise InvalidArgument(f"expected numbers in at most 2 dimensions, got {describe(input)}")
@@ -130,7 +188,12 @@ def cov(
 
 @op
 def corrcoef(input: Tensor) -> Tensor:
-    """Return the correlation matrix of variables, one a row, whose columns are observations."""
+    """Return the correlation matrix of variables, one a row, whose columns are observations.
+
+    Example:
+        >>> lucid.corrcoef(lucid.tensor([[0, 1, 2], [4, 2, 0]])).tolist()
+        [[1.0, -1.0], [-1.0, 1.0]]
+    """
     matrix = cov(cast(input, widened(input.dtype)))
     if not matrix.shape:
         return cast(matrix / matrix, floating(input.dtype))

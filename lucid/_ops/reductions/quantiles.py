@@ -44,6 +44,15 @@ def median(
     """Return the middle element, or `(values, indices)` of the middle ones along `dim`.
 
     Of two middle elements this is the lower; `quantile` averages them. A NaN gives NaN.
+
+    Args:
+        input: A real tensor.
+        dim: The dimension to reduce. If None, all of them.
+        keepdim: Keep the reduced dimensions, with size 1.
+
+    Example:
+        >>> lucid.tensor([4, 1, 3, 2]).median()
+        tensor(2)
     """
     return _median(_middle_or_nan, input, dim, keepdim)
 
@@ -56,7 +65,17 @@ def nanmedian(input: Tensor, dim: int, keepdim: bool = False) -> ValuesAndIndice
 def nanmedian(
     input: Tensor, dim: int | None = None, keepdim: bool = False
 ) -> Tensor | ValuesAndIndices:
-    """Like `median`, but leave NaN out."""
+    """Like `median`, but leave NaN out.
+
+    Args:
+        input: A real tensor.
+        dim: The dimension to reduce. If None, all of them.
+        keepdim: Keep the reduced dimensions, with size 1.
+
+    Example:
+        >>> lucid.tensor([3.0, lucid.nan, 1.0, 2.0]).nanmedian()
+        tensor(2.)
+    """
     return _median(_middle_number, input, dim, keepdim)
 
 
@@ -73,6 +92,18 @@ def quantile(
 
     A 1-D `q` adds a first dimension to the result. `interpolation` decides what a position
     between two elements gives. A NaN gives NaN.
+
+    Args:
+        input: A floating tensor.
+        q: A fraction from 0 to 1, or a vector of them.
+        dim: The dimension to reduce. If None, all of them.
+        keepdim: Keep the reduced dimensions, with size 1.
+        interpolation: Between two elements, take the point on the line between them, the lower, the
+            higher, their midpoint or the nearer one.
+
+    Example:
+        >>> lucid.tensor([1.0, 2.0, 3.0, 4.0]).quantile(lucid.tensor([0.25, 0.5]))
+        tensor([1.7500, 2.5000])
     """
     return _quantile(input, q, dim, keepdim, interpolation, skip_nan=False)
 
@@ -86,7 +117,20 @@ def nanquantile(
     *,
     interpolation: Interpolation = "linear",
 ) -> Tensor:
-    """Like `quantile`, but leave NaN out."""
+    """Like `quantile`, but leave NaN out.
+
+    Args:
+        input: A floating tensor.
+        q: A fraction from 0 to 1, or a vector of them.
+        dim: The dimension to reduce. If None, all of them.
+        keepdim: Keep the reduced dimensions, with size 1.
+        interpolation: Between two elements, take the point on the line between them, the lower, the
+            higher, their midpoint or the nearer one.
+
+    Example:
+        >>> lucid.tensor([1.0, 2.0, lucid.nan, 4.0]).nanquantile(lucid.tensor([0.25, 0.5]))
+        tensor([1.5000, 2.0000])
+    """
     return _quantile(input, q, dim, keepdim, interpolation, skip_nan=True)
 
 

@@ -30,6 +30,17 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Tensor | tuple[Tensor, 
     """Return the positions of non-zero elements, one per row, or one tensor per dimension.
 
     The shape of the result depends on the values, so this evaluates the input.
+
+    Args:
+        input: The tensor to look through, in row-major order.
+        as_tuple: Return one vector of positions for each dimension, which can index `input`.
+
+    Example:
+        >>> x = lucid.tensor([[0, 7], [8, 9]])
+        >>> x.nonzero().tolist()
+        [[0, 1], [1, 0], [1, 1]]
+        >>> x[x.nonzero(as_tuple=True)]
+        tensor([7, 8, 9])
     """
     mask = cast(input, dtypes.bool_)
     positions = mask_positions(mask if mask.shape else reshape(mask, 1))
@@ -63,6 +74,11 @@ def searchsorted(
         right: Place a value after the elements that equal it, instead of before them.
         side: `"right"` is another way to set `right`.
         sorter: The positions that sort `sorted_sequence`, if that is not sorted already.
+
+    Example:
+        >>> sequence, values = lucid.tensor([10, 20, 30]), lucid.tensor([20, 25])
+        >>> lucid.searchsorted(sequence, values), lucid.searchsorted(sequence, values, right=True)
+        (tensor([1, 2]), tensor([2, 2]))
     """
     if side not in (None, "left", "right") or (right and side == "left"):
         raise InvalidArgument(f"side must be 'left' or 'right' and agree with right, got {side!r}")
@@ -100,7 +116,18 @@ def searchsorted(
 def bucketize(
     input: Operand, boundaries: Tensor, *, out_int32: bool = False, right: bool = False
 ) -> Tensor:
-    """Return the bucket of each value, given ascending 1-D boundaries. See `searchsorted`."""
+    """Return the bucket of each value, given ascending 1-D boundaries. See `searchsorted`.
+
+    Args:
+        input: A tensor or a number.
+        boundaries: The edges between buckets. Bucket 0 is below the first.
+        out_int32: Give int32 instead of int64.
+        right: Put a value that equals an edge in the bucket above it, instead of the one below.
+
+    Example:
+        >>> lucid.bucketize(lucid.tensor([5, 10, 15, 99]), lucid.tensor([10, 20]))
+        tensor([0, 0, 1, 2])
+    """
     if boundaries.ndim != 1:
         raise InvalidArgument(f"expected 1-D boundaries, got shape {boundaries.shape}")
     return searchsorted(boundaries, input, out_int32=out_int32, right=right)

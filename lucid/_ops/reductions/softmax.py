@@ -23,7 +23,17 @@ from lucid._ops.reductions.axes import fractional, plan_reduction
 
 @op
 def softmax(input: Tensor, dim: int, dtype: DTypeLike | None = None) -> Tensor:
-    """Exponentiate, and scale so that each run along `dim` sums to 1."""
+    """Exponentiate, and scale so that each run along `dim` sums to 1.
+
+    Args:
+        input: Floating scores. Large ones do not overflow.
+        dim: The dimension to normalise along.
+        dtype: The dtype of the result, to which the input is cast first.
+
+    Example:
+        >>> lucid.tensor([0.0, 1.0, 2.0]).softmax(0)
+        tensor([0.0900, 0.2447, 0.6652])
+    """
     x, axes = _lanes(input, dim, dtype)
     kernel, vjp = partial(kernels.softmax, axes), partial(_softmax_vjp, axes)
     if is_gpu(x.device) and fuses_on_gpu(x.shape, axes):  # half precision stays as it is
@@ -33,7 +43,17 @@ def softmax(input: Tensor, dim: int, dtype: DTypeLike | None = None) -> Tensor:
 
 @op
 def log_softmax(input: Tensor, dim: int, dtype: DTypeLike | None = None) -> Tensor:
-    """Return the logarithm of `softmax`, which stays finite where that would round to 0."""
+    """Return the logarithm of `softmax`, which stays finite where that would round to 0.
+
+    Args:
+        input: Floating scores. Large ones do not overflow.
+        dim: The dimension to normalise along.
+        dtype: The dtype of the result, to which the input is cast first.
+
+    Example:
+        >>> lucid.tensor([0.0, 1.0, 2.0]).log_softmax(0)
+        tensor([-2.4076, -1.4076, -0.4076])
+    """
     x, axes = _lanes(input, dim, dtype)
     kernel, vjp = partial(kernels.log_softmax, axes), partial(_log_softmax_vjp, axes)
     routes = {ON_GPU: partial(kernel, fuses=True)} if fuses_on_gpu(x.shape, axes) else None
@@ -43,7 +63,17 @@ def log_softmax(input: Tensor, dim: int, dtype: DTypeLike | None = None) -> Tens
 
 @op
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
-    """Return `log(sum(exp(input)))` along `dim`, without overflow."""
+    """Return `log(sum(exp(input)))` along `dim`, without overflow.
+
+    Args:
+        input: The exponents. Integers give a floating result.
+        dim: The dimension or dimensions to reduce.
+        keepdim: Keep the reduced dimensions, with size 1.
+
+    Example:
+        >>> lucid.tensor([200.0, 200.0]).logsumexp(0)
+        tensor(200.6931)
+    """
     plan, result_dtype = plan_reduction(input, dim, keepdim), floating(input.dtype)
 
     def kernel(array: mx.array) -> mx.array:

@@ -41,7 +41,19 @@ from lucid._ops.reductions.axes import Reduction, fractional, plan_reduction, to
 def sum(
     input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, dtype: DTypeLike | None = None
 ) -> Tensor:
-    """Add up elements. Bool and integer input is summed as int64."""
+    """Add up elements. Bool and integer input is summed as int64.
+
+    Args:
+        input: The tensor to reduce. No elements give 0.
+        dim: The dimension or dimensions to reduce. If None, all of them.
+        keepdim: Keep the reduced dimensions, with size 1.
+        dtype: The dtype of the result, to which the input is cast first.
+
+    Example:
+        >>> x = lucid.tensor([[1.0, 2.0], [3.0, 4.0]])
+        >>> x.sum(), x.sum(0), x.sum(1, keepdim=True).shape
+        (tensor(10.), tensor([4., 6.]), (2, 1))
+    """
     plan, result_dtype = plan_reduction(input, dim, keepdim), total_dtype(input, dtype)
     total = apply(
         Op(
@@ -61,7 +73,18 @@ def sum(
 def nansum(
     input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, dtype: DTypeLike | None = None
 ) -> Tensor:
-    """Add up the elements that are not NaN."""
+    """Add up the elements that are not NaN.
+
+    Args:
+        input: The tensor to reduce.
+        dim: The dimension or dimensions to reduce. If None, all of them.
+        keepdim: Keep the reduced dimensions, with size 1.
+        dtype: The dtype of the result, to which the input is cast first.
+
+    Example:
+        >>> lucid.tensor([1.0, lucid.nan, 3.0]).nansum()
+        tensor(4.)
+    """
     if input.dtype._differentiable:
         input = apply(
             Op(POINTWISE, lambda a, keep: mx.where(keep, a, 0), linear=True), input, _not_nan(input)
@@ -73,7 +96,19 @@ def nansum(
 def mean(
     input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, dtype: DTypeLike | None = None
 ) -> Tensor:
-    """Return the average of floating elements."""
+    """Return the average of floating elements.
+
+    Args:
+        input: The tensor to reduce. No elements give NaN.
+        dim: The dimension or dimensions to reduce. If None, all of them.
+        keepdim: Keep the reduced dimensions, with size 1.
+        dtype: The dtype of the result, to which the input is cast first.
+
+    Example:
+        >>> x = lucid.tensor([[1.0, 2.0], [3.0, 4.0]])
+        >>> x.mean(), x.mean(0), x.mean(1, keepdim=True).shape
+        (tensor(2.5000), tensor([2., 3.]), (2, 1))
+    """
     plan = plan_reduction(input, dim, keepdim)
     result_dtype = fractional(as_dtype(dtype, input.dtype))
     input = cast(input, dtypes.int8) if input.dtype is dtypes.int4 else input
@@ -100,7 +135,18 @@ def mean(
 def nanmean(
     input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, dtype: DTypeLike | None = None
 ) -> Tensor:
-    """Return the average of the elements that are not NaN, or NaN where there are none."""
+    """Return the average of the elements that are not NaN, or NaN where there are none.
+
+    Args:
+        input: The tensor to reduce.
+        dim: The dimension or dimensions to reduce. If None, all of them.
+        keepdim: Keep the reduced dimensions, with size 1.
+        dtype: The dtype of the result, to which the input is cast first.
+
+    Example:
+        >>> lucid.tensor([1.0, lucid.nan, 3.0]).nanmean()
+        tensor(2.)
+    """
     result_dtype = fractional(as_dtype(dtype, fractional(input.dtype)))
     total = nansum(input, dim, keepdim, dtype=widened(result_dtype))
     return cast(total / sum(_not_nan(input), dim, keepdim), result_dtype)
@@ -110,7 +156,19 @@ def nanmean(
 def prod(
     input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, dtype: DTypeLike | None = None
 ) -> Tensor:
-    """Multiply elements together. Bool and integer input is multiplied as int64."""
+    """Multiply elements together. Bool and integer input is multiplied as int64.
+
+    Args:
+        input: The tensor to reduce. No elements give 1.
+        dim: The dimension or dimensions to reduce. If None, all of them.
+        keepdim: Keep the reduced dimensions, with size 1.
+        dtype: The dtype of the result, to which the input is cast first.
+
+    Example:
+        >>> x = lucid.tensor([[1.0, 2.0], [3.0, 4.0]])
+        >>> x.prod(), x.prod(0), x.prod(1, keepdim=True).shape
+        (tensor(24.), tensor([3., 8.]), (2, 1))
+    """
     plan, result_dtype = plan_reduction(input, dim, keepdim), total_dtype(input, dtype)
 
     def in_pairs(array: mx.array) -> mx.array:
@@ -137,19 +195,48 @@ def prod(
 
 @op
 def all(input: Tensor, dim: Dims | None = None, keepdim: bool = False) -> Tensor:
-    """Tell whether every element is non-zero. uint8 input gives uint8, as in PyTorch."""
+    """Tell whether every element is non-zero. uint8 input gives uint8, as in PyTorch.
+
+    Args:
+        input: The tensor to test. No elements give True.
+        dim: The dimension or dimensions to reduce. If None, all of them.
+        keepdim: Keep the reduced dimensions, with size 1.
+
+    Example:
+        >>> lucid.tensor([[1, 1], [1, 0], [0, 0]]).all(1)
+        tensor([ True, False, False])
+    """
     return _reduce_truth(mx.all, input, dim, keepdim)
 
 
 @op
 def any(input: Tensor, dim: Dims | None = None, keepdim: bool = False) -> Tensor:
-    """Tell whether some element is non-zero. uint8 input gives uint8, as in PyTorch."""
+    """Tell whether some element is non-zero. uint8 input gives uint8, as in PyTorch.
+
+    Args:
+        input: The tensor to test. No elements give False.
+        dim: The dimension or dimensions to reduce. If None, all of them.
+        keepdim: Keep the reduced dimensions, with size 1.
+
+    Example:
+        >>> lucid.tensor([[1, 1], [1, 0], [0, 0]]).any(1)
+        tensor([ True,  True, False])
+    """
     return _reduce_truth(mx.any, input, dim, keepdim)
 
 
 @op
 def count_nonzero(input: Tensor, dim: Dims | None = None) -> Tensor:
-    """Count the elements that are not zero."""
+    """Count the elements that are not zero.
+
+    Args:
+        input: The tensor to look through.
+        dim: The dimension or dimensions to reduce. If None, all of them.
+
+    Example:
+        >>> lucid.tensor([[0, 7], [8, 9]]).count_nonzero(1)
+        tensor([1, 2])
+    """
     if input.dtype is dtypes.bool_ or input.dtype is dtypes.int4:
         return sum(cast(input, dtypes.bool_), dim)
     plan = plan_reduction(input, dim)

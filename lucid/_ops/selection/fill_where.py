@@ -16,7 +16,17 @@ from lucid._ops.shapes.views import diagonal
 
 @op
 def copy_(input: Tensor, src: Tensor, non_blocking: bool = False) -> Tensor:
-    """Set this tensor to `src`, which is broadcast, cast and moved as needed."""
+    """Set this tensor to `src`, which is broadcast, cast and moved as needed.
+
+    Args:
+        input: The tensor to write into. It keeps its shape, dtype and device.
+        src: The new values. Gradients flow back to them.
+        non_blocking: Has no effect.
+
+    Example:
+        >>> lucid.zeros(2, 2).copy_(lucid.tensor([1, 2])).tolist()
+        [[1.0, 2.0], [1.0, 2.0]]
+    """
     return write(input, src)
 
 
@@ -43,7 +53,18 @@ def fill_diagonal_(input: Tensor, fill_value: Operand) -> Tensor:
 
 @op
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
-    """Return `input` with a number or a 0-d tensor wherever the broadcast `mask` is true."""
+    """Return `input` with a number or a 0-d tensor wherever the broadcast `mask` is true.
+
+    Args:
+        input: The tensor to start from.
+        mask: A bool tensor, which broadcasts with `input`.
+        value: What to put there. It takes the dtype of `input`.
+
+    Example:
+        >>> x = lucid.tensor([1, -2, 3])
+        >>> x.masked_fill(x < 0, 0)
+        tensor([1, 0, 3])
+    """
     return choose(mask, fill_value(value, input), input)
 
 
@@ -58,6 +79,16 @@ def where(
     """Take elements from `input` where `condition` is true, and from `other` elsewhere.
 
     With only a condition, evaluate it and return its true positions, one tensor per dimension.
+
+    Args:
+        condition: A bool tensor. It broadcasts with the other two.
+        input: A tensor or a number.
+        other: A tensor or a number. The result has the dtype that it and `input` promote to.
+
+    Example:
+        >>> x = lucid.tensor([1, -2, 3])
+        >>> lucid.where(x > 0, x, 0), lucid.where(x > 0)
+        (tensor([1, 0, 3]), (tensor([0, 2]),))
     """
     if input is None and other is None:
         return tuple(mask_positions(condition if condition.shape else condition.reshape(1)))

@@ -45,16 +45,59 @@ Mode = Literal["raise", "clip", "wrap"]
 def gather(input: Tensor, dim: int, index: Tensor, *, mode: Mode = "raise") -> Tensor:
     """Pick whole slices along `dim`, as `numpy.take` does.
 
-    The result has the shape of `input` with the shape of `index` in place of `dim`. For PyTorch's
-    per-element gather, use `take_along_dim`.
+    For a matrix and `dim=0`, `result[i] = input[index[i]]`. This is not PyTorch's `gather`, which
+    picks one element per index and is `take_along_dim` here. So that ported code cannot mix them
+    up, there is no `Tensor.gather`.
 
     Args:
-        input: The tensor to pick from.
+        input: The tensor to pick from, of any dtype and with at least one dimension.
         dim: The dimension to pick along.
-        index: Integer positions of any rank. A list or NumPy array works too.
+        index: Integer positions of any rank, which may repeat. A list or NumPy array works too. A
+            tensor is on the CPU or on the device of `input`.
         mode: What an index out of range does. `"raise"` lets negative ones count from the end.
             `"clip"` moves each to the nearer of 0 and the last position, and `"wrap"` takes the
-            remainder; these two never evaluate anything.
+            remainder.
+
+    Returns:
+        A new tensor of the dtype of `input`. Its shape is that of `input` with the shape of `index`
+        in place of `dim`, so a 0-d index removes that dimension.
+
+    Raises:
+        InvalidIndex: If a position is out of range.
+        InvalidType: If `index` does not hold integers.
+        InvalidDimension: If `input` is 0-d, or has no dimension `dim`.
+
+    Warns:
+        GatherWarning: If `index` is shaped as for PyTorch's `gather`: of the rank of `input`, which
+            is 2 or more, and of its size along every other dimension.
+
+    Note:
+        `input` is not evaluated. With `mode="raise"`, `index` is evaluated to check it, unless its
+        range is known, as that of host data, `arange`, `randperm` or `argsort` is. The other modes
+        evaluate nothing. A slice that is picked several times gets the sum of their gradients.
+
+    Example:
+        >>> lucid.gather(lucid.tensor([4, 5, 6]), 0, lucid.tensor([2, 0, 2]))
+        tensor([6, 4, 6])
+
+        Rows or columns of a table:
+
+        >>> table = lucid.arange(6).reshape(3, 2)
+        >>> lucid.gather(table, 0, [2, 0]).tolist()
+        [[4, 5], [0, 1]]
+        >>> lucid.gather(table, 1, [1]).tolist()
+        [[1], [3], [5]]
+
+        An index with more dimensions adds them:
+
+        >>> lucid.gather(table, 0, [[0, 1, 2, 0]]).shape
+        (1, 4, 2)
+
+        Positions out of range:
+
+        >>> x = lucid.arange(10)
+        >>> lucid.gather(x, 0, [-3, 12], mode="clip"), lucid.gather(x, 0, [-3, 12], mode="wrap")
+        (tensor([0, 9]), tensor([7, 2]))
     """
     dim, index = existing_dim(input, dim), index_tensor(index)
     size = input.shape[dim]
@@ -75,7 +118,26 @@ def gather(input: Tensor, dim: int, index: Tensor, *, mode: Mode = "raise") -> T
 
 @op
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
-    """Pick slices along `dim` by a 1-D index of positions from 0."""
+    """Pick slices along `dim` by a 1-D index of positions from 0.
+
+    Args:
+        input: The tensor to pick from.
+        dim: The dimension to pick along.
+        index: A vector of integer positions, which may repeat. It is checked as in `gather`.
+
+    Returns:
+        A new tensor with `len(index)` slices along `dim`. A slice that is picked several times gets
+        the sum of their gradients.
+
+    Raises:
+        InvalidIndex: If a position is negative or past the end, or `index` has two or more
+            dimensions. `gather` takes negative positions and any rank.
+
+    Example:
+        >>> table = lucid.arange(6).reshape(2, 3)
+        >>> table.index_select(1, lucid.tensor([2, 0])).tolist()
+        [[2, 0], [5, 3]]
+    """
     dim, index = resolve_dim(dim, input.ndim), index_tensor(index)
     if index.ndim > 1:
         raise InvalidIndex(f"expected a 1-D index, got shape {index.shape}; gather takes any rank")
@@ -87,7 +149,19 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
 
 @op
 def take(input: Tensor, index: Tensor) -> Tensor:
-    """Pick elements of the flattened tensor. The result has the shape of `index`."""
+    """Pick elements of the flattened tensor. The result has the shape of `index`.
+
+    Args:
+        input: The tensor to pick from, counted in row-major order.
+        index: Integer positions of any rank. Negative ones count from the end.
+
+    Raises:
+        InvalidIndex: If a position is out of range.
+
+    Example:
+        >>> lucid.tensor([[1, 2], [3, 4]]).take(lucid.tensor([2, -1]))
+        tensor([3, 4])
+    """
     index, sizes = index_tensor(index), input.shape
     if not is_sparse(input, index.shape):
         return gather(reshape(input, -1), 0, index)
@@ -110,7 +184,29 @@ def take(input: Tensor, index: Tensor) -> Tensor:
 def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
     """Pick one element per index along `dim`, as PyTorch's `gather` does.
 
-    The other dimensions broadcast. Without `dim`, both tensors are flattened first.
+    For a matrix and `dim=1`, `result[i, j] = input[i, indices[i, j]]`. So it takes what `argsort`,
+    `topk` and `argmax(keepdim=True)` return.
+
+    Args:
+        input: The tensor to pick from.
+        indices: Integer positions, of the rank of `input`. Negative ones count from the end. They
+            are checked as in `gather`.
+        dim: The dimension to pick along; the others broadcast. If None, both tensors are flattened.
+
+    Returns:
+        A new tensor, of the size of `indices` along `dim`. An element that is picked several times
+        gets the sum of their gradients.
+
+    Raises:
+        InvalidIndex: If a position is out of range.
+        InvalidArgument: If the ranks differ, or the other dimensions do not broadcast.
+
+    Example:
+        >>> scores = lucid.tensor([[10, 30, 20], [60, 40, 50]])
+        >>> scores.take_along_dim(lucid.tensor([[2], [0]]), dim=1).tolist()
+        [[20], [60]]
+        >>> scores.take_along_dim(scores.argsort(1), dim=1).tolist()
+        [[10, 20, 30], [40, 50, 60]]
     """
     indices = index_tensor(indices)
     if dim is None:

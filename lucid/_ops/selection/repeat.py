@@ -38,6 +38,18 @@ def repeat(input: Tensor, *counts: Size, repeats: Size | None = None) -> Tensor:
     """Lay copies of the tensor side by side, so many along each dimension.
 
     Extra counts at the front add dimensions.
+
+    Args:
+        input: The tensor to copy.
+        *counts: The number of copies along each dimension, as in `(2, 3)` or `2, 3`.
+        repeats: The counts, given by keyword.
+
+    Raises:
+        InvalidArgument: If there are fewer counts than dimensions.
+
+    Example:
+        >>> lucid.tensor([1, 2]).repeat(2, 2).tolist()
+        [[1, 2, 1, 2], [1, 2, 1, 2]]
     """
     given = as_ints(counts if repeats is None else repeats, "repeats")
     if len(given) < input.ndim:
@@ -49,7 +61,17 @@ def repeat(input: Tensor, *counts: Size, repeats: Size | None = None) -> Tensor:
 
 @op
 def tile(input: Tensor, *counts: Size, dims: Size | None = None) -> Tensor:
-    """Like `repeat`, but counts that are missing at the front are 1."""
+    """Like `repeat`, but counts that are missing at the front are 1.
+
+    Args:
+        input: The tensor to copy.
+        *counts: The number of copies along each of the last dimensions.
+        dims: The counts, given by keyword.
+
+    Example:
+        >>> lucid.tensor([[1, 2], [3, 4]]).tile(2).tolist()
+        [[1, 2, 1, 2], [3, 4, 3, 4]]
+    """
     given = as_ints(counts if dims is None else dims, "dims")
     return repeat(input, (1,) * (input.ndim - len(given)) + given)
 
@@ -69,6 +91,11 @@ def repeat_interleave(
         repeats: One count for all slices, or a tensor of counts, which is evaluated.
         dim: The dimension to repeat along. Without it, the tensor is flattened.
         output_size: The sum of the counts. With it, the result's shape depends on no values.
+
+    Example:
+        >>> x = lucid.tensor([7, 8])
+        >>> x.repeat_interleave(2), x.repeat_interleave(lucid.tensor([1, 3]))
+        (tensor([7, 7, 8, 8]), tensor([7, 8, 8, 8]))
     """
     if repeats is None:
         if input.ndim != 1:
@@ -100,6 +127,15 @@ def meshgrid(
     """Return a view of each vector, expanded over the grid that all of them span.
 
     Vector `i` runs along dimension `i`. `indexing="xy"` swaps the first two dimensions.
+
+    Args:
+        *tensors: Vectors of one dtype and device, or one list of them.
+        indexing: `"ij"`, which None stands for, or `"xy"`.
+
+    Example:
+        >>> rows, columns = lucid.meshgrid(lucid.arange(2), lucid.arange(3), indexing="ij")
+        >>> rows.tolist(), columns.tolist()
+        ([[0, 0, 0], [1, 1, 1]], [[0, 1, 2], [0, 1, 2]])
     """
     if indexing not in (None, "ij", "xy"):
         raise InvalidArgument(f"indexing must be 'ij' or 'xy', got {indexing!r}")
@@ -126,7 +162,15 @@ def meshgrid(
 
 @op
 def cartesian_prod(*tensors: Tensor) -> Tensor:
-    """Return a row for each way to pick one element per vector, in `itertools.product`'s order."""
+    """Return a row for each way to pick one element per vector, in `itertools.product`'s order.
+
+    Args:
+        *tensors: Vectors of one dtype and device. A single one is returned as it is.
+
+    Example:
+        >>> lucid.cartesian_prod(lucid.tensor([1, 2]), lucid.tensor([8, 9])).tolist()
+        [[1, 8], [1, 9], [2, 8], [2, 9]]
+    """
     for each in as_tensors(tensors):
         if each.ndim != 1:
             raise InvalidArgument(f"expected 1-D tensors, got shape {each.shape}")

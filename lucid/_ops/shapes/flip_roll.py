@@ -19,7 +19,17 @@ from lucid._ops.shapes.views import reshape, transpose
 
 @op
 def flip(input: Tensor, *which: Dims, dims: Dims | None = None) -> Tensor:
-    """Return a copy with the order of the elements reversed along the given dimensions."""
+    """Return a copy with the order of the elements reversed along the given dimensions.
+
+    Args:
+        input: The tensor to reverse. A slice with a step of -1 gives a view instead.
+        *which: The dimensions, as in `(0, 1)` or `0, 1`.
+        dims: The dimensions, given by keyword.
+
+    Example:
+        >>> lucid.tensor([[1, 2], [3, 4]]).flip(1).tolist()
+        [[2, 1], [4, 3]]
+    """
     if bool(which) == (dims is not None):
         raise InvalidArgument("expected the dimensions to reverse, once, as in flip(x, (0, 1))")
     chosen = resolve_dims(as_ints(which or dims, "dims"), input.ndim)
@@ -56,6 +66,15 @@ def roll(input: Tensor, shifts: Size, dims: Dims | None = None) -> Tensor:
     """Shift the elements along `dims`; those that fall off the end come back at the start.
 
     Without `dims`, the tensor is rolled as if it were flat.
+
+    Args:
+        input: The tensor to shift. The result is a copy.
+        shifts: How far to move along each of `dims`. A negative shift moves towards the start.
+        dims: One dimension for each shift.
+
+    Example:
+        >>> lucid.arange(5).roll(2)
+        tensor([3, 4, 0, 1, 2])
     """
     steps, axes = as_ints(shifts, "shifts"), () if dims is None else as_ints(dims, "dims")
     if not steps or len(steps) != (len(axes) or 1):
@@ -87,7 +106,17 @@ def _rolled_layouts(shape: Shape, steps: Shape, axes: Shape) -> list[Layout]:
 
 @op
 def rot90(input: Tensor, k: int = 1, dims: Dims = (0, 1)) -> Tensor:
-    """Rotate by `k` quarter turns, from the first of `dims` towards the second."""
+    """Rotate by `k` quarter turns, from the first of `dims` towards the second.
+
+    Args:
+        input: A tensor with at least two dimensions. The result is a copy.
+        k: The number of turns. A matrix, as it prints, turns anticlockwise for a positive one.
+        dims: The two dimensions of the plane.
+
+    Example:
+        >>> lucid.tensor([[1, 2], [3, 4]]).rot90().tolist()
+        [[2, 4], [1, 3]]
+    """
     plane = resolve_dims(dims, input.ndim)
     if len(plane) != 2:
         raise InvalidArgument(f"expected the two dimensions of a plane, got {dims}")

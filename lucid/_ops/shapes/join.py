@@ -18,7 +18,19 @@ from lucid._ops.shapes.views import reshape
 
 @op
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
-    """Join tensors along an existing dimension, in the dtype that they promote to."""
+    """Join tensors along an existing dimension, in the dtype that they promote to.
+
+    Args:
+        tensors: One or more tensors on one device, whose shapes differ only in `dim`. One of shape
+            `(0,)` fits any.
+        dim: The dimension to join along.
+
+    Example:
+        >>> lucid.cat([lucid.tensor([1, 2]), lucid.tensor([3])])
+        tensor([1, 2, 3])
+        >>> lucid.cat([lucid.zeros(2, 3), lucid.zeros(2, 1)], dim=1).shape
+        (2, 4)
+    """
     given = _promoted(tensors)
     # As in PyTorch, a tensor of shape (0,) joins anything, so a result can start from one.
     parts = [each for each in given if each.shape != (0,)]
@@ -47,7 +59,16 @@ concat = concatenate = cat
 
 @op
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
-    """Join tensors of one shape along a new dimension."""
+    """Join tensors of one shape along a new dimension.
+
+    Args:
+        tensors: One or more tensors on one device. The result has the dtype that they promote to.
+        dim: Where the new dimension goes in the result.
+
+    Example:
+        >>> lucid.stack([lucid.tensor([1, 2]), lucid.tensor([3, 4])], dim=1).tolist()
+        [[1, 3], [2, 4]]
+    """
     parts = _promoted(tensors)
     first = parts[0].shape
     axis = resolve_dim(dim, len(first) + 1)
@@ -61,14 +82,24 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
 
 @op
 def hstack(tensors: Sequence[Tensor]) -> Tensor:
-    """Join vectors end to end, or other tensors along their columns."""
+    """Join vectors end to end, or other tensors along their columns.
+
+    Example:
+        >>> lucid.hstack([lucid.tensor([1, 2]), lucid.tensor([3, 4])]).tolist()
+        [1, 2, 3, 4]
+    """
     parts = [_at_least(1, each) for each in as_tensors(tensors)]
     return cat(parts, 0 if parts[0].ndim == 1 else 1)
 
 
 @op
 def vstack(tensors: Sequence[Tensor]) -> Tensor:
-    """Join tensors along their rows. A vector counts as one row."""
+    """Join tensors along their rows. A vector counts as one row.
+
+    Example:
+        >>> lucid.vstack([lucid.tensor([1, 2]), lucid.tensor([3, 4])]).tolist()
+        [[1, 2], [3, 4]]
+    """
     return cat([_at_least(2, each) for each in as_tensors(tensors)], 0)
 
 
@@ -77,32 +108,66 @@ row_stack = vstack
 
 @op
 def dstack(tensors: Sequence[Tensor]) -> Tensor:
-    """Join tensors along dimension 2, after `atleast_3d`."""
+    """Join tensors along dimension 2, after `atleast_3d`.
+
+    Example:
+        >>> lucid.dstack([lucid.tensor([1, 2]), lucid.tensor([3, 4])]).tolist()
+        [[[1, 3], [2, 4]]]
+    """
     return cat([_at_least(3, each) for each in as_tensors(tensors)], 2)
 
 
 @op
 def column_stack(tensors: Sequence[Tensor]) -> Tensor:
-    """Join tensors along their columns. A vector counts as one column."""
+    """Join tensors along their columns. A vector counts as one column.
+
+    Example:
+        >>> lucid.column_stack([lucid.tensor([1, 2]), lucid.tensor([3, 4])]).tolist()
+        [[1, 3], [2, 4]]
+    """
     parts = as_tensors(tensors)
     return cat([x if x.ndim > 1 else reshape(x, (*(x.shape or (1,)), 1)) for x in parts], 1)
 
 
 @op
 def atleast_1d(*tensors: Tensor) -> Tensor | tuple[Tensor, ...]:
-    """Give a 0-d tensor one dimension. Several tensors give a tuple."""
+    """Give a 0-d tensor one dimension. Several tensors give a tuple.
+
+    Args:
+        *tensors: Tensors of any shape.
+
+    Example:
+        >>> lucid.atleast_1d(lucid.zeros(())).shape
+        (1,)
+    """
     return _each_at_least(1, tensors)
 
 
 @op
 def atleast_2d(*tensors: Tensor) -> Tensor | tuple[Tensor, ...]:
-    """Add leading dimensions of size 1 until there are two. Several tensors give a tuple."""
+    """Add leading dimensions of size 1 until there are two. Several tensors give a tuple.
+
+    Args:
+        *tensors: Tensors of any shape.
+
+    Example:
+        >>> lucid.atleast_2d(lucid.zeros(4)).shape
+        (1, 4)
+    """
     return _each_at_least(2, tensors)
 
 
 @op
 def atleast_3d(*tensors: Tensor) -> Tensor | tuple[Tensor, ...]:
-    """Like `atleast_2d`, then add a last dimension to a matrix. Several tensors give a tuple."""
+    """Like `atleast_2d`, then add a last dimension to a matrix. Several tensors give a tuple.
+
+    Args:
+        *tensors: Tensors of any shape.
+
+    Example:
+        >>> lucid.atleast_3d(lucid.zeros(4)).shape
+        (1, 4, 1)
+    """
     return _each_at_least(3, tensors)
 
 

@@ -41,7 +41,16 @@ def size(input: Tensor, dim: None = None) -> Shape: ...
 def size(input: Tensor, dim: int) -> int: ...
 @op(planned=False)
 def size(input: Tensor, dim: int | None = None) -> Shape | int:
-    """Return the shape, or the size of one dimension."""
+    """Return the shape, or the size of one dimension.
+
+    Args:
+        input: Any tensor. It is not evaluated.
+        dim: The dimension to measure. If None, all of them.
+
+    Example:
+        >>> lucid.zeros(2, 3).size(), lucid.zeros(2, 3).size(-1)
+        ((2, 3), 3)
+    """
     return input.shape if dim is None else input.shape[existing_dim(input, dim)]
 
 
@@ -56,7 +65,16 @@ ndimension = dim
 
 @op(planned=False)
 def stride(input: Tensor, dim: int | None = None) -> Any:
-    """Return how many elements of the base one step along each dimension, or along one, skips."""
+    """Return how many elements of the base one step along each dimension, or along one, skips.
+
+    Args:
+        input: Any tensor. Its base counts as laid out in row-major order.
+        dim: The dimension to ask about. If None, all of them.
+
+    Example:
+        >>> lucid.zeros(2, 3).stride(), lucid.zeros(2, 3).T.stride()
+        ((3, 1), (1, 3))
+    """
     strides = layout_of(input).strides
     return strides if dim is None else strides[existing_dim(input, dim)]
 
@@ -93,6 +111,18 @@ def reshape(input: Tensor, *sizes: Size, shape: Size | None = None) -> Tensor:
     """Return the elements in a new shape, in which one size may be -1.
 
     The result is a view where the strides allow it, and otherwise a copy.
+
+    Args:
+        input: The tensor to reshape. Its elements keep their row-major order.
+        *sizes: The new shape, as in `(2, 3)` or `2, 3`. A -1 stands for whatever size is left.
+        shape: The new shape, given by keyword.
+
+    Raises:
+        InvalidArgument: If the shape holds another number of elements.
+
+    Example:
+        >>> lucid.arange(6).reshape(2, -1).tolist()
+        [[0, 1, 2], [3, 4, 5]]
     """
     new_shape = _infer_shape(as_ints(sizes if shape is None else shape, "shape"), input)
     if layout_of(input).reshape(new_shape) is None:
@@ -118,6 +148,12 @@ def view(
     Given a dtype in place of a shape, return a view of the same bytes as that dtype, which takes no
     part in gradients. If its elements have another size, the last dimension grows or shrinks, and
     must have stride 1.
+
+    Args:
+        input: The tensor to view.
+        *sizes: The new shape, as in `(2, 3)` or `2, 3`, or a dtype.
+        size: The new shape, given by keyword.
+        dtype: The dtype, given by keyword.
 
     Example:
         >>> import lucid
@@ -158,7 +194,18 @@ def reshape_as(input: Tensor, other: Tensor) -> Tensor:
 
 @op
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
-    """Merge the dimensions from `start_dim` to `end_dim` into one."""
+    """Merge the dimensions from `start_dim` to `end_dim` into one.
+
+    Args:
+        input: The tensor to reshape. The result is a view where the strides allow it.
+        start_dim: The first dimension to merge.
+        end_dim: The last one, which is included.
+
+    Example:
+        >>> x = lucid.zeros(2, 3, 4)
+        >>> x.flatten().shape, x.flatten(1).shape
+        ((24,), (2, 12))
+    """
     shape = input.shape
     first, last = resolve_dim(start_dim, len(shape)), resolve_dim(end_dim, len(shape))
     if first > last:
@@ -170,7 +217,17 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
 
 @op
 def unflatten(input: Tensor, dim: int, sizes: Size) -> Tensor:
-    """Split one dimension into several, of which one size may be -1."""
+    """Split one dimension into several, of which one size may be -1.
+
+    Args:
+        input: The tensor to view.
+        dim: The dimension to split.
+        sizes: The sizes that take its place. Their product is its size.
+
+    Example:
+        >>> lucid.zeros(2, 12).unflatten(1, (3, -1)).shape
+        (2, 3, 4)
+    """
     shape, dim, given = input.shape, existing_dim(input, dim), as_ints(sizes, "sizes")
     if not given:
         raise InvalidArgument("sizes must not be empty")
@@ -185,7 +242,18 @@ def ravel(input: Tensor) -> Tensor:
 
 @op
 def squeeze(input: Tensor, dim: Dims | None = None, *more_dims: int) -> Tensor:
-    """Drop the dimensions of size 1: all of them, or those among `dim`."""
+    """Drop the dimensions of size 1: all of them, or those among `dim`.
+
+    Args:
+        input: The tensor to view.
+        dim: One dimension or several. Any of them that has another size stays.
+        *more_dims: Further dimensions, as in `squeeze(0, 2)`.
+
+    Example:
+        >>> x = lucid.zeros(1, 3, 1)
+        >>> x.squeeze().shape, x.squeeze(0).shape
+        ((3,), (3, 1))
+    """
     chosen = tuple(range(input.ndim))
     if dim is not None:
         chosen = resolve_dims((*as_ints(dim, "dim"), *more_dims), input.ndim)
@@ -195,14 +263,30 @@ def squeeze(input: Tensor, dim: Dims | None = None, *more_dims: int) -> Tensor:
 
 @op
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
-    """Insert a dimension of size 1."""
+    """Return a view with a new dimension of size 1, which is dimension `dim` of the result.
+
+    Example:
+        >>> x = lucid.zeros(3)
+        >>> x.unsqueeze(0).shape, x.unsqueeze(-1).shape
+        ((1, 3), (3, 1))
+    """
     position = resolve_dim(dim, input.ndim + 1)
     return make_view(input, lambda layout: layout.unsqueeze(position))
 
 
 @op
 def permute(input: Tensor, *order: Dims, dims: Dims | None = None) -> Tensor:
-    """Put the dimensions in the given order."""
+    """Put the dimensions in the given order.
+
+    Args:
+        input: The tensor to view.
+        *order: For each dimension of the result, the dimension of `input` that it is.
+        dims: The order, given by keyword.
+
+    Example:
+        >>> lucid.zeros(2, 3, 4).permute(2, 0, 1).shape
+        (4, 2, 3)
+    """
     given = as_ints(order if dims is None else dims, "dims")
     if len(given) != input.ndim:
         raise InvalidArgument(f"expected an order of {input.ndim} dimensions, got {given}")
@@ -212,7 +296,17 @@ def permute(input: Tensor, *order: Dims, dims: Dims | None = None) -> Tensor:
 
 @op
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
-    """Swap two dimensions."""
+    """Swap two dimensions.
+
+    Args:
+        input: The tensor to view.
+        dim0: One dimension.
+        dim1: The dimension that it changes places with.
+
+    Example:
+        >>> lucid.zeros(2, 3, 4).transpose(0, -1).shape
+        (4, 3, 2)
+    """
     first, second = resolve_dim(dim0, input.ndim), resolve_dim(dim1, input.ndim)
     swapped = {first: second, second: first}
     order = [swapped.get(each, each) for each in range(input.ndim)]
@@ -224,7 +318,17 @@ swapdims = transpose
 
 @op
 def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
-    """Swap two dimensions: `transpose` under NumPy's name."""
+    """Swap two dimensions: `transpose` under NumPy's name.
+
+    Args:
+        input: The tensor to view.
+        axis0: One dimension.
+        axis1: The dimension that it changes places with.
+
+    Example:
+        >>> lucid.zeros(2, 3, 4).swapaxes(0, -1).shape
+        (4, 3, 2)
+    """
     return transpose(input, axis0, axis1)
 
 
@@ -238,7 +342,17 @@ def t(input: Tensor) -> Tensor:
 
 @op
 def movedim(input: Tensor, source: Dims, destination: Dims) -> Tensor:
-    """Move dimensions to new positions. The others keep their order."""
+    """Move dimensions to new positions. The others keep their order.
+
+    Args:
+        input: The tensor to view.
+        source: One dimension or several.
+        destination: Where each of them is in the result.
+
+    Example:
+        >>> lucid.zeros(2, 3, 4).movedim(0, -1).shape
+        (3, 4, 2)
+    """
     sources, targets = resolve_dims(source, input.ndim), resolve_dims(destination, input.ndim)
     if len(sources) != len(targets):
         raise InvalidArgument(f"source {source} and destination {destination} differ in length")
@@ -252,7 +366,19 @@ moveaxis = movedim
 
 @op
 def expand(input: Tensor, *sizes: Size, size: Size | None = None) -> Tensor:
-    """Broadcast to a larger shape without copying. A size of -1 keeps that dimension."""
+    """Broadcast to a larger shape without copying. A size of -1 keeps that dimension.
+
+    The result is a view in which elements repeat, so a write to all of it raises.
+
+    Args:
+        input: The tensor to view. Only its dimensions of size 1 can grow.
+        *sizes: The new shape, as in `(2, 3)` or `2, 3`. Extra sizes at the front add dimensions.
+        size: The new shape, given by keyword.
+
+    Example:
+        >>> lucid.tensor([[1], [2]]).expand(-1, 3).tolist()
+        [[1, 1, 1], [2, 2, 2]]
+    """
     given = as_ints(sizes if size is None else size, "size")
     current = (-1,) * (len(given) - input.ndim) + input.shape
     shape = tuple([old if new == -1 else new for old, new in zip(current, given, strict=False)])
@@ -275,7 +401,15 @@ def broadcast_to(input: Tensor, size: Size) -> Tensor:
 
 @op
 def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
-    """Expand every tensor to the shape that they all broadcast to."""
+    """Expand every tensor to the shape that they all broadcast to.
+
+    Args:
+        *tensors: The tensors to view.
+
+    Example:
+        >>> [x.shape for x in lucid.broadcast_tensors(lucid.zeros(2, 1), lucid.zeros(3))]
+        [(2, 3), (2, 3)]
+    """
     shape = broadcast_shapes(*[each.shape for each in tensors])
     return tuple([expand(each, shape) for each in tensors])
 
@@ -284,7 +418,16 @@ def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
 def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """Return a view of a diagonal of two dimensions, as the last dimension.
 
-    A positive `offset` is above the main diagonal.
+    Args:
+        input: A tensor with at least two dimensions.
+        offset: Which diagonal: 0 is the main one, and a positive one is above it.
+        dim1: The dimension of the rows.
+        dim2: The dimension of the columns.
+
+    Example:
+        >>> x = lucid.arange(9).reshape(3, 3)
+        >>> x.diagonal(), x.diagonal(1)
+        (tensor([0, 4, 8]), tensor([1, 5]))
     """
     rows, columns = resolve_dims((dim1, dim2), input.ndim)
     top, left = max(-as_int(offset, "offset"), 0), max(as_int(offset, "offset"), 0)
@@ -301,7 +444,18 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
 
 @op
 def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
-    """Return a view of the windows of `size` that start every `step`, as a new last dimension."""
+    """Return a view of the windows of `size` that start every `step`, as a new last dimension.
+
+    Args:
+        input: The tensor to view. Nothing is copied, however much the windows overlap.
+        dimension: The dimension to slide along. In the result it counts the windows.
+        size: The length of a window. Elements after the last whole one are left out.
+        step: The distance from the start of one window to the next.
+
+    Example:
+        >>> lucid.arange(6).unfold(0, 3, 2).tolist()
+        [[0, 1, 2], [2, 3, 4]]
+    """
     axis = resolve_dim(dimension, input.ndim)
     width, hop, length = as_int(size, "size"), as_int(step, "step"), (input.shape or (1,))[axis]
     if not 0 <= width <= length or hop <= 0:
