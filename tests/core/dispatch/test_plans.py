@@ -315,6 +315,7 @@ def test_random_programs_give_what_they_give_without_plans(lines):
 
 
 def test_a_loop_with_more_signatures_than_fit_drafts_few_of_them(fresh_plans, monkeypatch):
+    monkeypatch.setattr(plans, "_PATIENCE", 8)
     x, row, drafts, keep = lucid.zeros(1000, 2), lucid.ones(2), [], fresh_plans.keep
     monkeypatch.setattr(fresh_plans, "keep", lambda *entry: (drafts.append(1), keep(*entry))[1])
     for turn in range(6):
@@ -322,4 +323,4 @@ def test_a_loop_with_more_signatures_than_fit_drafts_few_of_them(fresh_plans, mo
             drafts.clear()
         for i in range(len(x)):
             x[i] = row
-    assert len(drafts) < len(x) and x.all()
+    assert len(drafts) < 100 and x.all()
