@@ -13,6 +13,7 @@ LOWERED = {
     "lucid._core.kernels.factorisations": {"_LONG_SIDE": 0},
     "lucid._core.kernels.matmul": {"LONG": 1, "_EXACT_TERMS": 2, "_SHARING": 0},
     "lucid._core.kernels.pieces": {"_PIECE": 1, "_GPU_PIECE": 1, "_MAX_PIECES": 2, "_LEAST_RUN": 1},
+    "lucid._core.kernels.scattering": {"_FEWEST": 1},
     "lucid._core.kernels.strided": {"_LARGE_BYTES": 0, "_SMALL_SHARE": 1},
     "lucid._core.kernels.summation": {"SHORT": 1, "BLOCK": 2},
     "lucid._core.kernels.take": {
@@ -21,6 +22,7 @@ LOWERED = {
     "lucid._ops.fourier.planning": {"_METAL_MAX_LENGTH": 0},
     "lucid._ops.linalg.distances": {"_DIFFERENCES_AT_ONCE": 32},
     "lucid._ops.pointwise.comparison": {"_SMALL_POOL": 0},
+    "lucid._ops.reductions.counting": {"_WORTH_TALLYING": 1},
     "lucid._ops.reductions.sorting": {"_WORTH_PARTITIONING": 1, "_LONG_LANE": 2},
     "lucid._ops.selection.indexing": {"_METAL_MAX_INDICES": 0},
     "lucid._ops.selection.scatter_rules": {"_ELEMENTS_PER_UPDATE": 0},

@@ -18,6 +18,8 @@ from lucid._core import (
     cast,
     constant,
     host,
+    is_deferred,
+    rearrange,
     require,
 )
 from lucid._core.api.arguments import as_int, as_real, existing_dim
@@ -27,6 +29,7 @@ from lucid._core.base import dtypes
 from lucid._core.base.devices import CPU
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._core.base.limits import MAX_DIMENSION, check_allocation
+from lucid._core.kernels.scattering import slot_sums
 from lucid._core.kernels.summation import SHORT, accurate_sum
 from lucid._ops.reductions.axes import fractional, ordered
 from lucid._ops.reductions.extrema import aminmax
@@ -35,6 +38,10 @@ from lucid._ops.selection.gather import take_slices
 from lucid._ops.selection.indexing import mask_positions
 from lucid._ops.shapes.join import stack
 from lucid._ops.shapes.views import movedim, reshape
+
+_PLAIN_INTEGERS = (dtypes.uint8, dtypes.int8, dtypes.int16, dtypes.int32, dtypes.int64)
+_WORTH_TALLYING = 2**13  # fewer elements are sorted in the time that one more evaluation takes
+_BINS_PER_ELEMENT = 4  # so that the bins take no more memory than a sort would
 
 
 @op
@@ -67,6 +74,12 @@ def unique(
         >>> x.unique(return_inverse=True, return_counts=True)
         (tensor([3, 5, 7]), tensor([2, 0, 2, 1]), tensor([1, 1, 2]))
     """
+    if dim is None and input.dtype in _PLAIN_INTEGERS:
+        if span := _narrow_span(input):
+            return _tallied(input, span, return_inverse, return_counts)
+        if not return_inverse:  # sorting values takes far less time than finding their order
+            ascending = rearrange(mx.sort, reshape(input, -1))
+            return _runs(ascending, None, False, return_counts, sort_first=False)
     return _runs(ordered(input), dim, return_inverse, return_counts, sort_first=True)
 
 
@@ -192,8 +205,10 @@ def _range_error(low: float, high: float) -> InvalidArgument:
 
 
 def _count(positions: mx.array, size: int) -> mx.array:
-    counts = mx.zeros(size, mx.int32)  # Metal cannot scatter int64, and no tensor is that long
-    return counts.at[positions].add(1) if positions.size else counts
+    if not positions.size:
+        return mx.zeros(size, mx.int32)
+    # Metal cannot scatter int64, and no tensor is that long.
+    return slot_sums(size, positions, mx.broadcast_to(mx.array(1, mx.int32), positions.shape))
 
 
 def _add_into_bins(positions: mx.array, amounts: mx.array, size: int) -> mx.array:
@@ -203,6 +218,44 @@ def _add_into_bins(positions: mx.array, amounts: mx.array, size: int) -> mx.arra
     return accurate_sum(
         tables.at[mx.arange(positions.size) // stretch, positions].add(amounts), [0]
     )
+
+
+def _narrow_span(input: Tensor) -> range | None:
+    """Return the range of many integers, if counting each value in it is quicker than a sort.
+
+    On Metal a sort is quick, and learning the range would be one more wait.
+    """
+    count = math.prod(input.shape)
+    if input.device is not CPU or count < _WORTH_TALLYING:
+        return None
+    if is_deferred(input):  # it would be read twice
+        return None
+    lowest, highest = host(stack(aminmax(input))).tolist()
+    is_narrow = highest - lowest < min(_BINS_PER_ELEMENT * count, MAX_DIMENSION)
+    return range(lowest, highest + 1) if is_narrow else None
+
+
+def _tallied(
+    input: Tensor, span: range, with_inverse: bool, with_counts: bool
+) -> Tensor | tuple[Tensor, ...]:
+    """Do `unique` with a bin for each integer of a range that holds every element."""
+    lowest = constant(span.start, dtypes.int64)
+    bins = cast(reshape(input, -1), dtypes.int64) - lowest
+    counts = apply(Op(GENERAL, lambda positions: _count(positions, len(span))), bins)
+    is_used = cast(counts, dtypes.bool_)
+    (used,) = mask_positions(is_used)
+    results = [cast(used + lowest, input.dtype)]
+    if with_inverse:
+        shape = input.shape
+
+        def ranks(flags: mx.array, positions: mx.array) -> mx.array:
+            numbers = mx.take_along_axis(_run_numbers(flags), positions, 0)
+            return numbers.reshape(shape).astype(mx.int64)
+
+        results.append(apply(Op(GENERAL, ranks, bounds=(0, used.shape[0] - 1)), is_used, bins))
+    if with_counts:
+        results.append(cast(take_slices(counts, 0, used), dtypes.int64))
+    return tuple(results) if len(results) > 1 else results[0]
 
 
 def _runs(

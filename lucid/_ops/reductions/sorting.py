@@ -107,18 +107,21 @@ def topk(
     def by_sorting(lanes: mx.array) -> mx.array:
         return sorting_order(lanes, largest)[..., :k]
 
-    def by_partition(lanes: mx.array) -> mx.array:
+    def foremost(lanes: mx.array) -> mx.array:
         order = mx.argpartition(_sortable(lanes), lanes.shape[-1] - k if largest else k - 1, -1)
-        chosen = mx.sort(order[..., -k:] if largest else order[..., :k], -1)
+        return mx.sort(order[..., -k:] if largest else order[..., :k], -1)
+
+    def by_partition(lanes: mx.array) -> mx.array:
+        chosen = foremost(lanes)
         ranking = sorting_order(mx.take_along_axis(lanes, chosen, -1), largest)
         return mx.take_along_axis(chosen, ranking, -1)
 
     def by_groups(lanes: mx.array) -> mx.array:
-        """Look only in the `k` groups with the largest maxima, and at what is left over."""
+        """Look only in the `k` groups with the best extremes, and at what is left over."""
         size = math.isqrt(length // k)
         groups = length // size
-        maxima = mx.unflatten(lanes[..., : size * groups], -1, (size, groups)).max(-2)
-        best = mx.sort(mx.argpartition(_sortable(maxima), groups - k, -1)[..., None, -k:], -1)
+        grouped = mx.unflatten(lanes[..., : size * groups], -1, (size, groups))
+        best = foremost(grouped.max(-2) if largest else _lowest_ranked(grouped))[..., None, :]
         places = (mx.arange(0, size * groups, groups, dtype=mx.uint32)[:, None] + best).flatten(-2)
         if rest := length - size * groups:
             last = mx.arange(length - rest, length, dtype=mx.uint32)
@@ -127,7 +130,7 @@ def topk(
 
     # Metal's partition is a whole sort, so there it would only add a second one.
     on_cpu = by_partition if length >= max(2 * k, _WORTH_PARTITIONING) else None
-    if largest and length >= max(16 * k, _LONG_LANE):  # a NaN would hide the smallest of its group
+    if on_cpu and length >= 16 * k and math.prod(input.shape) >= _LONG_LANE:
         on_cpu = by_groups
     return pick(input, axis, find_positions(input, axis, by_sorting, k, on_cpu))
 
@@ -213,6 +216,14 @@ def run_starts(lanes: mx.array) -> mx.array:
     """Mark the elements that differ from the one before them on the last axis."""
     first = mx.ones_like(lanes[..., :1]).astype(mx.bool_)
     return mx.concatenate([first, mx.not_equal(lanes[..., 1:], lanes[..., :-1])], -1)
+
+
+def _lowest_ranked(groups: mx.array) -> mx.array:
+    """Return the least along the second last axis, where NaN is above every number."""
+    if not mx.issubdtype(groups.dtype, mx.floating):
+        return groups.min(-2)
+    is_nan = mx.isnan(groups)
+    return mx.where(is_nan.all(-2), mx.nan, mx.where(is_nan, mx.inf, groups).min(-2))
 
 
 def _sortable(lanes: mx.array) -> mx.array:

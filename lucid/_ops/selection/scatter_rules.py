@@ -15,8 +15,10 @@ from lucid._core.api.promotion import widened
 from lucid._core.base import dtypes
 from lucid._core.base.dtypes import Kind
 from lucid._core.base.errors import InvalidType
+from lucid._core.base.situations import ON_CPU
 from lucid._core.base.streams import scatter_stream
 from lucid._core.kernels import strided
+from lucid._core.kernels.scattering import add_rows_on_cpu, slot_sums
 
 # A pass over this many elements of the target costs about as much as one general scatter update.
 _ELEMENTS_PER_UPDATE = 16
@@ -36,7 +38,8 @@ def total(target: Tensor, slots: Tensor, values: Tensor, include_self: bool = Tr
         return _added(old if include_self else _reset(old, at, 0), at, new)
 
     wide = widened(target.dtype)
-    adding = Op(LANEWISE, kernel, linear=True, axes=(0,))
+    routes = {ON_CPU: add_rows_on_cpu} if target.ndim > 1 and include_self else None
+    adding = Op(LANEWISE, kernel, linear=True, axes=(0,), routes=routes)
     sums = apply(adding, cast(target, wide), slots, cast(values, wide))
     return cast(sums, target.dtype)
 
@@ -136,8 +139,7 @@ def _added(array: mx.array, slots: mx.array, values: mx.array) -> mx.array:
     with scatter_stream(array.dtype):
         if array.ndim > 1 or array.size > slots.size * _ELEMENTS_PER_UPDATE:
             return array.at[slots].add(values)
-        # MLX's fast element-wise scatter-add is reachable only as the gradient of a gather.
-        _, (sums,) = mx.vjp(partial(_picked, slots=slots), [mx.zeros_like(array)], [values])
+        sums = slot_sums(array.size, slots, values)
     return array + sums
 
 

@@ -66,3 +66,23 @@ def test_integer_weights_give_the_widest_float_of_the_device(device):
     totals = lucid.bincount(lucid.tensor([1, 1]), lucid.tensor([100, 100], dtype=lucid.int8))
     assert totals.tolist() == [0, 200]
     assert totals.dtype is (lucid.float64 if device == "cpu" else lucid.float32)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "low", "high"),
+    [
+        ("int8", -128, 127),
+        ("uint8", 0, 255),
+        ("int32", -20_000, 10_000),
+        ("int64", 7, 7),
+        ("int64", -(2**63), -(2**63) + 99),
+        ("int64", 2**63 - 99, 2**63 - 1),
+        ("int64", -(2**63), 2**63 - 1),
+    ],
+)
+def test_unique_of_many_integers(device, dtype, low, high):
+    data = np.random.default_rng(0).integers(low, high, (100, 90), dtype, endpoint=True)
+    found = lucid.tensor(data).T.unique(**EVERYTHING)
+    for mine, theirs in zip(found, np.unique(data.T, **EVERYTHING), strict=True):
+        np.testing.assert_array_equal(mine.cpu().numpy(), theirs, strict=True)
+    assert lucid.tensor(data).unique().equal(found[0])

@@ -89,3 +89,15 @@ def test_long_lanes_with_ties_and_special_values(dtype, length):
             values, indices = mine.topk(k, 0, descending)
             np.testing.assert_array_equal(values.numpy(), expected.values[:k])
             assert all(len(set(column)) == k for column in indices.T.tolist())
+
+
+@pytest.mark.parametrize("largest", [False, True])
+@pytest.mark.parametrize("k", [1, 3])
+def test_topk_of_many_short_lanes_that_are_mostly_nan(k, largest):
+    rng = np.random.default_rng(k)
+    data = rng.choice([nan, inf, -inf, 1, 2], (200, 67), p=[0.95, 0.02, 0.01, 0.01, 0.01])
+    data[::2] = np.where(rng.random((100, 67)) < 0.02, nan, rng.normal(size=(100, 67)))
+    expected = np.sort(data)[:, ::-1] if largest else np.sort(data)
+    values, indices = lucid.tensor(data).topk(k, largest=largest)
+    np.testing.assert_array_equal(values.numpy(), expected[:, :k])
+    assert all(len(set(lane)) == k for lane in indices.tolist())
