@@ -123,6 +123,12 @@ from lucid._ops.basics.legacy import (
     FloatTensor as FloatTensor,
     LongTensor as LongTensor,
 )
+from lucid._ops.basics.scalars import scalar_tensor as scalar_tensor
+from lucid._ops.basics.storage_views import (
+    as_strided as as_strided,
+    view_as_complex as view_as_complex,
+    view_as_real as view_as_real,
+)
 from lucid._ops.custom import custom_op as custom_op
 from lucid._ops.linalg.diagonals import (
     block_diag as block_diag,
@@ -136,6 +142,7 @@ from lucid._ops.linalg.diagonals import (
 )
 from lucid._ops.linalg.distances import cdist as cdist
 from lucid._ops.linalg.einsum import einsum as einsum, inner as inner, tensordot as tensordot
+from lucid._ops.linalg.low_rank import svd_lowrank as svd_lowrank
 from lucid._ops.linalg.matmul import (
     addmm as addmm,
     addmv as addmv,
@@ -230,6 +237,7 @@ from lucid._ops.pointwise.complex_numbers import (
     polar as polar,
     resolve_conj as resolve_conj,
 )
+from lucid._ops.pointwise.digamma_bessel import digamma as digamma, i0 as i0
 from lucid._ops.pointwise.division import (
     floor_divide as floor_divide,
     fmod as fmod,
@@ -249,6 +257,7 @@ from lucid._ops.pointwise.exponential import (
     sigmoid as sigmoid,
     xlogy as xlogy,
 )
+from lucid._ops.pointwise.exponents import ldexp as ldexp
 from lucid._ops.pointwise.logic import (
     bitwise_and as bitwise_and,
     bitwise_left_shift as bitwise_left_shift,
@@ -402,6 +411,7 @@ from lucid._ops.reductions.sums import (
     prod as prod,
     sum as sum,
 )
+from lucid._ops.selection.coordinates import unravel_index as unravel_index
 from lucid._ops.selection.fill_where import masked_fill as masked_fill, where as where
 from lucid._ops.selection.gather import (
     gather as gather,
@@ -448,6 +458,7 @@ from lucid._ops.shapes.join import (
     stack as stack,
     vstack as vstack,
 )
+from lucid._ops.shapes.sized_split import split_with_sizes as split_with_sizes
 from lucid._ops.shapes.split import (
     chunk as chunk,
     dsplit as dsplit,
@@ -479,6 +490,14 @@ from lucid._ops.shapes.views import (
     transpose as transpose,
     unflatten as unflatten,
     unsqueeze as unsqueeze,
+)
+from lucid._ops.signal.short_time import istft as istft, stft as stft
+from lucid._ops.signal.windows import (
+    bartlett_window as bartlett_window,
+    blackman_window as blackman_window,
+    hamming_window as hamming_window,
+    hann_window as hann_window,
+    kaiser_window as kaiser_window,
 )
 from lucid._tensor import Tensor as Tensor
 from lucid._transforms.compile import compile as compile

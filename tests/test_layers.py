@@ -22,7 +22,7 @@ LAYERS = [
     "_ops.pointwise _ops.fourier _ops.printing _ops.random",
     "_ops.selection _ops.random_spans",
     "_ops.reductions",
-    "_ops.linalg",
+    "_ops.linalg _ops.signal",
     "_tensor _files",
     "_transforms",
     "_C array_api autograd backends cuda distributed fft func labeled linalg nn optim testing",

@@ -20,7 +20,15 @@ from lucid._core.tensor.base import TensorBase
 from lucid._core.tensor.history import edge_of, is_leaf
 from lucid._core.tensor.trace_hooks import grad_of
 from lucid._ops import printing, random
-from lucid._ops.basics import conversion, creation, deferring, evaluation, gradients, interchange
+from lucid._ops.basics import (
+    conversion,
+    creation,
+    deferring,
+    evaluation,
+    gradients,
+    interchange,
+    storage_views,
+)
 from lucid._ops.basics.legacy import from_data_or_sizes
 from lucid._ops.linalg import diagonals, einsum, matmul as matmul_ops, top_level
 from lucid._ops.pointwise import (
@@ -28,8 +36,10 @@ from lucid._ops.pointwise import (
     clamping,
     comparison,
     complex_numbers,
+    digamma_bessel,
     division,
     exponential,
+    exponents,
     logic,
     powers,
     rounding,
@@ -56,7 +66,14 @@ from lucid._ops.selection import (
     repeat as repeat_ops,
     scatter as scatter_ops,
 )
-from lucid._ops.shapes import flip_roll, split as split_ops, views as shape_ops, views_in_place
+from lucid._ops.shapes import (
+    flip_roll,
+    sized_split,
+    split as split_ops,
+    views as shape_ops,
+    views_in_place,
+)
+from lucid._ops.signal import short_time
 from lucid._tensor import pickling
 from lucid._tensor.operators import augmented, caster, equality, operator, reflected
 
@@ -682,6 +699,12 @@ class Tensor(TensorBase):
     diagonal = shape_ops.diagonal
     unfold = shape_ops.unfold
 
+    as_strided = storage_views.as_strided
+    storage_offset = storage_views.storage_offset
+
+    stft = short_time.stft
+    istft = short_time.istft
+
     squeeze_ = views_in_place.squeeze_
     unsqueeze_ = views_in_place.unsqueeze_
     transpose_ = views_in_place.transpose_
@@ -718,9 +741,16 @@ class Tensor(TensorBase):
     erfinv_ = in_place(special.erfinv)
     lgamma = special.lgamma
     lgamma_ = in_place(special.lgamma)
+    digamma = digamma_bessel.digamma
+    digamma_ = in_place(digamma_bessel.digamma)
+    i0 = digamma_bessel.i0
+    i0_ = in_place(digamma_bessel.i0)
+    ldexp = exponents.ldexp
+    ldexp_ = in_place(exponents.ldexp)
 
     tensor_split = split_ops.tensor_split
     split = split_ops.split
+    split_with_sizes = sized_split.split_with_sizes
     chunk = split_ops.chunk
     hsplit = split_ops.hsplit
     vsplit = split_ops.vsplit

@@ -18,16 +18,17 @@ from lucid._core.base.context import context
 from lucid._core.base.errors import AutogradError
 from lucid._core.base.layout import Layout
 from lucid._core.base.situations import EAGER, Situation
-from lucid._core.base.specs import Spec
+from lucid._core.base.specs import Spec, spec_for
 from lucid._core.dispatch.calls import apply, apply_recurring
 from lucid._core.dispatch.casting import cast_and_move, move
 from lucid._core.dispatch.drafts import every_call
 from lucid._core.dispatch.journal import read_noted
 from lucid._core.dispatch.ops import CREATION, GENERAL, POINTWISE, ArrayKernel, Kernel, Op, Rule
+from lucid._core.dispatch.reinterpreting import in_pieces, rescaling
 from lucid._core.dispatch.running import perform, read
 from lucid._core.dispatch.steps import KernelNode, Step, situation_on
 from lucid._core.kernels import strided
-from lucid._core.kernels.conversion import convert
+from lucid._core.kernels.conversion import convert, make_complex
 from lucid._core.kernels.fusing import widen
 from lucid._core.kernels.summation import sum_to_shape
 from lucid._core.lazy.values import Value
@@ -75,7 +76,18 @@ def pull_back(
     if isinstance(node, PartNode):
         return apply_recurring(_from_part, (node.part,), grads[0])
     assert isinstance(node, ViewNode)
-    return [Patch(_spec_at(node.edges[0]), node.layout, node.shift, grads[0])]
+    patch = Patch(_spec_at(node.edges[0]), node.layout, node.shift, grads[0])
+    return [patch if patch.grad._spec.dtype is patch.whole.dtype else _regrouped(patch)]
+
+
+def _regrouped(patch: Patch) -> Tensor | Patch:
+    """Return the gradient of a base from that of a `view_as_real` or a `view_as_complex`."""
+    whole, layout, shift, grad = patch
+    if whole.dtype.is_complex:
+        pairs = patch._replace(whole=spec_for((*whole.shape, 2), grad.dtype, whole.device))
+        return apply_recurring(_from_pairs, (), accumulate(None, pairs))[0]
+    doubled = None if shift is None else apply(rescaling(2), shift)
+    return Patch(whole, in_pieces(layout, 2), doubled, apply_recurring(_to_pairs, (), grad)[0])
 
 
 def accumulate(total: Tensor | None, grad: Tensor | Patch) -> Tensor:
@@ -278,6 +290,22 @@ def _zeroing(spec: Spec) -> Op:
 def _from_part(part: str) -> Op:
     unit = 1 + 0j if part == "real" else 1j
     return Op(POINTWISE, lambda grad: grad * unit)
+
+
+def _from_pairs() -> Op:
+    return Op(GENERAL, _joined_parts, vjp=_stacked_parts, linear=True)
+
+
+def _to_pairs() -> Op:
+    return Op(GENERAL, _stacked_parts, vjp=_joined_parts, linear=True)
+
+
+def _joined_parts(pairs: mx.array) -> mx.array:
+    return make_complex(pairs[..., 0], pairs[..., 1])
+
+
+def _stacked_parts(numbers: mx.array) -> mx.array:
+    return mx.stack([numbers.real, numbers.imag], -1)
 
 
 def _spreading(layout: Layout, whole: Spec, is_shifted: bool) -> Op:

@@ -38,6 +38,12 @@ def is_view(tensor: Tensor) -> bool:
     return tensor._view is not None
 
 
+def shares_with_traced_input(tensor: Tensor) -> bool:
+    """Tell whether a tensor shows a stand-in, whose storage may be unlike that of the real one."""
+    inputs = getattr(context.trace, "inputs", ())
+    return any(each.storage is local(tensor)._storage for each in inputs)
+
+
 def make_view(input: Tensor, transform: Callable[[Layout], Layout]) -> Tensor:
     """Return the view of `input` whose layout is `transform(layout_of(input))`."""
     input = local(input)

@@ -1,0 +1,1 @@
+"""Window functions and the short-time Fourier transform."""
