@@ -522,11 +522,11 @@ from lucid.labeled import (
 )
 
 if TYPE_CHECKING:
-    from lucid import special as special, torch as torch
+    from lucid import distributions as distributions, special as special, torch as torch
 else:
 
     def __getattr__(name: str) -> object:
-        if name in ("special", "torch"):  # imported on first use, to keep `import lucid` quick
+        if name in ("distributions", "special", "torch"):  # on first use, so that imports are quick
             return _importlib.import_module(f"lucid.{name}")
         raise AttributeError(f"module 'lucid' has no attribute {name!r}")
 

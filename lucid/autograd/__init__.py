@@ -1,5 +1,6 @@
 """Automatic differentiation beyond `Tensor.backward`."""
 
+from lucid.autograd import function
 from lucid.autograd._function import Function, FunctionCtx
 from lucid.autograd._gradcheck import gradcheck, gradgradcheck
 from lucid.autograd._gradients import backward, grad
@@ -10,6 +11,7 @@ __all__ = [
     "FunctionCtx",
     "backward",
     "enable_grad",
+    "function",
     "grad",
     "gradcheck",
     "gradgradcheck",

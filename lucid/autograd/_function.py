@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 from lucid._core.api.arguments import describe
 from lucid._core.autograd.derivatives import attach, zeros
@@ -108,6 +109,48 @@ class Function:
         if not isinstance(output, tuple):
             return results[0]
         return type(output)(*results) if hasattr(output, "_fields") else tuple(results)
+
+
+def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
+    """Mark the `backward` of a `Function` as one that cannot be differentiated in turn.
+
+    It then runs without recording, so it may leave Lucid, and a second derivative through it raises
+    `AutogradError` where it would otherwise be wrong.
+
+    Args:
+        backward: The function, below its `@staticmethod`.
+
+    Example:
+        >>> class Double(lucid.autograd.Function):
+        ...     forward = staticmethod(lambda ctx, x: 2 * x)
+        ...
+        ...     @staticmethod
+        ...     @lucid.autograd.function.once_differentiable
+        ...     def backward(ctx, grad):
+        ...         return lucid.tensor(2 * grad.numpy())
+        >>> lucid.func.grad(Double.apply)(lucid.tensor(1.0))
+        tensor(2.)
+    """
+
+    def refuse(grads: Sequence[Tensor | None]) -> NoReturn:
+        raise AutogradError(
+            f"{backward.__qualname__} is marked once_differentiable, so it has no derivative"
+        )
+
+    @functools.wraps(backward)
+    def unrecorded(ctx: FunctionCtx, *grads: Any) -> Any:
+        with GradMode(False):
+            returned = backward(ctx, *grads)
+        if not is_grad_enabled():
+            return returned
+        parts = returned if isinstance(returned, tuple | list) else (returned,)
+        given = (*grads, *ctx.saved_tensors, *vars(ctx).values())
+        sources = [each for each in given if isinstance(each, Tensor)]
+        blocked = iter(attach([x for x in parts if isinstance(x, Tensor)], sources, refuse))
+        results = tuple([next(blocked) if isinstance(x, Tensor) else x for x in parts])
+        return results if parts is returned else results[0]
+
+    return unrecorded
 
 
 @dataclass
