@@ -5,6 +5,8 @@ from contextlib import suppress
 from types import FunctionType
 from typing import Any, get_type_hints
 
+from lucid._core.api.shown_signatures import show_signatures
+
 # The modules that re-export from private ones. What several of them offer belongs to the first.
 _HOMES = """
     lucid.labeled lucid lucid.autograd lucid.fft lucid.linalg lucid.array_api lucid.nn
@@ -27,6 +29,8 @@ def install() -> None:
                 _move(member, home)
     for cls in classes:  # only now, since most of `Tensor`'s methods are public functions too
         _move_methods(cls)
+    public = [name for name in sys.modules if f"{name}.".startswith("lucid.") and "._" not in name]
+    show_signatures(member for name in public for member in vars(sys.modules[name]).values())
 
 
 def _is_private(member: object) -> bool:

@@ -256,8 +256,10 @@ class Labels(Stored):
             indent: How many spaces to put before each line but the first.
 
         Example:
-            >>> lucid.Labels.range("atom", 2).print(-1).split()
-            ['atom', '0', '1']
+            >>> print(lucid.Labels.range("atom", 2).print(-1))
+            atom
+               0
+               1
         """
         lines = table(self._names, self._rows, as_int(max_entries, "max_entries"))
         return ("\n" + " " * as_int(indent, "indent")).join(lines)

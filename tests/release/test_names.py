@@ -45,6 +45,12 @@ def broken_calls(old, new):
             yield f"{now.name} is new and required"
 
 
+def with_options_spelled_out(old):
+    """Replace a factory's `**options` by the only three keywords that it ever took."""
+    keywords = "dtype=None, device=None, requires_grad=False"
+    return old.replace("**options", keywords if old.count("*") > 2 else f"*, {keywords}")
+
+
 def faults(line):
     path, _, detail = line.partition(" ")
     try:
@@ -58,6 +64,7 @@ def faults(line):
     if detail.startswith("("):
         if name.startswith("__") and hasattr(operator, name):  # Python passes these by position
             detail = detail if "/" in detail or "*" in detail else f"{detail[:-1]}, /)"
+        detail = with_options_spelled_out(detail)
         return list(broken_calls(detail, surface.parameters_of(member)))
     if detail.startswith("is "):
         holds = issubclass(member, pkgutil.resolve_name(detail.removeprefix("is ")))

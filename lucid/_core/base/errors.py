@@ -25,7 +25,20 @@ _NO_VALUES = (
 
 
 class LucidError(RuntimeError):
-    """Base class of every exception that Lucid raises."""
+    """Base class of every exception that Lucid raises.
+
+    Most are also the builtin that NumPy would raise, so `except IndexError` catches `InvalidIndex`.
+
+    Attributes:
+        op: The name of the operation that failed, which starts the message, or None.
+
+    Example:
+        >>> try:
+        ...     lucid.zeros(3).select(0, 5)
+        ... except IndexError as error:
+        ...     print(error.op, isinstance(error, lucid.LucidError))
+        select True
+    """
 
     op: str | None = None
 
@@ -87,7 +100,11 @@ class LucidWarning(UserWarning):
 
 
 class GatherWarning(LucidWarning):
-    """A call of `gather` looks like PyTorch's per-element gather, which is `take_along_dim`."""
+    """A call of `gather` looks like PyTorch's per-element gather, which is `take_along_dim`.
+
+    If whole slices are what you want, silence it with `warnings.filterwarnings("ignore",
+    category=lucid.GatherWarning)`.
+    """
 
 
 def storage_only_error() -> InvalidType:

@@ -51,6 +51,10 @@ class _TensorType(_Made, metaclass=_ByDType):
 class FloatTensor(_TensorType):
     """Return `Tensor(*data)` as float32. Every float32 tensor, on any device, is an instance.
 
+    Args:
+        *data: Data to copy, as `tensor` takes it, or the sizes of a tensor of zeros.
+        device: Where the result lives. If None, where a Lucid tensor is, or on the default device.
+
     Example:
         >>> x = lucid.FloatTensor([1, 0])
         >>> x, isinstance(x, lucid.FloatTensor)
@@ -63,6 +67,10 @@ class FloatTensor(_TensorType):
 class LongTensor(_TensorType):
     """Return `Tensor(*data)` as int64. Every int64 tensor, on any device, is an instance.
 
+    Args:
+        *data: Data to copy, as `tensor` takes it, or the sizes of a tensor of zeros.
+        device: Where the result lives. If None, where a Lucid tensor is, or on the default device.
+
     Example:
         >>> x = lucid.LongTensor([1, 0])
         >>> x, isinstance(x, lucid.LongTensor)
@@ -74,6 +82,10 @@ class LongTensor(_TensorType):
 
 class BoolTensor(_TensorType):
     """Return `Tensor(*data)` as bool. Every bool tensor, on any device, is an instance.
+
+    Args:
+        *data: Data to copy, as `tensor` takes it, or the sizes of a tensor of zeros.
+        device: Where the result lives. If None, where a Lucid tensor is, or on the default device.
 
     Example:
         >>> x = lucid.BoolTensor([1, 0])

@@ -104,7 +104,12 @@ def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Sequence[int]] | Tensor
 
 @op
 def inner(input: Tensor, other: Tensor) -> Tensor:
-    """Contract the last dimensions of two tensors. With a 0-d tensor this is `input * other`."""
+    """Contract the last dimensions of two tensors. With a 0-d tensor this is `input * other`.
+
+    Example:
+        >>> lucid.inner(lucid.ones(2, 4), lucid.ones(3, 4)).shape
+        (2, 3)
+    """
     if not input.ndim or not other.ndim:
         return input * other
     if input.shape[-1] != other.shape[-1]:

@@ -140,7 +140,12 @@ def vdot(input: Tensor, other: Tensor) -> Tensor:
 
 @op
 def outer(input: Tensor, vec2: Tensor) -> Tensor:
-    """Return the matrix of the products of every element of one vector with each of another."""
+    """Return the matrix of the products of every element of one vector with each of another.
+
+    Example:
+        >>> lucid.outer(lucid.tensor([1, 2]), lucid.tensor([1, 10])).tolist()
+        [[1, 10], [2, 20]]
+    """
     _check_ranks(input, vec2, (1, 1))
     return input.unsqueeze(1) * vec2
 

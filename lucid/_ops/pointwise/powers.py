@@ -35,6 +35,10 @@ def pow(input: Operand, exponent: Operand) -> Tensor:
 
     Integers stay integers. A negative Python exponent raises for them, and a negative element of
     a tensor exponent gives the power without its fraction.
+
+    Example:
+        >>> lucid.tensor([2, 3]).pow(2), lucid.pow(2, lucid.tensor([-1.0, 3.0]))
+        (tensor([4, 9]), tensor([0.5000, 8.0000]))
     """
     exponent = as_operand(exponent, (input,))
     if isinstance(exponent, int | float):

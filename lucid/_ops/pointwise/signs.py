@@ -60,7 +60,12 @@ def copysign(input: Operand, other: Operand) -> Tensor:
 
 @op
 def heaviside(input: Tensor, values: Operand) -> Tensor:
-    """Return 0 where `input` is negative, 1 where it is positive, and `values` where it is zero."""
+    """Return 0 where `input` is negative, 1 where it is positive, and `values` where it is zero.
+
+    Example:
+        >>> lucid.tensor([-2.0, 0.0, 3.0]).heaviside(0.5)
+        tensor([0.0000, 0.5000, 1.0000])
+    """
     return elementwise(
         ORDERED,
         lambda x, at_zero: mx.where(x == 0, at_zero, x > 0),

@@ -51,7 +51,12 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Tensor | tuple[Tensor, 
 
 @op
 def argwhere(input: Tensor) -> Tensor:
-    """Return the positions of non-zero elements, one per row. This evaluates the input."""
+    """Return the positions of non-zero elements, one per row. This evaluates the input.
+
+    Example:
+        >>> lucid.tensor([[0, 7], [8, 0]]).argwhere().tolist()
+        [[0, 1], [1, 0]]
+    """
     return nonzero(input)
 
 

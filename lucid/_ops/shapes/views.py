@@ -102,7 +102,13 @@ def is_contiguous(input: Tensor) -> bool:
 
 @op
 def contiguous(input: Tensor) -> Tensor:
-    """Return the tensor itself if it is contiguous, else a copy that is."""
+    """Return the tensor itself if it is contiguous, else a copy that is.
+
+    Example:
+        >>> x = lucid.zeros(2, 3)
+        >>> x.contiguous() is x, x.T.contiguous().stride()
+        (True, (2, 1))
+    """
     return input if is_contiguous(input) else clone(input)
 
 
@@ -395,7 +401,14 @@ def expand_as(input: Tensor, other: Tensor) -> Tensor:
 
 @op
 def broadcast_to(input: Tensor, size: Size) -> Tensor:
-    """Broadcast to a larger shape without copying."""
+    """Broadcast to a larger shape without copying.
+
+    The result is a view, as from `expand`. `size` is the new shape, in which -1 keeps a dimension.
+
+    Example:
+        >>> lucid.tensor([1, 2]).broadcast_to((2, 2)).tolist()
+        [[1, 2], [1, 2]]
+    """
     return expand(input, size)
 
 
