@@ -44,6 +44,7 @@ validation:
 nav:
   - Start:
       - index.md
+      - tutorial.md
   - Guides:
       - selection.md
       - deferred.md
@@ -63,3 +64,4 @@ nav:
   - Reference: # the hook adds a page for each module
       - reference/lucid.md
       - differences.md
+      - errors.md

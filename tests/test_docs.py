@@ -111,6 +111,13 @@ def test_what_is_called_missing_is_missing():
         assert not hasattr(functools.reduce(getattr, path, lucid), last), name
 
 
-def test_the_readme_links_lead_somewhere():
-    targets = re.findall(r"\]\((?!http)([^)#]+)", (ROOT / "README.md").read_text())
+@pytest.mark.parametrize("name", ["README.md", "CONTRIBUTING.md"])
+def test_links_outside_the_site_lead_somewhere(name):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", (ROOT / name).read_text())
     assert [target for target in targets if not (ROOT / target).exists()] == []
+
+
+@pytest.mark.parametrize("listing", ["README.md", "docs/index.md"])
+def test_every_page_is_listed(listing):
+    linked = set(re.findall(r"([\w-]+\.md)\)", (ROOT / listing).read_text()))
+    assert {page.name for page in PAGES} - linked <= {"README.md", "index.md"}
