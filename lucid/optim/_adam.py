@@ -21,7 +21,9 @@ from lucid.optim._optimizer import Group, Params
 
 
 @dataclass(frozen=True)
-class _AdamRule(Rule):
+class AdamRule(Rule):
+    """Adam's arithmetic. Its variants share the switches, the numbers and the weight decay."""
+
     maximize: bool
     decays: bool
     decoupled: bool
@@ -30,7 +32,7 @@ class _AdamRule(Rule):
     @classmethod
     def of(cls, group: Group) -> Rule:
         keys = ("maximize", "weight_decay", "decoupled_weight_decay", "amsgrad")
-        return cls(*[bool(group[key]) for key in keys])
+        return cls(*[bool(group.get(key)) for key in keys])
 
     def numbers(self, group: Group) -> dict[str, float]:
         lr, eps, decay = [hyperparameter(group[key], key) for key in ("lr", "eps", "weight_decay")]
@@ -63,13 +65,18 @@ class _AdamRule(Rule):
             "eps": mx.contiguous(numbers["eps"] * root2),
         }
 
-    def update(self, param: mx.array, grad: mx.array, state: Arrays, numbers: Arrays) -> mx.array:
+    def decayed(self, param: mx.array, grad: mx.array, numbers: Arrays) -> tuple[mx.array, ...]:
+        """Return the parameter and the gradient to descend, after weight decay."""
         if self.maximize:
             grad = -grad
         if self.decays and self.decoupled:
             param = numbers["decay"] * param
         elif self.decays:
             grad = grad + numbers["decay"] * param
+        return param, grad
+
+    def update(self, param: mx.array, grad: mx.array, state: Arrays, numbers: Arrays) -> mx.array:
+        param, grad = self.decayed(param, grad, numbers)
         mean = move_average(state, "exp_avg", grad, numbers["weight1"])
         square = move_average(state, "exp_avg_sq", mx.square(grad), numbers["weight2"])
         if self.amsgrad:
@@ -81,11 +88,40 @@ class _AdamRule(Rule):
 class Adam(KernelOptimizer):
     """Steps along the running mean of the gradient, scaled by its running root mean square.
 
-    `foreach`, `capturable` and `fused` are accepted and change nothing; `lucid.compile` fuses the
-    update.
+    For a parameter `p` with the gradient `g`, at step `t`:
+
+        m = beta1 * m + (1 - beta1) * g
+        v = beta2 * v + (1 - beta2) * g**2
+        p -= lr * m / (1 - beta1**t) / (sqrt(v / (1 - beta2**t)) + eps)
+
+    Args:
+        params: The tensors to update, or dicts that each hold `"params"` and any settings of their
+            own.
+        lr: The learning rate.
+        betas: How much of `m`, and of `v`, each step keeps: at least 0 and below 1.
+        eps: Keeps the divisor above zero.
+        weight_decay: Adds `weight_decay * p` to the gradient.
+        amsgrad: Divide by the largest `v` so far.
+        foreach: Changes nothing: a group is always updated at once.
+        maximize: Climb the gradient instead of descending it.
+        capturable: Changes nothing: `lucid.compile` can always trace a step.
+        differentiable: Must be False.
+        fused: Changes nothing: the update is fused on Metal and under `lucid.compile`.
+        decoupled_weight_decay: Multiply `p` by `1 - lr * weight_decay` instead, as `AdamW` does.
+
+    Raises:
+        InvalidArgument: A number is negative, not finite or out of its range, now or at a step.
+
+    Example:
+        >>> p = lucid.tensor(1.0, requires_grad=True)
+        >>> optimizer = lucid.optim.Adam([p], lr=0.1)
+        >>> p.square().backward()
+        >>> optimizer.step()
+        >>> round(p.item(), 3)
+        0.9
     """
 
-    _rule = _AdamRule
+    _rule = AdamRule
 
     def __init__(
         self,
@@ -120,7 +156,40 @@ class Adam(KernelOptimizer):
 
 
 class AdamW(Adam):
-    """Adam whose weight decay shrinks the parameters directly, and stays out of the averages."""
+    """Adam whose weight decay shrinks the parameters directly, and stays out of the averages.
+
+    For a parameter `p` with the gradient `g`, at step `t`:
+
+        p *= 1 - lr * weight_decay
+        m = beta1 * m + (1 - beta1) * g
+        v = beta2 * v + (1 - beta2) * g**2
+        p -= lr * m / (1 - beta1**t) / (sqrt(v / (1 - beta2**t)) + eps)
+
+    Args:
+        params: The tensors to update, or dicts that each hold `"params"` and any settings of their
+            own.
+        lr: The learning rate.
+        betas: How much of `m`, and of `v`, each step keeps: at least 0 and below 1.
+        eps: Keeps the divisor above zero.
+        weight_decay: How fast the parameters shrink.
+        amsgrad: Divide by the largest `v` so far.
+        maximize: Climb the gradient instead of descending it.
+        foreach: Changes nothing: a group is always updated at once.
+        capturable: Changes nothing: `lucid.compile` can always trace a step.
+        differentiable: Must be False.
+        fused: Changes nothing: the update is fused on Metal and under `lucid.compile`.
+
+    Raises:
+        InvalidArgument: A number is negative, not finite or out of its range, now or at a step.
+
+    Example:
+        >>> p = lucid.tensor(1.0, requires_grad=True)
+        >>> optimizer = lucid.optim.AdamW([p], lr=0.1)
+        >>> p.square().backward()
+        >>> optimizer.step()
+        >>> round(p.item(), 3)
+        0.899
+    """
 
     def __init__(
         self,

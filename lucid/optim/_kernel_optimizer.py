@@ -16,6 +16,7 @@ from lucid._core import (
     Op,
     Tensor,
     apply_recurring,
+    cast,
     constant,
     first_alike,
     guard,
@@ -37,6 +38,9 @@ from lucid._ops.basics.from_data import tensor
 from lucid.optim._optimizer import Group, Optimizer
 
 Arrays = dict[str, mx.array]
+
+_SCALARS = ("step", "mu_product")  # state that is one float32, and not shaped as its parameter
+moment_dtype = widened  # of the other state, from its parameter's
 
 
 class Rule:
@@ -111,7 +115,7 @@ class KernelOptimizer(Optimizer):
     def _tensors(self) -> list[Any]:
         if type(self).step is not KernelOptimizer.step:
             return super()._tensors()
-        return [*self._params(), self.state]
+        return [*Optimizer._params(self), self.state]
 
     def _has_state(self) -> bool:
         """Tell whether a step would add nothing to `state`."""
@@ -168,7 +172,7 @@ class KernelOptimizer(Optimizer):
         if saved and (missing := [name for name in names if name not in saved]):
             raise InvalidArgument(f"the saved state of a {describe(param)} lacks {missing}")
         kept = {
-            name: tensor(saved[name], _state_dtype(name, param), param.device)
+            name: tensor(saved[name], state_dtype(name, param), param.device)
             for name in names
             if name in saved
         }
@@ -212,16 +216,24 @@ def move_average(state: Arrays, name: str, sample: mx.array, weight: mx.array) -
     return state[name]
 
 
-def _state_dtype(name: str, param: Tensor) -> dtypes.dtype:
-    return dtypes.float32 if name == "step" else widened(param.dtype)
+def descent_gradient(rule: Any, param: mx.array, grad: mx.array, numbers: Arrays) -> mx.array:
+    """Return the gradient after a rule's switches `maximize` and `decays`, which is L2 decay."""
+    if rule.maximize:
+        grad = -grad
+    return grad + numbers["weight_decay"] * param if rule.decays else grad
+
+
+def state_dtype(name: str, param: Tensor) -> dtypes.dtype:
+    """Return the dtype in which a part of a parameter's state is kept."""
+    return dtypes.float32 if name in _SCALARS else moment_dtype(param.dtype)
 
 
 def _check_state(kept: dict[str, Tensor], param: Tensor) -> None:
     for name, value in kept.items():
-        shape = () if name == "step" else param.shape
+        shape = () if name in _SCALARS else param.shape
         if not isinstance(value, Tensor) or value.shape != shape:
             raise InvalidArgument(f"{name!r} must have shape {shape}, got {describe(value)}")
-        if value.device is not param.device or value.dtype is not _state_dtype(name, param):
+        if value.device is not param.device or value.dtype is not state_dtype(name, param):
             raise InvalidArgument(
                 f"a parameter is {param.dtype} on '{param.device}', but its {name!r} is "
                 f"{value.dtype} on '{value.device}'; after moving or casting a model, call "
@@ -252,6 +264,8 @@ def _update(
         write(param, next(results))
         for name in names:
             value = counts[layout[0]] if name == "step" else next(results)
+            if value.dtype is not (dtype := state_dtype(name, param)):
+                value = cast(value, dtype)
             state[name] = write(kept[name], value) if name in kept else snapshot(value)
 
 
@@ -294,8 +308,8 @@ def _updated(
     state = {name: _as_wide_real(array) for name, array in kept.items()}
     updated = rule.update(_as_wide_real(param), _as_wide_real(grad), state, numbers)
     own = [state[name] for name in rule.state_names() if name != "step"]
-    if param.dtype == mx.complex64:
-        results = [make_complex(each[0], each[1]) for each in (updated, *own)]
+    if param.dtype == mx.complex64:  # a scalar has no dimension for the two parts
+        results = [make_complex(x[0], x[1]) if x.ndim else x for x in (updated, *own)]
     else:
         results = [updated.astype(param.dtype), *own]
     return _unless_skipped(numbers, [param, *kept.values()], results)

@@ -13,19 +13,44 @@ from lucid._core.api.arguments import describe
 from lucid._core.api.decorators import op
 from lucid._core.api.trees import map_leaves
 from lucid._core.base.context import GradMode
+from lucid._core.base.devices import CPU
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid._ops.basics.from_data import tensor
+from lucid.optim._hooks import HookedStep, StepHandle
 
 Group = dict[str, Any]
 Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]
+REQUIRED = object()  # the default of a hyperparameter that every group must give
 
 
 class Optimizer:
     """The base of all optimisers. A subclass passes its `defaults` and defines `step`.
 
+    Args:
+        params: The leaf tensors to update, `(name, tensor)` pairs, or dicts that each hold
+            `"params"` and any settings of their own.
+        defaults: The settings of every group that does not give its own.
+
     Attributes:
         param_groups: One dict per group, with its `"params"` and its hyperparameters.
         state: For each parameter, a dict of what the optimiser remembers about it.
+
+    Raises:
+        InvalidArgument: There are no parameters, one is listed twice or is no leaf, or they come
+            in a set, which has no order.
+
+    Example:
+        >>> class SignDescent(lucid.optim.Optimizer):
+        ...     @lucid.no_grad()
+        ...     def step(self):
+        ...         for group in self.param_groups:
+        ...             for p in group["params"]:
+        ...                 p -= group["lr"] * p.grad.sign()
+        >>> p = lucid.tensor([1.0, -1.0], requires_grad=True)
+        >>> p.square().sum().backward()
+        >>> SignDescent([p], {"lr": 0.25}).step()
+        >>> p.tolist()
+        [0.75, -0.75]
     """
 
     def __init__(self, params: Params, defaults: Group) -> None:
@@ -41,6 +66,13 @@ class Optimizer:
         for group in entries if isinstance(entries[0], dict) else [{"params": entries}]:
             self.add_param_group(group)
 
+    def __getstate__(self) -> dict[str, Any]:
+        # As in PyTorch, a copy has no hooks.
+        return {key: each for key, each in vars(self).items() if not isinstance(each, HookedStep)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__} ("]
         for index, group in enumerate(self.param_groups):
@@ -54,7 +86,7 @@ class Optimizer:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drop the gradient of every parameter, or else fill it with zeros."""
-        for param in self._params():
+        for param in Optimizer._params(self):
             if set_to_none:
                 param.grad = None
             elif param.grad is not None:
@@ -71,14 +103,45 @@ class Optimizer:
         if entries and all(isinstance(entry, tuple) and len(entry) == 2 for entry in entries):
             group["param_names"], group["params"] = map(list, zip(*entries, strict=True))
         group |= {key: value for key, value in self.defaults.items() if key not in group}
+        if missing := [key for key, value in group.items() if value is REQUIRED]:
+            raise InvalidArgument(f"{missing[0]} has no default, so every group must give it")
         self._check_new_params(group["params"])
         self._check_group(group)
         param_group.update(group)  # the caller's dict stays a handle on the group
         self.param_groups.append(param_group)
 
+    def register_step_pre_hook(self, hook: Callable[..., Any]) -> StepHandle:
+        """Call a function before each `step`.
+
+        Args:
+            hook: Gets `(optimizer, args, kwargs)`, where `args` begins with the optimiser. It may
+                return new `(args, kwargs)`.
+
+        Returns:
+            A handle whose `remove()` takes the hook off.
+        """
+        return StepHandle(self, "before", hook)
+
+    def register_step_post_hook(self, hook: Callable[..., Any]) -> StepHandle:
+        """Call a function after each `step`.
+
+        Args:
+            hook: Gets `(optimizer, args, kwargs)`, where `args` begins with the optimiser.
+
+        Returns:
+            A handle whose `remove()` takes the hook off.
+
+        Example:
+            >>> optimizer = lucid.optim.SGD([lucid.ones(1, requires_grad=True)])
+            >>> with optimizer.register_step_post_hook(lambda *_: print("stepped")):
+            ...     optimizer.step()
+            stepped
+        """
+        return StepHandle(self, "after", hook)
+
     def state_dict(self) -> dict[str, Any]:
         """Return the hyperparameters and the live state. A parameter appears as its position."""
-        position = {param: index for index, param in enumerate(self._params())}
+        position = {param: index for index, param in enumerate(Optimizer._params(self))}
         return {
             "state": {position.get(key, key): dict(entry) for key, entry in self.state.items()},
             "param_groups": [
@@ -89,7 +152,15 @@ class Optimizer:
 
     @op(planned=False)
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Take over a copy of what `state_dict` returned. If that does not fit, nothing changes."""
+        """Take over a copy of what `state_dict` returned, here or in PyTorch.
+
+        The saved hyperparameters replace the present ones, and the state moves to the device of
+        its parameter.
+
+        Raises:
+            InvalidArgument: The groups have other sizes, or another kind of optimiser saved them.
+                Nothing has changed then.
+        """
         if not isinstance(state_dict, Mapping) or not {"state", "param_groups"} <= set(state_dict):
             raise InvalidArgument(
                 f"expected a dict with 'state' and 'param_groups', got {describe(state_dict)}"
@@ -113,6 +184,8 @@ class Optimizer:
             own.update(group)
         self.state.clear()
         self.state.update(state)
+        # Subclasses bring old checkpoints up to date there.
+        self.__setstate__({"state": self.state, "param_groups": self.param_groups})
 
     def _tensors(self) -> list[Any]:
         """Tell `compile` what a step reads and writes.
@@ -122,10 +195,11 @@ class Optimizer:
         return [self.param_groups, self.state]
 
     def _params(self) -> list[Tensor]:
+        """Call this on the class, since subclasses often keep a list of the same name."""
         return [param for group in self.param_groups for param in group["params"]]
 
     def _check_new_params(self, params: list[Any]) -> None:
-        seen = set(self._params())
+        seen = set(Optimizer._params(self))
         for param in params:
             if not isinstance(param, Tensor):
                 raise InvalidType(f"only tensors can be optimised, got {describe(param)}")
@@ -166,7 +240,9 @@ class Optimizer:
 
 def _copied(param: Tensor, cast: bool, leaf: Any) -> Any:
     if not isinstance(leaf, Tensor):
-        return copy.deepcopy(leaf)
+        if not hasattr(leaf, "requires_grad"):
+            return copy.deepcopy(leaf)
+        leaf = tensor(leaf, device=CPU)  # it is one of PyTorch's
     follows = cast and leaf.is_floating_point() and param.is_floating_point()
     return tensor(leaf, param.dtype if follows else None, param.device)
 

@@ -10,6 +10,7 @@ from lucid.optim._kernel_optimizer import (
     Arrays,
     KernelOptimizer,
     Rule,
+    descent_gradient,
     hyperparameter,
     move_average,
 )
@@ -38,10 +39,7 @@ class _RMSpropRule(Rule):
         return names + ("momentum_buffer",) * self.has_momentum + ("grad_avg",) * self.centered
 
     def update(self, param: mx.array, grad: mx.array, state: Arrays, numbers: Arrays) -> mx.array:
-        if self.maximize:
-            grad = -grad
-        if self.decays:
-            grad = grad + numbers["weight_decay"] * param
+        grad = descent_gradient(self, param, grad, numbers)
         spread = move_average(state, "square_avg", mx.square(grad), numbers["weight"])
         if self.centered:  # under a steady gradient, rounding can make the difference negative
             mean = move_average(state, "grad_avg", grad, numbers["weight"])
@@ -55,9 +53,38 @@ class _RMSpropRule(Rule):
 
 
 class RMSprop(KernelOptimizer):
-    """Divides the gradient by its running root mean square or, if `centered`, its deviation.
+    """Divides the gradient by its running root mean square.
 
-    `capturable` and `foreach` are accepted and change nothing; `lucid.compile` fuses the update.
+    For a parameter `p` with the gradient `g`:
+
+        v = alpha * v + (1 - alpha) * g**2
+        b = momentum * b + g / (sqrt(v) + eps)
+        p -= lr * b
+
+    Args:
+        params: The tensors to update, or dicts that each hold `"params"` and any settings of their
+            own.
+        lr: The learning rate.
+        alpha: How much of `v` each step keeps.
+        eps: Keeps the divisor above zero.
+        weight_decay: Adds `weight_decay * p` to the gradient.
+        momentum: How much of `b` each step keeps.
+        centered: Take the square of the running mean of `g` from `v`, which gives a variance.
+        capturable: Changes nothing: `lucid.compile` can always trace a step.
+        foreach: Changes nothing: a group is always updated at once.
+        maximize: Climb the gradient instead of descending it.
+        differentiable: Must be False.
+
+    Raises:
+        InvalidArgument: A number is negative, not finite or out of its range, now or at a step.
+
+    Example:
+        >>> p = lucid.tensor(1.0, requires_grad=True)
+        >>> optimizer = lucid.optim.RMSprop([p])
+        >>> p.square().backward()
+        >>> optimizer.step()
+        >>> round(p.item(), 3)
+        0.9
     """
 
     _rule = _RMSpropRule

@@ -8,7 +8,13 @@ import mlx.core as mx
 
 from lucid._core.api.arguments import as_real
 from lucid._core.base.errors import InvalidArgument
-from lucid.optim._kernel_optimizer import Arrays, KernelOptimizer, Rule, hyperparameter
+from lucid.optim._kernel_optimizer import (
+    Arrays,
+    KernelOptimizer,
+    Rule,
+    descent_gradient,
+    hyperparameter,
+)
 from lucid.optim._optimizer import Group, Params
 
 
@@ -35,10 +41,7 @@ class _SGDRule(Rule):
         return ("momentum_buffer",) if self.has_momentum else ()
 
     def update(self, param: mx.array, grad: mx.array, state: Arrays, numbers: Arrays) -> mx.array:
-        if self.maximize:
-            grad = -grad
-        if self.decays:
-            grad = grad + numbers["weight_decay"] * param
+        grad = descent_gradient(self, param, grad, numbers)
         if self.has_momentum:
             velocity = grad  # the first step is not dampened
             if state:
@@ -50,9 +53,37 @@ class _SGDRule(Rule):
 
 
 class SGD(KernelOptimizer):
-    """Gradient descent, with optional momentum (plain or Nesterov's) and L2 weight decay.
+    """Gradient descent, with optional momentum.
 
-    `foreach` and `fused` are accepted and change nothing; `lucid.compile` fuses the update.
+    For a parameter `p` with the gradient `g`:
+
+        v = momentum * v + (1 - dampening) * g    # the first v is g
+        p -= lr * v
+
+    Args:
+        params: The tensors to update, or dicts that each hold `"params"` and any settings of their
+            own.
+        lr: The learning rate.
+        momentum: How much of `v` each step keeps. With 0, the step is `lr * g` and there is no
+            state.
+        dampening: How much of the gradient is left out of `v`.
+        weight_decay: Adds `weight_decay * p` to the gradient.
+        nesterov: Step along `g + momentum * v`. It needs a momentum and no dampening.
+        maximize: Climb the gradient instead of descending it.
+        foreach: Changes nothing: a group is always updated at once.
+        differentiable: Must be False.
+        fused: Changes nothing: the update is fused on Metal and under `lucid.compile`.
+
+    Raises:
+        InvalidArgument: A number is negative, not finite or out of its range, now or at a step.
+
+    Example:
+        >>> p = lucid.tensor(1.0, requires_grad=True)
+        >>> optimizer = lucid.optim.SGD([p], lr=0.1)
+        >>> p.square().backward()
+        >>> optimizer.step()
+        >>> round(p.item(), 3)
+        0.8
     """
 
     _rule = _SGDRule

@@ -24,6 +24,20 @@ SCHEDULES = [
     ("CosineAnnealingLR", {"T_max": 7, "eta_min": 0.01}),
     ("LambdaLR", {"lr_lambda": lambda step: 0.9**step}),
     ("LambdaLR", {"lr_lambda": [Warmup(8), lambda step: 1 / (step + 1)]}),
+    ("MultiplicativeLR", {"lr_lambda": Warmup(3)}),
+    ("MultiStepLR", {"milestones": [0, 2, 7, 7], "gamma": 0.5}),
+    ("ExponentialLR", {"gamma": 0.9}),
+    ("ConstantLR", {"factor": 0.25}),
+    ("LinearLR", {"start_factor": 0.1, "end_factor": 0.7, "total_iters": 8}),
+    ("PolynomialLR", {"total_iters": 9, "power": 1.5}),
+    ("CosineAnnealingWarmRestarts", {"T_0": 3}),
+    ("CosineAnnealingWarmRestarts", {"T_0": 2, "T_mult": 2, "eta_min": 0.01}),
+    ("CyclicLR", {"base_lr": 0.1, "max_lr": [1, 2], "step_size_up": 3, "mode": "triangular2"}),
+    ("CyclicLR", {"base_lr": 0, "max_lr": 1, "step_size_up": 2, "mode": "exp_range", "gamma": 0.9}),
+    ("CyclicLR", {"base_lr": 0, "max_lr": 1, "step_size_down": 3, "scale_fn": Warmup(4)}),
+    ("OneCycleLR", {"max_lr": [1, 2], "total_steps": 24}),
+    ("OneCycleLR", {"max_lr": 1, "epochs": 5, "steps_per_epoch": 5, "three_phase": True}),
+    ("OneCycleLR", {"max_lr": 1, "total_steps": 30, "anneal_strategy": "linear"}),
 ]
 every_schedule = pytest.mark.parametrize(("name", "options"), SCHEDULES)
 
@@ -40,7 +54,8 @@ def schedule(library, optimizer, name, options):
 def rates(optimizer, schedulers, steps):
     found = []
     for _ in range(steps):
-        found += [group["lr"] for group in optimizer.param_groups] + schedulers[-1].get_last_lr()
+        found += [group[key] for group in optimizer.param_groups for key in ("lr", "momentum")]
+        found += schedulers[-1].get_last_lr()
         optimizer.step()
         for scheduler in schedulers:
             scheduler.step()
@@ -79,9 +94,89 @@ def test_state_moves_between_the_libraries(name, options, source, target):
         schedule(target, second, name, options),
     )
     rates(first, [original], 4)
+    assert original.state_dict().keys() == resumed.state_dict().keys()
     second.load_state_dict(first.state_dict())
     resumed.load_state_dict(original.state_dict())
     assert rates(second, [resumed], 9) == pytest.approx(rates(first, [original], 9), rel=1e-12)
+
+
+@every_schedule
+@pytest.mark.filterwarnings("ignore::UserWarning")  # PyTorch's, that `epoch` is deprecated
+def test_jumping_to_an_epoch_matches_pytorch(name, options):
+    found = []
+    for library in (lucid, torch):
+        scheduler = schedule(library, new_optimizer(library), name, options)
+        found.append([scheduler.step(at) or scheduler.get_last_lr()[1] for at in (7, 2.5, 0, 20)])
+    assert found[0] == pytest.approx(found[1], rel=1e-12, abs=1e-15)
+
+
+def combined(library, kind, spec):
+    optimizer, schedulers = new_optimizer(library), library.optim.lr_scheduler
+    specs = [("LinearLR", {"total_iters": 3}), spec, ("ExponentialLR", {"gamma": 1.1})]
+    parts = [schedule(library, optimizer, *each) for each in specs]
+    if kind == "chained":
+        return schedulers.ChainedScheduler(parts)
+    return schedulers.SequentialLR(optimizer, parts, [3, 11])
+
+
+@every_schedule
+@pytest.mark.parametrize("kind", ["chained", "sequential"])
+def test_combined_schedules_match_pytorch_and_take_its_state(name, options, kind):
+    ours, theirs, resumed = (
+        combined(each, kind, (name, options)) for each in (lucid, torch, lucid)
+    )
+    found = [rates(each.optimizer, [each], 5) for each in (ours, theirs)]
+    assert ours.state_dict().keys() == theirs.state_dict().keys()
+    resumed.optimizer.load_state_dict(theirs.optimizer.state_dict())
+    resumed.load_state_dict(theirs.state_dict())
+    for so_far, each in zip(found, (resumed, theirs), strict=True):
+        so_far += rates(each.optimizer, [each], 9)
+    assert found[0] == pytest.approx(found[1], rel=1e-12, abs=1e-15)
+
+
+@pytest.mark.parametrize("mode", ["min", "max"])
+@pytest.mark.parametrize(
+    "options",
+    [{"patience": 0, "min_lr": [0.01, 0]}, {"patience": 1, "cooldown": 2, "threshold_mode": "abs"}],
+)
+def test_plateaus_match_pytorch(mode, options):
+    found = []
+    for library in (lucid, torch):
+        settings = {"mode": mode, "threshold": 0.2, **options}
+        scheduler = schedule(library, new_optimizer(library), "ReduceLROnPlateau", settings)
+        values = library.tensor([5, 4.5, 3, 3, float("nan"), 7, 7.5, 2, 2, 2, 2, -1, -1, -1])
+        found.append([scheduler.step(each) or scheduler.state_dict() for each in values])
+    assert found[0] == found[1]
+
+
+def test_a_subclass_may_replace_step():
+    def first_rates(library):
+        class Doubling(library.optim.lr_scheduler.LRScheduler):
+            def step(self, epoch=None):
+                for group in self.optimizer.param_groups:
+                    group["lr"] *= 2
+
+        return [group["lr"] for group in Doubling(new_optimizer(library)).optimizer.param_groups]
+
+    assert first_rates(lucid) == first_rates(torch)
+
+
+@pytest.mark.parametrize("kind", ["chained", "sequential"])
+def test_combined_schedules_work_in_a_compiled_step(unfused, kind):
+    def weights(wrap):
+        scheduler = combined(lucid, kind, ("OneCycleLR", {"max_lr": 1, "total_steps": 9}))
+        (weight,) = scheduler.optimizer.param_groups[0]["params"]
+
+        def step():
+            weight.grad = lucid.ones(1)
+            scheduler.optimizer.step()
+            scheduler.step()
+
+        step = wrap(step, [scheduler.optimizer, scheduler])
+        return [step() or weight.item() for _ in range(7)]
+
+    compiled = weights(lambda step, state: lucid.compile(step, state=state))
+    assert compiled == pytest.approx(weights(lambda step, state: step))
 
 
 def test_a_callable_object_is_saved():
@@ -110,6 +205,19 @@ def test_a_failed_step_changes_nothing():
         (lambda each: lr_scheduler.CosineAnnealingLR(each, 0), "T_max must be positive"),
         (lambda each: lr_scheduler.LambdaLR(each, [abs]), "a list of 2"),
         (lambda each: lr_scheduler.LambdaLR(each, 0.5), "must be a function"),
+        (lambda each: lr_scheduler.LinearLR(each, 0), "start_factor must be positive"),
+        (lambda each: lr_scheduler.OneCycleLR(each, 1), "give total_steps"),
+        (lambda each: lr_scheduler.OneCycleLR(each, 1, 5).step(6), "has 5 steps"),
+        (lambda each: lr_scheduler.CyclicLR(each, 0, [1, 2, 3]), "a list of 2"),
+        (lambda each: lr_scheduler.ReduceLROnPlateau(each, "lowest"), "mode must be one of"),
+        (
+            lambda each: lr_scheduler.SequentialLR(each, [lr_scheduler.StepLR(each, 1)], [2]),
+            "need 0 milestones",
+        ),
+        (
+            lambda each: lr_scheduler.ChainedScheduler([lr_scheduler.ReduceLROnPlateau(each)]),
+            "without an argument",
+        ),
         (
             lambda each: lr_scheduler.StepLR(each, 2).load_state_dict(
                 lr_scheduler.CosineAnnealingLR(each, 2).state_dict()

@@ -24,6 +24,11 @@ CONFIGURATIONS = [
     ("RMSprop", {}),
     ("RMSprop", {"momentum": 0.5, "centered": True, "alpha": 0.8, "eps": 0.01}),
     ("RMSprop", {"weight_decay": 0.1, "maximize": True}),
+    ("Adadelta", {"rho": 0.5, "weight_decay": 0.1, "maximize": True}),
+    ("Adagrad", {"lr_decay": 0.2, "initial_accumulator_value": 0.5, "weight_decay": 0.1}),
+    ("Adamax", {"lr": 0.1, "betas": (0.5, 0.6), "weight_decay": 0.1}),
+    ("NAdam", {"momentum_decay": 0.5, "weight_decay": 0.1, "decoupled_weight_decay": True}),
+    ("RAdam", {"lr": 0.1, "betas": (0.5, 0.95), "weight_decay": 0.1}),
 ]
 every_configuration = pytest.mark.parametrize(("name", "options"), CONFIGURATIONS, ids=str)
 
@@ -236,6 +241,36 @@ def test_named_parameters_and_added_groups_match_pytorch():
     assert found[0] == found[1]
 
 
+def test_radam_starts_to_adapt_at_the_right_step_in_float32(device):
+    compare("RAdam", {"lr": 1.0, "betas": (0.9, 0.99999)}, "float32", 1e-5)
+
+
+def test_step_hooks_match_pytorch():
+    def calls(library):
+        optimizer, seen = library.optim.SGD([library.zeros(1, requires_grad=True)]), []
+        before = optimizer.register_step_pre_hook(lambda _, args, __: ((*args, lambda: 7), {}))
+        with optimizer.register_step_post_hook(lambda _, args, __: seen.append(len(args))):
+            seen += [optimizer.step(), copy.deepcopy(optimizer).step()]
+            before.remove()
+            seen.append(optimizer.step())
+        return [*seen, optimizer.step()]
+
+    assert calls(lucid) == calls(torch)
+
+
+def test_a_subclass_may_update_loaded_state_and_keep_a_list_of_params():
+    class Custom(optim.Optimizer):
+        def __setstate__(self, state):
+            super().__setstate__(state)
+            self.param_groups[0].setdefault("added_later", 3)
+
+    optimizer = Custom([leaf()], {})
+    optimizer._params = optimizer.param_groups[0]["params"]
+    optimizer.zero_grad()
+    optimizer.load_state_dict(optimizer.state_dict())
+    assert optimizer.param_groups[0]["added_later"] == 3
+
+
 def leaf():
     return lucid.zeros(2, requires_grad=True)
 
@@ -258,6 +293,11 @@ def leaf():
         (lambda: optim.Adam([leaf()], betas=0.9), "two numbers"),
         (lambda: optim.AdamW([leaf()], differentiable=True), "not supported"),
         (lambda: optim.RMSprop([leaf()], alpha=-0.1), "alpha must be"),
+        (lambda: optim.Adadelta([leaf()], rho=1.5), "rho must be at most 1"),
+        (lambda: optim.LBFGS([{"params": leaf()}, {"params": leaf()}]), "one group"),
+        (lambda: optim.LBFGS([leaf()], line_search_fn="armijo"), "strong_wolfe"),
+        (lambda: optim.LBFGS([leaf()]).step(), "needs a closure"),
+        (lambda: optim.SGD([leaf()]).register_step_pre_hook(1), "must be callable"),
     ],
 )
 def test_bad_arguments(call, message):
