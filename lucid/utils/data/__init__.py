@@ -1,10 +1,12 @@
 """Data sets, ways to split and sample them, and the loader that batches them."""
 
-from lucid.utils.data._collate import default_collate
+from lucid.utils.data._collate import default_collate, default_convert
 from lucid.utils.data._datasets import (
+    ChainDataset,
     ConcatDataset,
     Dataset,
     IterableDataset,
+    StackDataset,
     Subset,
     TensorDataset,
 )
@@ -19,9 +21,11 @@ from lucid.utils.data._samplers import (
     WeightedRandomSampler,
 )
 from lucid.utils.data._splits import kfold, random_split
+from lucid.utils.data._worker_info import get_worker_info
 
 __all__ = [
     "BatchSampler",
+    "ChainDataset",
     "ConcatDataset",
     "DataLoader",
     "Dataset",
@@ -30,11 +34,14 @@ __all__ = [
     "RandomSampler",
     "Sampler",
     "SequentialSampler",
+    "StackDataset",
     "Subset",
     "SubsetRandomSampler",
     "TensorDataset",
     "WeightedRandomSampler",
     "default_collate",
+    "default_convert",
+    "get_worker_info",
     "kfold",
     "random_split",
 ]

@@ -38,9 +38,20 @@ _NUMERIC = (np.ndarray, np.number, np.bool_, int, float)
 def default_collate(batch: Sequence[Any]) -> Any:
     """Stack samples along a new first dimension, field by field.
 
-    Tensors, NumPy arrays and numbers give a tensor, and strings stay as they are. Dicts and named
-    tuples keep their type, and other sequences give a list. Numbers of several types promote as in
-    PyTorch, and an integer that would be rounded raises.
+    Args:
+        batch: The samples, all of one structure.
+
+    Returns:
+        A tensor for tensors, NumPy arrays and numbers; a float64 one is on the CPU. Strings stay
+        as they are. Dicts and named tuples keep their type, and other sequences give a list.
+
+    Raises:
+        InvalidArgument: The samples differ in their keys, lengths or shapes, one is of another
+            kind, or an integer would be rounded to join the floats beside it.
+
+    Example:
+        >>> lucid.utils.data.default_collate([{"x": 1, "name": "a"}, {"x": 2, "name": "b"}])
+        {'x': tensor([1, 2]), 'name': ['a', 'b']}
     """
     if not len(batch):
         raise InvalidArgument("expected at least one sample, got an empty batch")
@@ -104,15 +115,28 @@ def copied(item: Any) -> Any:
     return item
 
 
-def convert_sample(sample: Any) -> Any:
-    """Turn the NumPy data in a sample that is not batched into tensors."""
-    if isinstance(sample, np.ndarray | np.generic):
-        return _from_array(np.asarray(sample)) if sample.dtype.kind in "biufc" else sample
-    if isinstance(sample, Mapping):
-        return _rebuilt(sample, [convert_sample(field) for field in sample.values()])
-    if isinstance(sample, list | tuple):
-        return _rebuilt(sample, [convert_sample(field) for field in sample])
-    return sample
+def default_convert(data: Any) -> Any:
+    """Turn the NumPy data in one sample into tensors, as a loader without a `batch_size` does.
+
+    Args:
+        data: A sample. Dicts and named tuples keep their type, and other tuples become lists.
+            Whatever is not a NumPy array or number stays as it is.
+
+    Example:
+        >>> import numpy as np
+        >>> lucid.utils.data.default_convert({"x": np.arange(2), "label": 1})
+        {'x': tensor([0, 1]), 'label': 1}
+    """
+    if isinstance(data, np.ndarray | np.generic):
+        return _from_array(np.asarray(data)) if data.dtype.kind in "biufc" else data
+    if isinstance(data, Mapping):
+        return _rebuilt(data, [default_convert(field) for field in data.values()])
+    if isinstance(data, list | tuple):
+        return _rebuilt(data, [default_convert(field) for field in data])
+    return data
+
+
+convert_sample = default_convert  # the name that older pickles use
 
 
 def _stacked(batch: Sequence[Any]) -> tuple[Array, dtypes.dtype | None]:

@@ -17,6 +17,7 @@ import numpy as np
 from lucid._core import Tensor
 from lucid._core.base.errors import InvalidArgument, LucidError
 from lucid.utils.data._collate import Finish
+from lucid.utils.data._worker_info import WorkerInfo
 from lucid.utils.data._workers import Workers
 
 END = object()  # what an iterator that has run out gives
@@ -33,6 +34,7 @@ class Progress:
     drawn: int = 0  # more than `delivered` when workers are ahead
     checksum: int = 0  # of the keys drawn
     finished: bool = False
+    seed: int = 0  # of the first worker
 
 
 class Plan(NamedTuple):
@@ -46,6 +48,7 @@ class Plan(NamedTuple):
     starts_directly: bool = False  # the first batch may take a pass, which Ctrl-C has to reach
     most_together: int = 1  # consecutive keys that one task may have
     prepare_together: Callable[[list[Any]], list[Finish]] | None = None
+    roles: Sequence[WorkerInfo] = ()  # what each worker tells a data set about itself
 
 
 class Epoch:
@@ -119,7 +122,7 @@ class Epoch:
 
     def _keep_busy(self, tasks: int) -> Workers:
         if self._workers is None:
-            self._workers = Workers(self._plan.workers, self._stopping)
+            self._workers = Workers(self._plan.roles or [None] * self._plan.workers, self._stopping)
         count = min(1 + (self.progress.delivered - self._first) // _RAMP, self._plan.most_together)
         while len(self._workers) < tasks and (keys := self._next_keys(count)):
             self._workers.submit(partial(_prepared, self._plan, keys))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import copy
+import random
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Generic, Protocol
 
 from lucid._core import Tensor
@@ -13,7 +14,7 @@ from lucid._core.api.decorators import op
 from lucid._core.api.generator import Generator, default_generator
 from lucid._core.base.errors import InvalidArgument, InvalidType
 from lucid.utils.data._arguments import as_count, as_generator
-from lucid.utils.data._collate import convert_sample, default_collate
+from lucid.utils.data._collate import default_collate, default_convert
 from lucid.utils.data._datasets import IterableDataset, Sample, sized
 from lucid.utils.data._epoch import Epoch, Progress
 from lucid.utils.data._plans import plan_epoch
@@ -24,6 +25,7 @@ from lucid.utils.data._samplers import (
     count_batches,
     draws_tensor,
 )
+from lucid.utils.data._worker_info import WorkerInfo, initialise
 
 # The sampler and the batch sampler are built from these, so a later change would be ignored.
 _FIXED = frozenset({"dataset", "batch_size", "drop_last", "sampler", "batch_sampler", "generator"})
@@ -38,22 +40,50 @@ class Indexable(Protocol[Sample]):
 class DataLoader(Generic[Sample]):
     """Iterates over a data set in batches.
 
+    Its workers are threads, which share the data set and the random generators. `state_dict` saves
+    its place, also in the middle of an epoch.
+
     Args:
         dataset: Anything with `__getitem__` and `__len__`, or an `IterableDataset`.
         batch_size: Samples per batch. None gives single samples.
         shuffle: Visit the samples in a new random order each epoch.
         sampler: The indices to visit, in place of `shuffle`.
         batch_sampler: The indices of each batch, in place of all the other batching arguments.
-        num_workers: Threads that prepare batches ahead. The order does not depend on it.
-            Tensors in memory need and start none, and deferred ones get at least one.
+        num_workers: Threads that prepare batches ahead. The order does not depend on it. Tensors in
+            memory need and start none, deferred ones get at least one, and an `IterableDataset`
+            gets at most one.
         collate_fn: Joins a list of samples, in place of `default_collate`.
         pin_memory: Changes nothing, since memory is unified.
         drop_last: Leave out a last batch that is too small.
         timeout: Seconds to wait for a worker's batch, or 0 for no limit.
+        worker_init_fn: Called with each worker's number as an epoch starts, in the loop's thread.
+            Its seeding of Lucid's, NumPy's and Python's global generators is undone.
+        multiprocessing_context: Changes nothing, since workers are threads.
         generator: The source of the order when shuffling.
         prefetch_factor: Batches that each worker may be ahead; 2 by default.
-        persistent_workers: Changes nothing, since threads are cheap to start.
+        persistent_workers: Call `worker_init_fn` in the first epoch only, and keep the workers'
+            seeds.
+        pin_memory_device: Changes nothing.
+        in_order: Changes nothing: batches always come in order.
+
+    Raises:
+        InvalidArgument: Two arguments both set the order or the batches, or one sets the order of
+            an `IterableDataset`.
+
+    Example:
+        >>> from lucid.utils.data import DataLoader, TensorDataset
+        >>> for (x,) in DataLoader(TensorDataset(lucid.arange(5)), batch_size=3):
+        ...     print(x)
+        tensor([0, 1, 2])
+        tensor([3, 4])
     """
+
+    # A loader from an older pickle lacks these.
+    worker_init_fn: Callable[[int], object] | None = None
+    persistent_workers = False
+    _epochs = 0
+    _kept_roles: Sequence[WorkerInfo] = ()
+    _iterator = None  # libraries look for PyTorch's worker processes here
 
     def __init__(
         self,
@@ -67,10 +97,14 @@ class DataLoader(Generic[Sample]):
         pin_memory: bool = False,
         drop_last: bool = False,
         timeout: float = 0,
-        *,
+        worker_init_fn: Callable[[int], object] | None = None,
+        multiprocessing_context: object = None,
         generator: Generator | None = None,
+        *,
         prefetch_factor: int | None = None,
         persistent_workers: bool = False,
+        pin_memory_device: str = "",
+        in_order: bool = True,
     ) -> None:
         _check_combination(dataset, batch_size, shuffle, sampler, batch_sampler, drop_last)
         self.dataset = dataset
@@ -87,7 +121,7 @@ class DataLoader(Generic[Sample]):
                 batch_sampler = BatchSampler(sampler, batch_size, drop_last)
         self.sampler, self.batch_sampler = sampler, batch_sampler
         batches = batch_size is not None
-        self.collate_fn = collate_fn or (default_collate if batches else convert_sample)
+        self.collate_fn = collate_fn or (default_collate if batches else default_convert)
         self.num_workers = as_count(num_workers, "num_workers", minimum=0)
         self.prefetch_factor = as_count(
             2 if prefetch_factor is None else prefetch_factor, "prefetch_factor"
@@ -95,6 +129,11 @@ class DataLoader(Generic[Sample]):
         self.timeout = as_real(timeout, "timeout")
         if not 0 <= self.timeout <= threading.TIMEOUT_MAX:
             raise InvalidArgument(f"timeout must be finite and at least 0, got {timeout}")
+        if worker_init_fn is not None and not callable(worker_init_fn):
+            raise InvalidType(f"worker_init_fn must be callable, got {describe(worker_init_fn)}")
+        self.worker_init_fn, self.persistent_workers = worker_init_fn, persistent_workers
+        self.multiprocessing_context, self.in_order = multiprocessing_context, in_order
+        self.pin_memory, self.pin_memory_device = pin_memory, pin_memory_device
         self._progress: Progress | None = None
         self._resuming = False
 
@@ -113,7 +152,8 @@ class DataLoader(Generic[Sample]):
         if self._resuming and self._progress is not None:
             epoch = self._resume(self._progress)
         else:
-            epoch = self._start(Progress(self._generator_state(), self._source_state()))
+            seed = self._new_seed() if self.num_workers else 0
+            epoch = self._start(Progress(self._generator_state(), self._source_state(), seed=seed))
         self._progress, self._resuming = epoch.progress, False
         return epoch
 
@@ -153,8 +193,31 @@ class DataLoader(Generic[Sample]):
 
     def _start(self, progress: Progress) -> Epoch:
         stopping = threading.Event()
-        plan = plan_epoch(self, stopping)
+        plan = plan_epoch(self, self._roles(progress.seed), stopping)
         return Epoch(plan, progress, stopping, self.prefetch_factor, self.timeout)
+
+    def _new_seed(self) -> int:
+        """Return a seed for an epoch's workers. It takes no draw, so they leave the order alone."""
+        self._epochs += 1
+        state = (self.generator or default_generator).get_state().tolist()
+        return random.Random(repr((state, self._epochs))).getrandbits(62)
+
+    def _roles(self, seed: int) -> list[WorkerInfo]:
+        """Return the workers of an epoch, initialised."""
+        if self._kept_roles or not self.num_workers:
+            return list(self._kept_roles)
+        is_stream = isinstance(self.dataset, IterableDataset)
+        datasets = self._streams() if is_stream else [self.dataset] * self.num_workers
+        roles = [WorkerInfo(i, len(datasets), seed + i, each) for i, each in enumerate(datasets)]
+        if self.worker_init_fn is not None:
+            initialise(roles, self.worker_init_fn)
+        if self.persistent_workers:
+            self._kept_roles = roles
+        return roles
+
+    def _streams(self) -> list[Any]:
+        """Return what each worker reads of an `IterableDataset`."""
+        return [self.dataset]
 
     def _resume(self, progress: Progress) -> Epoch:
         """Repeat the epoch's draws from its start, and leave the generator as it is now."""
@@ -209,7 +272,10 @@ class DataLoader(Generic[Sample]):
 
 
 def _length(items: Any) -> int | None:
-    return len(items) if isinstance(items, Sized) else None
+    try:
+        return len(items)
+    except (TypeError, NotImplementedError):  # also from a wrapper of something without a length
+        return None
 
 
 def _check_combination(

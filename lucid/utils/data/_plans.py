@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from itertools import groupby, repeat
@@ -16,9 +17,9 @@ from lucid._ops.basics.evaluation import async_eval
 from lucid.utils.data._arguments import Indices
 from lucid.utils.data._collate import (
     Finish,
-    convert_sample,
     copied,
     default_collate,
+    default_convert,
     prepare_batch,
     ready,
 )
@@ -28,18 +29,23 @@ from lucid.utils.data._orders import Order
 from lucid.utils.data._reading import Reader
 from lucid.utils.data._samplers import BatchSampler, batched, draws_tensor
 from lucid.utils.data._table import Table, holds_deferred
+from lucid.utils.data._worker_info import WorkerInfo, acting_as
 from lucid.utils.data._workers import until_stopped
 
 if TYPE_CHECKING:
     from lucid.utils.data._loader import DataLoader
 
 
-def plan_epoch(loader: DataLoader[Any], stopping: threading.Event) -> Plan:
+def plan_epoch(loader: DataLoader[Any], roles: list[WorkerInfo], stopping: threading.Event) -> Plan:
     """Start the loader's sampler or stream, and say how to turn what it gives into batches."""
+    if isinstance(loader.dataset, IterableDataset):
+        return _stream_plan(loader, roles, stopping)
+    return _indexed_plan(loader, stopping)._replace(roles=roles)
+
+
+def _indexed_plan(loader: DataLoader[Any], stopping: threading.Event) -> Plan:
     dataset: Any = loader.dataset
     batch_sampler = loader.batch_sampler
-    if isinstance(dataset, IterableDataset):
-        return _stream_plan(loader, stopping)
     in_batches = fetches_batches(dataset)
     if not in_batches and holds_deferred(dataset) and (table := Table.behind(dataset)):
         return _deferred_plan(loader, table)
@@ -143,18 +149,39 @@ def _own_key(key: Any) -> Any:
     return copied(key) if isinstance(key, Tensor | np.ndarray | list | dict) else key
 
 
-def _stream_plan(loader: DataLoader[Any], stopping: threading.Event) -> Plan:
-    stream: Iterator[Any] = until_stopped(iter(loader._source()), stopping)
-    join, collate_fn, is_ahead = _converted, loader.collate_fn, loader.num_workers > 0
-    if loader.batch_size is not None:
-        join, stream = _collated, batched(stream, loader.batch_size, loader.drop_last)
+def _stream_plan(
+    loader: DataLoader[Any], roles: list[WorkerInfo], stopping: threading.Event
+) -> Plan:
+    size, collate_fn, is_ahead = loader.batch_size, loader.collate_fn, loader.num_workers > 0
+    join = _converted if size is None else _collated
+
+    def started(role: WorkerInfo | None) -> tuple[WorkerInfo | None, Iterator[Any]]:
+        with acting_as(role):
+            items = until_stopped(iter(role.dataset if role else loader._source()), stopping)
+        return role, items if size is None else batched(items, size, loader.drop_last)
+
+    stream = _in_turn(deque(map(started, roles or [None])))
 
     def prepare(_: None) -> Finish | None:
-        item = next(stream, END)
-        return None if item is END else join(collate_fn, is_ahead, item)
+        role, item = next(stream, (None, END))
+        with acting_as(role):
+            return None if item is END else join(collate_fn, is_ahead, item)
 
     # A stream can only be read in order, so a second thread would have nothing to do.
     return Plan(repeat(None), prepare, min(loader.num_workers, 1), stream=stream)
+
+
+def _in_turn(
+    streams: deque[tuple[WorkerInfo | None, Iterator[Any]]],
+) -> Iterator[tuple[WorkerInfo | None, Any]]:
+    """Take one item from each worker's stream, round and round until all have ended."""
+    while streams:
+        role, stream = entry = streams.popleft()
+        with acting_as(role):
+            item = next(stream, END)
+        if item is not END:
+            streams.append(entry)
+            yield role, item
 
 
 def _spans(total: int, batching: BatchSampler) -> Iterator[range]:
@@ -174,6 +201,6 @@ def _collated(collate_fn: Callable[[Any], Any], is_ahead: bool, samples: Any) ->
 def _converted(collate_fn: Callable[[Any], Any], is_ahead: bool, samples: Any) -> Finish:
     # A worker runs ahead, so the data set may change what it gave before the loop has seen it.
     keep = copied if is_ahead else lambda item: item
-    if collate_fn is convert_sample:
-        return partial(convert_sample, keep(samples))
+    if collate_fn is default_convert:
+        return partial(default_convert, keep(samples))
     return ready(keep(collate_fn(samples)))

@@ -33,7 +33,15 @@ Key = TypeVar("Key", covariant=True)
 
 
 class Sampler(Generic[Key]):
-    """The indices of one epoch. A subclass defines `__iter__`, and `__len__` if it can."""
+    """The indices of one epoch. A subclass defines `__iter__`, and `__len__` if it can.
+
+    Example:
+        >>> class Backwards(lucid.utils.data.Sampler):
+        ...     def __iter__(self):
+        ...         return iter([2, 1, 0])
+        >>> list(lucid.utils.data.DataLoader([10, 20, 30], 3, sampler=Backwards()))
+        [tensor([30, 20, 10])]
+    """
 
     def __iter__(self) -> Iterator[Key]:
         raise NotImplementedError(f"{type(self).__name__} must define __iter__")
@@ -55,7 +63,15 @@ def draws_tensor(sampler: object) -> TypeGuard[TensorSampler]:
 
 
 class SequentialSampler(TensorSampler):
-    """Visits every sample in order."""
+    """Visits every sample in order.
+
+    Args:
+        data_source: The data set, of which only the length is used.
+
+    Example:
+        >>> list(lucid.utils.data.SequentialSampler("abc"))
+        [0, 1, 2]
+    """
 
     def __init__(self, data_source: Sized) -> None:
         self.data_source = data_source
@@ -70,7 +86,19 @@ class SequentialSampler(TensorSampler):
 class RandomSampler(TensorSampler):
     """Visits samples in a new random order each epoch.
 
-    Without `replacement`, a `num_samples` above the length goes through further permutations.
+    Args:
+        data_source: The data set, of which only the length is used.
+        replacement: Draw each index on its own, so that some repeat and others are left out.
+        num_samples: The indices in an epoch; by default the length. Without `replacement`, a larger
+            number goes through further permutations.
+        generator: The source of the draws, or else the default generator.
+
+    Raises:
+        InvalidArgument: The data set is empty.
+
+    Example:
+        >>> sorted(lucid.utils.data.RandomSampler("abc", num_samples=6))
+        [0, 0, 1, 1, 2, 2]
     """
 
     def __init__(
@@ -113,7 +141,16 @@ class RandomSampler(TensorSampler):
 
 
 class SubsetRandomSampler(TensorSampler):
-    """Visits the given integer indices in a new random order each epoch."""
+    """Visits the given indices in a new random order each epoch.
+
+    Args:
+        indices: Integers, in a list, an array or a tensor.
+        generator: The source of the draws, or else the default generator.
+
+    Example:
+        >>> sorted(lucid.utils.data.SubsetRandomSampler([7, 2, 4]))
+        [2, 4, 7]
+    """
 
     def __init__(self, indices: Indices, generator: Generator | None = None) -> None:
         self.indices = indices
@@ -128,7 +165,18 @@ class SubsetRandomSampler(TensorSampler):
 
 
 class WeightedRandomSampler(TensorSampler):
-    """Draws `num_samples` indices, each in proportion to its weight."""
+    """Draws indices, each in proportion to its weight.
+
+    Args:
+        weights: One number for each sample, at least 0. They need not add up to 1.
+        num_samples: The indices in an epoch.
+        replacement: Whether an index can be drawn again in the same epoch.
+        generator: The source of the draws, or else the default generator.
+
+    Example:
+        >>> list(lucid.utils.data.WeightedRandomSampler([0, 5, 0], 3))
+        [1, 1, 1]
+    """
 
     def __init__(
         self,
@@ -156,7 +204,17 @@ class WeightedRandomSampler(TensorSampler):
 
 
 class BatchSampler(Sampler[list[int]]):
-    """Groups another sampler's indices into lists of `batch_size`."""
+    """Groups another sampler's indices into lists.
+
+    Args:
+        sampler: A sampler, or any iterable of indices.
+        batch_size: The length of each list.
+        drop_last: Leave out a last list that is shorter.
+
+    Example:
+        >>> list(lucid.utils.data.BatchSampler(range(5), 2, drop_last=False))
+        [[0, 1], [2, 3], [4]]
+    """
 
     def __init__(self, sampler: Iterable[int], batch_size: int, drop_last: bool) -> None:
         self.sampler = sampler

@@ -7,13 +7,14 @@ import threading
 import time
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from lucid._core.base.context import context
 from lucid._core.base.devices import device, get_default_device
 from lucid._core.base.errors import LucidError
+from lucid.utils.data._worker_info import WorkerInfo, acting_as
 
 Item = TypeVar("Item")
 Task = Callable[[], Any]
@@ -33,15 +34,16 @@ class Workers:
     are daemons, and hold no reference to it, so that neither of the last two waits for them.
     """
 
-    def __init__(self, count: int, stopping: threading.Event) -> None:
+    def __init__(self, roles: Sequence[WorkerInfo | None], stopping: threading.Event) -> None:
         self._tasks: SimpleQueue[tuple[Task, SimpleQueue[Outcome]] | None] = SimpleQueue()
         self._results: deque[SimpleQueue[Outcome]] = deque()
         threads: list[threading.Thread] = []
         self._process = os.getpid()
         self.close = weakref.finalize(self, _stop, self._process, threads, self._tasks, stopping)
         settings = (self._tasks, stopping, get_default_device(), context.grad_enabled)
-        for index in range(count):
-            thread = threading.Thread(None, _work, f"lucid-loader-{index}", settings, daemon=True)
+        for index, role in enumerate(roles):
+            name = f"lucid-loader-{index}"
+            thread = threading.Thread(None, _work, name, (*settings, role), daemon=True)
             thread.start()
             threads.append(thread)
 
@@ -85,12 +87,14 @@ def _work(
     stopping: threading.Event,
     default_device: device,
     grad_enabled: bool,
+    role: WorkerInfo | None,
 ) -> None:
     context.device_name, context.grad_enabled = default_device._name, grad_enabled
     while (entry := tasks.get()) and not stopping.is_set():
         task, outbox = entry
         try:
-            outbox.put((task(), None))
+            with acting_as(role):
+                outbox.put((task(), None))
         except BaseException as error:
             outbox.put((None, error))
 
