@@ -29,8 +29,7 @@ def install() -> None:
                 _move(member, home)
     for cls in classes:  # only now, since most of `Tensor`'s methods are public functions too
         _move_methods(cls)
-    public = [name for name in sys.modules if f"{name}.".startswith("lucid.") and "._" not in name]
-    show_signatures(member for name in public for member in vars(sys.modules[name]).values())
+    show_signatures("lucid")
 
 
 def _is_private(member: object) -> bool:

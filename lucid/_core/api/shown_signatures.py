@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import builtins
 import inspect
+import sys
 import typing
 from collections import ChainMap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from inspect import Parameter, Signature
 from types import FunctionType, NoneType, UnionType
 from typing import Any
@@ -20,10 +21,15 @@ _PREFIXES = {"numpy": "np.", "mlx": "mx.", "lucid": "", "builtins": "", "collect
 _PLAIN_NAMES = {None: "None", NoneType: "None", Ellipsis: "...", Tensor: "Tensor"}
 
 
-def show_signatures(members: Iterable[object]) -> None:
-    """Give Lucid's functions among `members`, and the methods of its classes, plain signatures."""
-    candidates, classes = [], set()
-    for member in members:
+def show_signatures(package: str) -> None:
+    """Give plain signatures to the functions and methods of a package's loaded public modules.
+
+    A package that `import lucid` leaves out calls this itself, at its end.
+    """
+    names = [x for x in list(sys.modules) if f"{x}.".startswith(f"{package}.") and "._" not in x]
+    candidates: list[object] = []
+    classes: set[type] = set()
+    for member in [each for name in names for each in vars(sys.modules[name]).values()]:
         if isinstance(member, type):
             classes.update(member.__mro__)
         else:
@@ -45,7 +51,7 @@ class _LazySignature(Signature):
     """A signature that is worked out when it is first read, so that importing stays quick."""
 
     __slots__ = ("_function",)
-    _function: FunctionType
+    _function: Any
 
     @classmethod
     def of(cls, function: FunctionType) -> Signature:
