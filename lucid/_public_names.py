@@ -5,7 +5,7 @@ from contextlib import suppress
 from types import FunctionType
 from typing import Any, get_type_hints
 
-from lucid._core.api.shown_signatures import show_signatures
+from lucid._core.api.shown_signatures import show_signatures_in
 
 # The modules that re-export from private ones. What several of them offer belongs to the first.
 _HOMES = """
@@ -29,7 +29,7 @@ def install() -> None:
                 _move(member, home)
     for cls in classes:  # only now, since most of `Tensor`'s methods are public functions too
         _move_methods(cls)
-    show_signatures("lucid")
+    show_signatures_in("lucid")
 
 
 def _is_private(member: object) -> bool:

@@ -7,7 +7,7 @@ import inspect
 import sys
 import typing
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from inspect import Parameter, Signature
 from types import FunctionType, NoneType, UnionType
 from typing import Any
@@ -21,15 +21,20 @@ _PREFIXES = {"numpy": "np.", "mlx": "mx.", "lucid": "", "builtins": "", "collect
 _PLAIN_NAMES = {None: "None", NoneType: "None", Ellipsis: "...", Tensor: "Tensor"}
 
 
-def show_signatures(package: str) -> None:
+def show_signatures_in(package: str) -> None:
     """Give plain signatures to the functions and methods of a package's loaded public modules.
 
     A package that `import lucid` leaves out calls this itself, at its end.
     """
     names = [x for x in list(sys.modules) if f"{x}.".startswith(f"{package}.") and "._" not in x]
+    show_signatures(member for name in names for member in vars(sys.modules[name]).values())
+
+
+def show_signatures(members: Iterable[object]) -> None:
+    """Give Lucid's functions among `members`, and the methods of its classes, plain signatures."""
     candidates: list[object] = []
     classes: set[type] = set()
-    for member in [each for name in names for each in vars(sys.modules[name]).values()]:
+    for member in members:
         if isinstance(member, type):
             classes.update(member.__mro__)
         else:
