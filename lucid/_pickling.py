@@ -18,8 +18,10 @@ from lucid._tensor.pickling import rebuild
 from lucid.array_api._data_types import FloatInfo, IntegerInfo
 from lucid.array_api._inspection import Info
 from lucid.array_api._sets import UniqueAll, UniqueCounts, UniqueInverse
-from lucid.nn._hooks import Hook, RemovableHandle
-from lucid.nn._state import IncompatibleKeys
+from lucid.nn._hook_handles import Hook, RemovableHandle
+from lucid.nn._members import InvalidName
+from lucid.nn._state import IncompatibleKeys, load_weights
+from lucid.nn._state_hooks import call_for_effect
 from lucid.utils.data._collate import convert_sample
 from lucid.utils.data._epoch import Progress
 
@@ -32,6 +34,7 @@ __all__ = [
     "IncompatibleKeys",
     "Info",
     "IntegerInfo",
+    "InvalidName",
     "LegacySVDResult",
     "LstsqResult",
     "MinAndMax",
@@ -45,6 +48,8 @@ __all__ = [
     "UniqueInverse",
     "ValuesAndIndices",
     "as_dtype",
+    "call_for_effect",
     "convert_sample",
+    "load_weights",
     "rebuild",
 ]

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -12,45 +11,83 @@ from lucid._core import on_every_call
 from lucid._core.api.arguments import describe
 from lucid._core.api.decorators import op
 from lucid._core.base import dtypes
-from lucid._core.base.devices import DeviceLike
-from lucid._core.base.dtypes import DTypeLike
-from lucid._core.base.errors import InvalidArgument, InvalidType, LucidError
-from lucid._ops.basics.creation import empty_like
+from lucid._core.base.errors import InvalidType, LucidError
 from lucid._tensor import Tensor
-from lucid.nn._hooks import Hook, RemovableHandle, call_with_hooks
-from lucid.nn._parameter import Buffer, Parameter
-from lucid.nn._state import (
-    ASSIGN,
-    EXTRA_STATE,
-    IncompatibleKeys,
-    convert_in_place,
-    entries_under,
-    load,
-    load_tensor,
-    start_optional_state,
-    undone_on_failure,
+from lucid._transforms.compile import compile as compile_function
+from lucid.nn import (
+    _backward_hooks as backward_hooks,
+    _conversion,
+    _hooks,
+    _members,
+    _state,
+    _state_hooks,
 )
+from lucid.nn._hook_handles import (
+    CALL_DICTS,
+    GLOBAL_HOOKS,
+    STATE_DICTS,
+    HookDict,
+    adopt_released_hooks,
+    leave_fast_path,
+)
+from lucid.nn._members import REGISTRIES, assign, registry_of
+from lucid.nn._parameter import Buffer, Parameter
 
-_REGISTRIES: dict[str, type] = {"_parameters": Parameter, "_buffers": Tensor}
+_CHANGE_THE_CALL = frozenset({*CALL_DICTS, "_call_impl", "_compiled_call_impl"})
+
+
+class _ReleasedSet:
+    """Finds `_non_persistent_buffers_set` under the name that it has in pickles of Lucid 0.1.0."""
+
+    def __get__(self, module: object, owner: type | None = None) -> Any:
+        if module is None:
+            return self
+        own = vars(module)
+        return own.setdefault("_non_persistent_buffers_set", own.pop("_non_persistent", set()))
 
 
 class Module:
     """A function with parameters. Subclass it, assign layers in `__init__`, and write `forward`.
 
-    A `Parameter` or `Module` that is assigned to an attribute is registered under that name.
+    A `Parameter`, `Buffer` or `Module` that is assigned to an attribute is registered under that
+    name, so `parameters`, `state_dict` and `to` find it. Call `super().__init__()` first.
+
+    Attributes:
+        training: Whether dropout and batch statistics are on. `train` and `eval` switch it.
+
+    Example:
+        >>> class Scale(lucid.nn.Module):
+        ...     def __init__(self):
+        ...         super().__init__()
+        ...         self.factor = lucid.nn.Parameter(lucid.tensor(2.0))
+        ...
+        ...     def forward(self, x):
+        ...         return x * self.factor
+        >>> Scale()(lucid.ones(2)).tolist(), list(Scale().state_dict())
+        ([2.0, 2.0], ['factor'])
     """
 
-    # Entries of this module's own state that a checkpoint may lack.
-    _optional_state: ClassVar[tuple[str, ...]] = ()
-    _version: ClassVar[int] = 1  # of the layout of that state, for `_load_from_state_dict`
-
+    # The private names here are PyTorch's, which subclasses and libraries use. Any other would
+    # clash with a user's attribute, so helpers are plain functions.
     training: bool
     _parameters: dict[str, Parameter | None]
     _buffers: dict[str, Tensor | None]
     _modules: dict[str, Any]  # a module, or None
-    _non_persistent: set[str]
-    _forward_pre_hooks: tuple[Hook, ...] = ()
-    _forward_hooks: tuple[Hook, ...] = ()
+    _non_persistent_buffers_set: Any = _ReleasedSet()
+    _version: ClassVar[int] = 1  # of the layout of its state, for `_load_from_state_dict`
+    _compiled_call_impl: Callable[..., Any] | None = None
+
+    _forward_pre_hooks = HookDict()
+    _forward_pre_hooks_with_kwargs = HookDict()
+    _forward_hooks = HookDict()
+    _forward_hooks_with_kwargs = HookDict()
+    _forward_hooks_always_called = HookDict()
+    _backward_pre_hooks = HookDict()
+    _backward_hooks = HookDict()
+    _state_dict_pre_hooks = HookDict()
+    _state_dict_hooks = HookDict()
+    _load_state_dict_pre_hooks = HookDict()
+    _load_state_dict_post_hooks = HookDict()
 
     def __init__(self) -> None:
         vars(self).update(
@@ -58,10 +95,12 @@ class Module:
             _parameters={},
             _buffers={},
             _modules={},
-            _non_persistent=set(),
+            _non_persistent_buffers_set=set(),
         )
+        if type(self)._call_impl is not _hooks.call_impl:
+            leave_fast_path(self)
 
-    def _no_forward(self, *args: Any, **kwargs: Any) -> Any:
+    def _no_forward(self, *args: Any, **kwargs: Any) -> Any:  # released pickles have this name
         """Compute the result. Call the module itself rather than this method."""
         raise NotImplementedError(f"{type(self).__name__} defines no forward method")
 
@@ -69,13 +108,14 @@ class Module:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run `forward`, and any hooks."""
-        if self._forward_hooks or self._forward_pre_hooks:
-            return call_with_hooks(self, args, kwargs)
+        own = self.__dict__
+        if "_forward_hooks" in own or "_forward_pre_hooks" in own or GLOBAL_HOOKS:
+            return (self._compiled_call_impl or self._call_impl)(*args, **kwargs)
         return self.forward(*args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         own = self.__dict__
-        for registry in _REGISTRIES:
+        for registry in REGISTRIES:
             members = own.get(registry, ())
             if name in members:
                 return members[name]
@@ -84,27 +124,48 @@ class Module:
     def __setattr__(self, name: str, value: Any) -> None:
         own = vars(self)
         if isinstance(value, Parameter | Module):
-            self._register("_modules" if isinstance(value, Module) else "_parameters", name, value)
-        elif isinstance(value, Buffer) and self._registry_of(name) in (None, "_buffers"):
-            self.register_buffer(name, value, value.persistent)
-        elif registry := self._registry_of(name):
-            self._register(registry, name, value)
+            assign(self, "_modules" if isinstance(value, Module) else "_parameters", name, value)
+        elif (registry := registry_of(self, name)) or isinstance(value, Buffer):
+            assign(self, registry or "_buffers", name, value)
         elif name == "training" and name in own:
             switch = partial(object.__setattr__, self, name)
             on_every_call(partial(switch, value), lambda: partial(switch, own[name]))
         else:
             object.__setattr__(self, name, value)
+            if name in _CHANGE_THE_CALL:
+                leave_fast_path(self)
 
     def __delattr__(self, name: str) -> None:
-        if registry := self._registry_of(name):
+        if registry := registry_of(self, name):
             del vars(self)[registry][name]
-            self._non_persistent.discard(name)
+            self._non_persistent_buffers_set.discard(name)
         else:
             object.__delattr__(self, name)
 
     def __dir__(self) -> list[str]:
         names = [*super().__dir__(), *self._parameters, *self._buffers, *self._modules]
         return [name for name in names if name.isidentifier()]
+
+    def __getstate__(self) -> Any:
+        state = {name: x for name, x in vars(self).items() if name != "_compiled_call_impl"}
+        default = super().__getstate__()
+        return (state, default[1]) if isinstance(default, tuple) else state  # with any slots
+
+    def __setstate__(self, state: Any) -> None:
+        attributes, slots = state if isinstance(state, tuple) else (state, {})
+        attributes = dict(attributes)
+        adopt_released_hooks(self, attributes)
+        vars(self).update(attributes)
+        for name, value in slots.items():
+            object.__setattr__(self, name, value)
+
+    def __copy__(self) -> Self:
+        """Return a module with the same members. Hooks that either gains are its own."""
+        twin = type(self).__new__(type(self))
+        twin.__setstate__(self.__getstate__())
+        own = vars(twin)
+        own.update({name: own[name].copy() for name in (*CALL_DICTS, *STATE_DICTS) if name in own})
+        return twin
 
     def __repr__(self) -> str:
         lines = self.extra_repr().splitlines()
@@ -118,163 +179,49 @@ class Module:
         """Return the settings that printing the module shows."""
         return ""
 
-    @op(planned=False)
-    def register_parameter(self, name: str, param: Parameter | None) -> None:
-        """Add a parameter. None reserves the name, and stays out of `state_dict`."""
-        self._add("_parameters", name, param)
+    def _get_name(self) -> str:
+        """Return what printing calls the module."""
+        return type(self).__name__
 
-    @op(planned=False)
-    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
-        """Add a tensor that moves with the module and is not trained.
+    register_parameter = _members.register_parameter
+    register_buffer = _members.register_buffer
+    add_module = _members.add_module
+    register_module = _members.add_module
+    get_submodule = _members.get_submodule
+    set_submodule = _members.set_submodule
+    get_parameter = _members.get_parameter
+    get_buffer = _members.get_buffer
+    named_modules = _members.named_modules
+    modules = _members.modules
+    named_children = _members.named_children
+    children = _members.children
+    named_parameters = _members.named_parameters
+    parameters = _members.parameters
+    named_buffers = _members.named_buffers
+    buffers = _members.buffers
+    _named_members = _members.named_members
 
-        Only a `persistent` one is part of `state_dict`.
-        """
-        self._add("_buffers", name, tensor)
-        (self._non_persistent.discard if persistent else self._non_persistent.add)(name)
+    register_forward_pre_hook = _hooks.register_forward_pre_hook
+    register_forward_hook = _hooks.register_forward_hook
+    register_full_backward_pre_hook = backward_hooks.register_full_backward_pre_hook
+    register_full_backward_hook = backward_hooks.register_full_backward_hook
+    register_state_dict_pre_hook = _state_hooks.register_state_dict_pre_hook
+    register_state_dict_post_hook = _state_hooks.register_state_dict_post_hook
+    register_load_state_dict_pre_hook = _state_hooks.register_load_state_dict_pre_hook
+    register_load_state_dict_post_hook = _state_hooks.register_load_state_dict_post_hook
+    _register_state_dict_hook = _state_hooks.register_replacing_hook
+    _register_load_state_dict_pre_hook = _state_hooks.register_loading_hook
+    _call_impl = _hooks.call_impl
 
-    @op(planned=False)
-    def add_module(self, name: str, module: Module | None) -> None:
-        """Add a child, as assigning to an attribute does."""
-        self._add("_modules", name, module)
+    state_dict = _state.state_dict
+    load_state_dict = _state.load_state_dict
+    _save_to_state_dict = _state.save_to_state_dict
+    _load_from_state_dict = _state.load_from_state_dict
 
-    register_module = add_module
-
-    @op(planned=False)
-    def register_forward_pre_hook(
-        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
-    ) -> RemovableHandle:
-        """Call `hook(module, args)` before `forward`, until the result's `remove()` is called.
-
-        Args:
-            hook: Returns None, or the arguments to use instead.
-            prepend: Run it before the hooks that are already there.
-            with_kwargs: Call `hook(module, args, kwargs)`, which returns None or both.
-        """
-        return RemovableHandle(self, "_forward_pre_hooks", Hook(hook, with_kwargs), prepend)
-
-    @op(planned=False)
-    def register_forward_hook(
-        self,
-        hook: Callable[..., Any],
-        *,
-        prepend: bool = False,
-        with_kwargs: bool = False,
-        always_call: bool = False,
-    ) -> RemovableHandle:
-        """Call `hook(module, args, output)` after `forward`, until the result's `remove()`.
-
-        Args:
-            hook: Returns None, or the output to use instead.
-            prepend: Run it before the hooks that are already there.
-            with_kwargs: Call `hook(module, args, kwargs, output)`.
-            always_call: Run it even if the call raises.
-        """
-        entry = Hook(hook, with_kwargs, always_call)
-        return RemovableHandle(self, "_forward_hooks", entry, prepend)
-
-    @op(planned=False)
-    def get_submodule(self, target: str) -> Module:
-        """Return the module at a dotted path such as `"encoder.0.linear1"`."""
-        module = self
-        for name in target.split(".") if target else ():
-            if not isinstance(module := getattr(module, name), Module):
-                raise AttributeError(f"{name!r} in {target!r} is not a module")
-        return module
-
-    def named_modules(
-        self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
-    ) -> Iterator[tuple[str, Module]]:
-        """Yield this module and all below it, each with its dotted name."""
-        memo = set() if memo is None else memo
-        if self in memo:
-            return
-        if remove_duplicate:
-            memo.add(self)
-        yield prefix, self
-        for name, child in self._modules.items():
-            if child is not None:
-                yield from child.named_modules(memo, _dotted(prefix, name), remove_duplicate)
-
-    def modules(self) -> Iterator[Module]:
-        """Yield this module and all below it, each once."""
-        return (module for _, module in self.named_modules())
-
-    def named_children(self) -> Iterator[tuple[str, Module]]:
-        """Yield the modules directly below this one, with their names."""
-        return self._named("_modules", "", recurse=False, remove_duplicate=True)
-
-    def children(self) -> Iterator[Module]:
-        """Yield the modules directly below this one."""
-        return (child for _, child in self.named_children())
-
-    def named_parameters(
-        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
-    ) -> Iterator[tuple[str, Parameter]]:
-        """Yield the parameters with their dotted names."""
-        return self._named("_parameters", prefix, recurse, remove_duplicate)
-
-    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
-        """Yield the parameters, a shared one once."""
-        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
-
-    def named_buffers(
-        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
-    ) -> Iterator[tuple[str, Tensor]]:
-        """Yield the buffers with their dotted names."""
-        return self._named("_buffers", prefix, recurse, remove_duplicate)
-
-    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
-        """Yield the buffers, a shared one once."""
-        return (buffer for _, buffer in self.named_buffers(recurse=recurse))
-
-    def state_dict(
-        self, destination: dict[str, Any] | None = None, prefix: str = "", keep_vars: bool = False
-    ) -> dict[str, Any]:
-        """Return the parameters, persistent buffers and any extra state by dotted name.
-
-        The tensors share the module's values, so they follow further training: clone to keep.
-
-        Args:
-            destination: A dict to add to and return. A parent passes its own to each child.
-            prefix: What to put before each name.
-            keep_vars: Give the parameters themselves, and not detached tensors.
-        """
-        if destination is None:
-            destination = OrderedDict()
-            vars(destination)["_metadata"] = {}
-        if (metadata := getattr(destination, "_metadata", None)) is not None:
-            metadata[prefix[:-1]] = {"version": self._version}
-        self._save_to_state_dict(destination, prefix, keep_vars)
-        for name, child in self._modules.items():
-            if child is not None:
-                child.state_dict(
-                    destination=destination, prefix=f"{prefix}{name}.", keep_vars=keep_vars
-                )
-        return destination
-
-    @op(planned=False)
-    def load_state_dict(
-        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
-    ) -> IncompatibleKeys:
-        """Copy tensors or arrays into the parameters and buffers. A failure changes nothing.
-
-        Args:
-            state_dict: Values by dotted name, from Lucid, NumPy or PyTorch.
-            strict: Raise for missing and unexpected keys instead of returning them.
-            assign: Take on the dtype and device of each value as well. Its memory is not copied
-                until one side is written. This is how a module on `"meta"` gets its values. Tensors
-                from `lucid.open` stay deferred until the module is first called.
-
-        Example:
-            >>> import lucid
-            >>> layer = lucid.nn.Linear(2, 1, bias=False, device="meta")
-            >>> layer.load_state_dict({"weight": lucid.ones(1, 2)}, assign=True)
-            <All keys matched successfully>
-            >>> layer(lucid.ones(2)).item()
-            2.0
-        """
-        with undone_on_failure(self):
-            return load(self, state_dict, strict, assign)
+    to = _conversion.to
+    to_empty = _conversion.to_empty
+    type = _conversion.cast_all
+    _apply = _conversion.apply_to_tensors
 
     def get_extra_state(self) -> Any:
         """Override this, and `set_extra_state`, to keep more than tensors in `state_dict`.
@@ -289,7 +236,11 @@ class Module:
 
     @op(planned=False)
     def train(self, mode: bool = True) -> Self:
-        """Switch dropout and batch statistics on, or off, here and below."""
+        """Switch dropout and batch statistics on or off, here and below, and return the module.
+
+        Args:
+            mode: The new value of `training`.
+        """
         if not isinstance(mode, bool):
             raise InvalidType(f"mode must be True or False, got {describe(mode)}")
         self.training = mode
@@ -302,13 +253,13 @@ class Module:
         return self.train(False)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
-        """Freeze or unfreeze every parameter."""
+        """Unfreeze every parameter, or with False freeze it, and return the module."""
         for parameter in self.parameters():
             parameter.requires_grad_(requires_grad)
         return self
 
     def zero_grad(self, set_to_none: bool = True) -> None:
-        """Drop every parameter's gradient, or fill it with zeros."""
+        """Drop every parameter's gradient, or with `set_to_none=False` fill it with zeros."""
         for parameter in self.parameters():
             if set_to_none:
                 parameter.grad = None
@@ -316,49 +267,41 @@ class Module:
                 parameter.grad.detach_().zero_()
 
     def apply(self, fn: Callable[[Module], object]) -> Self:
-        """Call `fn` on every module, children first."""
+        """Call `fn` on every module, children first, and return this one.
+
+        Example:
+            >>> names = []
+            >>> _ = lucid.nn.Sequential(lucid.nn.ReLU()).apply(lambda m: names.append(type(m)))
+            >>> [each.__name__ for each in names]
+            ['ReLU', 'Sequential']
+        """
         for child in self.children():
             child.apply(fn)
         fn(self)
         return self
 
-    @op(planned=False)
-    def to(
-        self,
-        *targets: Tensor | DeviceLike | DTypeLike | None,
-        device: DeviceLike | None = None,
-        dtype: DTypeLike | None = None,
-        non_blocking: bool = False,
-    ) -> Self:
-        """Move the parameters, their gradients and the buffers, and cast the floating ones.
+    def compile(self, state: Any = ()) -> None:
+        """Make this module's own calls compiled, as `lucid.compile` does for a new object.
 
-        Each stays the same object, so an optimiser keeps working. A failure changes nothing.
-        """
-
-        def convert(old: Tensor) -> Tensor:
-            kept = None if old.dtype._differentiable else old.dtype
-            new = old.to(*targets, kept, device=device, dtype=dtype)
-            if kept is None and not new.dtype._differentiable:
-                raise InvalidType(f"a module takes a floating or complex dtype, got {new.dtype}")
-            return new
-
-        with undone_on_failure(self):
-            self._apply(convert)
-        return self
-
-    @op(planned=False)
-    def to_empty(self, *, device: DeviceLike | None, recurse: bool = True) -> Self:
-        """Give the parameters and buffers new memory on a device, without their present values.
-
-        This takes a module off `"meta"`. They start as zeros, so initialise or load them next.
+        A copy or a pickle of the module is not compiled.
 
         Args:
-            device: Where to. None leaves each on its own device.
-            recurse: Do the same for the modules below this one.
+            state: What `forward` and the hooks change, besides the module and the arguments.
+
+        Example:
+            >>> layer = lucid.nn.ReLU()
+            >>> layer.compile()
+            >>> layer(lucid.tensor([-1.0, 2.0]))
+            tensor([0., 2.])
         """
-        with undone_on_failure(self):
-            self._apply(partial(empty_like, device=device), *([] if recurse else [False]))
-        return self
+        self._compiled_call_impl = compile_function(self._call_impl, [self, state])
+
+    def share_memory(self) -> Self:
+        """Raise, since processes cannot share a tensor, and each would train its own copy."""
+        raise LucidError(
+            "share_memory: processes cannot see each other's writes to a tensor; pass the module "
+            "to give each a copy, or train them together with lucid.distributed"
+        )
 
     def cpu(self) -> Self:
         """Do `to("cpu")`."""
@@ -380,74 +323,6 @@ class Module:
         """Do `to(lucid.float64)`."""
         return self.to(dtypes.float64)
 
-    # Subclasses override the methods from here to `_get_name`, with PyTorch's signatures.
-
-    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        """Give each parameter, gradient and buffer the data that `fn` makes of it."""
-        for child in self.children() if recurse else ():
-            child._apply(fn)
-        for tensor in (*self._parameters.values(), *self._buffers.values()):
-            if tensor is not None:
-                convert_in_place(tensor, fn)
-        return self
-
-    def _save_to_state_dict(
-        self, destination: dict[str, Any], prefix: str, keep_vars: bool
-    ) -> None:
-        """Add this module's own entries, without those of its children."""
-        for name, tensor in self._persistent_tensors().items():
-            destination[prefix + name] = tensor if keep_vars else tensor.detach()
-        if type(self).get_extra_state is not Module.get_extra_state:
-            destination[prefix + EXTRA_STATE] = self.get_extra_state()
-
-    def _load_from_state_dict(
-        self,
-        state_dict: dict[str, Any],
-        prefix: str,
-        local_metadata: dict[str, Any],
-        strict: bool,
-        missing_keys: list[str],
-        unexpected_keys: list[str],
-        error_msgs: list[str],
-    ) -> None:
-        """Load this module's own entries, and add what does not fit to the three lists."""
-        targets, assign = self._persistent_tensors(), local_metadata.get(ASSIGN, False)
-        for name, target in targets.items():
-            if (key := prefix + name) in state_dict:
-                try:
-                    load_tensor(target, state_dict[key], assign)
-                except LucidError as error:
-                    error_msgs.append(f"{key!r}: {error.args[0]}")
-        if assign:
-            start_optional_state(targets, self._optional_state)
-        names = list(targets)
-        if type(self).set_extra_state is not Module.set_extra_state:
-            names.append(EXTRA_STATE)
-            if prefix + EXTRA_STATE in state_dict:
-                self.set_extra_state(state_dict[prefix + EXTRA_STATE])
-        if strict:
-            required = [prefix + name for name in names if name not in self._optional_state]
-            missing_keys += [key for key in required if key not in state_dict]
-            for key in entries_under(prefix, state_dict):
-                name, dot, _ = str(key).removeprefix(prefix).partition(".")
-                if self._modules.get(name) is None if dot else name not in names:
-                    unexpected_keys.append(key)
-
-    def _get_name(self) -> str:
-        """Return what printing calls the module."""
-        return type(self).__name__
-
-    @property
-    def _non_persistent_buffers_set(self) -> set[str]:  # the name that PyTorch's overrides use
-        return self._non_persistent
-
-    def _persistent_tensors(self) -> dict[str, Tensor]:
-        return {
-            name: tensor
-            for name, tensor in (*self._parameters.items(), *self._buffers.items())
-            if tensor is not None and name not in self._non_persistent
-        }
-
     def _tensors(self) -> list[dict[str, Any]]:
         """Return the tree's own dicts of tensors, for `lucid.eval` and `lucid.compile`."""
         found: list[dict[str, Any]] = []
@@ -460,45 +335,5 @@ class Module:
                     modules.append(child)
         return found
 
-    def _named(
-        self, registry: str, prefix: str, recurse: bool, remove_duplicate: bool
-    ) -> Iterator[tuple[str, Any]]:
-        seen = set()
-        owners = self.named_modules(None, prefix, remove_duplicate) if recurse else [(prefix, self)]
-        for path, module in owners:
-            for name, member in vars(module)[registry].items():
-                if member is not None and id(member) not in seen:
-                    if remove_duplicate:
-                        seen.add(id(member))
-                    yield _dotted(path, name), member
 
-    def _registry_of(self, name: str) -> str | None:
-        return next((each for each in _REGISTRIES if name in vars(self).get(each, ())), None)
-
-    def _add(self, registry: str, name: str, member: object) -> None:
-        if isinstance(name, str) and hasattr(self, name) and self._registry_of(name) != registry:
-            raise InvalidArgument(f"{type(self).__name__} already has an attribute {name!r}")
-        self._register(registry, name, member)
-
-    def _register(self, registry: str, name: str, member: object) -> None:
-        own, kind, owner = vars(self), _REGISTRIES[registry], type(self).__name__
-        if registry not in own:
-            raise InvalidArgument(f"call super().__init__() before giving {owner} its {name!r}")
-        if not isinstance(name, str) or not name or "." in name:
-            raise InvalidArgument(f"a name must be a non-empty string without '.', got {name!r}")
-        if member is not None and not isinstance(member, kind):
-            raise InvalidType(
-                f"{owner}.{name} must be a {kind.__name__} or None, got {describe(member)}"
-            )
-        if own[registry].get(name, self) is member:  # as after `self.total += x`
-            return
-        if name in own or self._registry_of(name) not in (None, registry):
-            delattr(self, name)
-        own[registry][name] = member
-
-
-_REGISTRIES["_modules"] = Module
-
-
-def _dotted(prefix: str, name: str) -> str:
-    return f"{prefix}.{name}" if prefix else name
+REGISTRIES["_modules"] = Module

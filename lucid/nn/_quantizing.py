@@ -16,6 +16,7 @@ from lucid._ops.linalg import quantized
 from lucid._ops.shapes.join import cat
 from lucid._tensor import Tensor
 from lucid.nn._embedding import Embedding
+from lucid.nn._hook_handles import CALL_DICTS
 from lucid.nn._linear import Linear
 from lucid.nn._module import Module
 from lucid.nn._quantized import Quantized, QuantizedEmbedding, QuantizedLinear
@@ -138,7 +139,7 @@ def _packed(weight: Tensor, scheme: Scheme, path: str) -> list[Tensor]:
 def _counterpart(layer: Linear | Embedding, parts: list[Tensor], scheme: Scheme) -> Quantized:
     kind = QuantizedLinear if isinstance(layer, Linear) else QuantizedEmbedding
     twin = kind._for_layer(layer, parts, scheme)
-    twin._forward_pre_hooks, twin._forward_hooks = layer._forward_pre_hooks, layer._forward_hooks
+    vars(twin).update({name: vars(layer)[name] for name in CALL_DICTS if name in vars(layer)})
     return twin.train(layer.training)
 
 

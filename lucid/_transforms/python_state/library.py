@@ -21,7 +21,7 @@ from lucid._transforms.trace import Trace
 _EFFECTS = {
     "Generator.seed": "seeds a generator from the operating system",
     "Generator.initial_seed": "reads a generator's seed",
-    "RemovableHandle._assign": "adds or removes a module's hook",
+    "_before_changing_hooks": "adds or removes a module's hook",
     "HookHandle.remove": "removes a tensor's hook",
     "set_default_device": "sets the default device",
     "set_default_dtype": "sets the default dtype",
@@ -32,7 +32,12 @@ _FILE_READERS = "lucid._files.save_load", "lucid.labeled._io"
 _WITH_OBJECTS = (
     "lucid.nn", "lucid.optim", "lucid.amp", "lucid.labeled", "lucid.autograd", "lucid.func",
 )  # fmt: skip
-_MODULE_MACHINERY = "lucid.nn._module", "lucid.nn._state"  # uses no setting of a child
+# These use no setting of a child.
+_MODULE_MACHINERY = (
+    "lucid.nn._module", "lucid.nn._members", "lucid.nn._conversion", "lucid.nn._state",
+    "lucid.nn._hooks", "lucid.nn._hook_handles", "lucid.nn._backward_hooks",
+)  # fmt: skip
+_CALL_HOOKS = "_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks"
 # These guard an optimiser's switches and feed in its numbers, so a new rate needs no new trace.
 _OPTIMIZER_STEP = (
     "KernelOptimizer._step_unless",
@@ -69,6 +74,8 @@ class Library:
             reach.assign_attribute(frame.f_locals["self"], frame.f_locals["name"])
         elif home.startswith(_WITH_OBJECTS):
             given = frame.f_locals
+            if home in _MODULE_MACHINERY:
+                self._watch_hooks(frame, name)
             for argument in map(given.get, code.co_varnames[: code.co_argcount]):
                 if self._watch.has(argument) and not isinstance(argument, Tensor):
                     self._allow_for_use(code, argument, home)
@@ -83,6 +90,16 @@ class Library:
         for group, before in self._own_groups:
             if not all(is_same(value, group.get(key)) for key, value in before.items()):
                 self._reach.refuse(_OWN_OPTIMIZER)
+
+    def _watch_hooks(self, frame: FrameType, function: str) -> None:
+        """A module keeps its hooks in dicts, which it looks up by name, if it has them at all."""
+        reach, given, names = self._reach, frame.f_locals, frame.f_globals
+        if function in ("Module.__call__", "call_impl"):
+            reach.expose(reach.variable(names, {}, "GLOBAL_HOOKS"))
+            if self._watch.has(given["self"]):
+                reach.attributes_if_present(given["self"], _CALL_HOOKS)
+        elif function == "hooks_in" and self._watch.has(given["module"]):
+            reach.attributes_if_present(given["module"], [given["name"]])
 
     def _allow_for_use(self, code: CodeType, argument: Any, home: str) -> None:
         is_step = code.co_qualname in _OPTIMIZER_STEP and "param_groups" in code.co_names
