@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from lucid._core import attach, first_alike, snapshot
@@ -28,7 +27,8 @@ def register_full_backward_hook(
     """Call `hook(module, grad_input, grad_output)` once the module's inputs have their gradients.
 
     The two tuples have an entry for each positional argument and each output, which is None for
-    what needs no gradient. If no input needs one, the hook runs once the outputs have theirs.
+    what is not a tensor and for an unused output. If no input needs a gradient, the hook runs once
+    the outputs have theirs, and `grad_input` is all None.
     While it is there, `forward` must return a tensor or a tuple, and must not write to an input
     that requires grad.
 
@@ -146,33 +146,43 @@ def _needs_grad(item: object) -> bool:
 def _through_node(
     items: tuple[Any, ...], change: Callable[[Gradients], Gradients], fills_gaps: bool = False
 ) -> tuple[Any, ...]:
-    """Return the same items, whose gradients go through `change` together."""
-    tensors = {place: item for place, item in enumerate(items) if _needs_grad(item)}
-    if not tensors:
+    """Return the same items, whose gradients go through `change` together.
+
+    It gets None for a tensor that has no gradient, or with `fills_gaps` zeros.
+    """
+    places = [place for place, item in enumerate(items) if _needs_grad(item)]
+    if not places:
         return items
-    count = len(items)
-    specs = {place: (x.shape, x.dtype, x.device) for place, x in tensors.items()}
-    blanks = {place: partial(zeros, s, dtype=t, device=d) for place, (s, t, d) in specs.items()}
+    specs = [_spec_of(item) for item in items]
 
     def backward(grads: Sequence[Tensor | None]) -> list[Tensor | None]:
-        # A hook gets copies, since other edges may hold the same tensor.
-        given = {p: snapshot(x) for p, x in zip(specs, grads, strict=True) if x is not None}
-        if fills_gaps:
-            given |= {place: blanks[place]() for place in specs.keys() - given.keys()}
-        changed = change(tuple([given.get(place) for place in range(count)]))
-        for place, spec in specs.items():
-            if (grad := changed[place]) is not None and not (
-                isinstance(grad, Tensor) and (grad.shape, grad.dtype, grad.device) == spec
-            ):
-                raise AutogradError(
-                    "a backward hook must return None or a gradient of shape {} and {} on '{}', "
-                    "got {}".format(*spec, describe(grad))
-                )
-        return [changed[place] for place in specs]
+        arrived = dict(zip(places, grads, strict=True))
+        given = [_for_hook(arrived.get(i), x if fills_gaps else None) for i, x in enumerate(specs)]
+        changed = change(tuple(given))
+        return [_checked(changed[place], specs[place]) for place in places]
 
-    listed = list(tensors.values())
-    passed = dict(zip(tensors, attach(listed, listed, backward), strict=True))
+    tensors = [items[place] for place in places]
+    passed = dict(zip(places, attach(tensors, tensors, backward), strict=True))
     return tuple([passed.get(place, item) for place, item in enumerate(items)])
+
+
+def _spec_of(item: object) -> Any:
+    return (item.shape, item.dtype, item.device) if isinstance(item, Tensor) else None
+
+
+def _for_hook(grad: Tensor | None, spec: Any) -> Tensor | None:
+    if grad is not None:
+        return grad.clone()  # a hook may write to it, and other edges may hold the same tensor
+    return None if spec is None else zeros(spec[0], dtype=spec[1], device=spec[2])
+
+
+def _checked(grad: Tensor | None, spec: Any) -> Tensor | None:
+    if grad is not None and _spec_of(grad) != spec:
+        raise AutogradError(
+            "a backward hook must return None or a gradient of shape {} and {} on '{}', "
+            "got {}".format(*spec, describe(grad))
+        )
+    return grad
 
 
 def _replaced(grads: Gradients, returned: Any) -> Gradients:

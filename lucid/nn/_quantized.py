@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
-from typing import Self
+from typing import Any, NoReturn, Self
 
 from lucid._core.base.devices import DeviceLike
 from lucid._core.base.dtypes import DTypeLike, dtype as DType
+from lucid._core.base.errors import InvalidArgument
 from lucid._core.kernels.quantization import Scheme
 from lucid._ops.basics.creation import empty
 from lucid._ops.linalg.quantized import dequantize, quantize, quantized_matmul, scheme_for
@@ -24,6 +26,7 @@ class Quantized(Layer):
     weight: Tensor
     scales: Tensor
     biases: Tensor | None
+    _dtype: DType  # of the matrix, in the modes whose scales do not tell
 
     @classmethod
     def _for_layer(cls, layer: Linear | Embedding, parts: Sequence[Tensor], scheme: Scheme) -> Self:
@@ -35,8 +38,25 @@ class Quantized(Layer):
     def _set_up(self, layer: Linear | Embedding, parts: Sequence[Tensor], scheme: Scheme) -> None:
         super().__init__()
         self.bits, self.group_size, self.mode = scheme
+        self._dtype = layer.weight.dtype
         for name, part in zip(("weight", "scales", "biases"), (*parts, None), strict=False):
-            self.register_buffer(name, part)
+            self._buffers[name] = part
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        dtype = fn(empty(0, dtype=self._dtype, device=self.scales.device)).dtype
+        super()._apply(fn, recurse)
+        self._dtype = dtype
+        return self
+
+    def _parts(self) -> list[Tensor]:
+        parts = map(self._buffers.get, ("weight", "scales", "biases"))
+        return [part for part in parts if part is not None]
+
+    def _unpacked(self, parts: Sequence[Tensor]) -> Tensor:
+        dtype = self._dtype if len(parts) == 2 else None
+        return dequantize(
+            *parts, bits=self.bits, group_size=self.group_size, mode=self.mode, dtype=dtype
+        )
 
     def _times_matrix(self, input: Tensor) -> Tensor:
         own = self._buffers  # a decoder does this hundreds of times for each token
@@ -54,8 +74,18 @@ class Quantized(Layer):
 class QuantizedLinear(Quantized):
     """A `Linear` whose weight has a few bits per element. Gradients reach its input and `bias`.
 
-    `nn.quantize` makes one from a `Linear`. `lucid.quantize` explains `bits`, `group_size` and
-    `mode`, and the buffers `weight`, `scales` and `biases`.
+    `nn.quantize` makes one from a `Linear`; this constructor draws a weight as `Linear` does, and
+    packs it. `lucid.quantize` explains the buffers `weight`, `scales` and `biases`.
+
+    Args:
+        in_features: The size of the input's last dimension, which `group_size` must divide.
+        out_features: The size of the result's last dimension.
+        bias: Whether to add a trained bias, which is not quantised.
+        bits: Per element; by default 4. `lucid.quantize` lists the choices.
+        group_size: How many elements share a scale; by default 64 in mode `"affine"`.
+        mode: How values are coded, as in `lucid.quantize`.
+        device: Where the tensors are.
+        dtype: The floating dtype that it computes in.
 
     Example:
         >>> layer = lucid.nn.QuantizedLinear(128, 10, bits=4)
@@ -86,6 +116,7 @@ class QuantizedLinear(Quantized):
         self.register_parameter("bias", layer.bias)
 
     def forward(self, input: Tensor) -> Tensor:
+        """Return `input @ matrix.T + bias`."""
         product, bias = self._times_matrix(input), self._parameters["bias"]
         return product if bias is None else product + bias.to(product.dtype)
 
@@ -93,8 +124,17 @@ class QuantizedLinear(Quantized):
 class QuantizedEmbedding(Quantized):
     """An `Embedding` whose table has a few bits per element. An id out of range raises.
 
-    `nn.quantize` makes one from an `Embedding`. `lucid.quantize` explains `bits`, `group_size` and
-    `mode`, and the buffers `weight`, `scales` and `biases`.
+    `nn.quantize` makes one from an `Embedding`; this constructor draws a table as `Embedding` does,
+    and packs it. `lucid.quantize` explains the buffers `weight`, `scales` and `biases`.
+
+    Args:
+        num_embeddings: The number of rows.
+        embedding_dim: The size of a row, which `group_size` must divide.
+        bits: Per element; by default 4. `lucid.quantize` lists the choices.
+        group_size: How many elements share a scale; by default 64 in mode `"affine"`.
+        mode: How values are coded, as in `lucid.quantize`.
+        device: Where the tensors are.
+        dtype: The floating dtype that it computes in.
 
     Example:
         >>> table = lucid.nn.QuantizedEmbedding(1000, 64)
@@ -102,8 +142,6 @@ class QuantizedEmbedding(Quantized):
         >>> vectors.shape, table.as_linear(vectors).shape
         ((2, 64), (2, 1000))
     """
-
-    _dtype: DType  # of its rows, in the modes whose scales do not tell
 
     def __init__(
         self,
@@ -122,22 +160,38 @@ class QuantizedEmbedding(Quantized):
     def _set_up(self, layer: Linear | Embedding, parts: Sequence[Tensor], scheme: Scheme) -> None:
         super()._set_up(layer, parts, scheme)
         self.num_embeddings, self.embedding_dim = layer.weight.shape
-        self._dtype = layer.weight.dtype
 
     def forward(self, input: Tensor) -> Tensor:
-        parts = (self.weight, self.scales, self.biases)
-        rows = [F.embedding(input, part) for part in parts if part is not None]
-        dtype = self._dtype if self.biases is None else None
-        return dequantize(
-            *rows, bits=self.bits, group_size=self.group_size, mode=self.mode, dtype=dtype
-        )
+        """Return the rows for some ids."""
+        return self._unpacked([F.embedding(input, part) for part in self._parts()])
 
     def as_linear(self, input: Tensor) -> Tensor:
         """Return `input @ table.T`, for a model that ties its output layer to this one."""
         return self._times_matrix(input)
 
-    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        dtype = fn(empty(0, dtype=self._dtype, device=self.weight.device)).dtype
-        super()._apply(fn, recurse)
-        self._dtype = dtype
+
+class _ReadOnly(Tensor):
+    """A weight that was unpacked for one use, so that a write to it would be lost."""
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise InvalidArgument(
+            "the weight of a quantised layer cannot be written; change it before nn.quantize"
+        )
+
+    def detach(self) -> Self:
+        """Return this tensor, which has no history, so that it stays guarded."""
         return self
+
+    data = property(detach, _refuse)
+
+
+for _name in dir(Tensor):
+    if re.fullmatch(r"[a-z].*_|__setitem__|__i(add|sub|mul|truediv|floordiv|mod|pow)__", _name):
+        setattr(_ReadOnly, _name, _ReadOnly._refuse)
+
+
+def unpacked_weight(layer: Quantized) -> Tensor:
+    """Return the matrix that a layer stands for. Reading its dtype or shape computes nothing."""
+    weight = Parameter(layer._unpacked(layer._parts()), requires_grad=False)
+    weight.__class__ = _ReadOnly  # type: ignore[assignment]
+    return weight

@@ -16,13 +16,22 @@ from lucid._ops.linalg import quantized
 from lucid._ops.shapes.join import cat
 from lucid._tensor import Tensor
 from lucid.nn._embedding import Embedding
-from lucid.nn._hook_handles import CALL_DICTS
 from lucid.nn._linear import Linear
 from lucid.nn._module import Module
 from lucid.nn._quantized import Quantized, QuantizedEmbedding, QuantizedLinear
 
 Model = TypeVar("Model", bound=Module)
-Predicate = Callable[[str, Module], bool | Mapping[str, Any]]
+_Predicate = Callable[[str, Module], bool | Mapping[str, Any]]
+
+# What a subclass may define and still be swapped. Python adds the last two.
+_NOT_USED_IN_A_CALL = {
+    "__init__",
+    "reset_parameters",
+    "extra_repr",
+    "__repr__",
+    "__dict__",
+    "__weakref__",
+}
 
 
 class _Job(NamedTuple):
@@ -38,21 +47,28 @@ def quantize(
     bits: int | None = None,
     group_size: int | None = None,
     mode: str = "affine",
-    predicate: Predicate | None = None,
+    predicate: Callable[[str, Module], bool | Mapping[str, Any]] | None = None,
 ) -> Model:
     """Swap the `Linear` and `Embedding` layers of a model for quantised ones, and return it.
 
     Layers that share a weight go on sharing it. Weights from `lucid.open` are read a piece at a
-    time. A layer stays as it is if it overrides `forward`, holds further tensors or modules, or is
-    an embedding with `max_norm`. If `model` is itself one layer, the result is a new one.
+    time. A layer stays as it is if it has methods of its own, such as `forward`, holds further
+    tensors or modules, or is an embedding with `max_norm`. A failure changes nothing.
 
     Args:
         model: Changed in place.
-        bits: Per element; by default 4. `lucid.quantize` lists the choices, and those of `mode`.
+        bits: Per element; by default 4. `lucid.quantize` lists the choices.
         group_size: How many elements share a scale; by default 64. It must divide each layer's
-            input features, or this raises before anything has changed.
+            input features.
+        mode: How values are coded, as in `lucid.quantize`.
         predicate: `predicate(name, layer)` returns False to leave a layer, True to quantise it,
             or a dict of `bits`, `group_size` and `mode` for that layer alone.
+
+    Returns:
+        The model; or a new layer, if `model` is itself one that is swapped.
+
+    Raises:
+        InvalidArgument: If `group_size` does not divide a layer, or a weight is not finite.
 
     Example:
         >>> from lucid import nn
@@ -62,19 +78,20 @@ def quantize(
     """
     if not isinstance(model, Module):
         raise InvalidType(f"expected a Module, got {describe(model)}; see lucid.quantize")
+    twins: dict[str, Quantized] = {}  # all are made before any is put in, as packing may fail
     for scheme, paths in _jobs(model, quantized.scheme_for(bits, group_size, mode), predicate):
         layers = {path: cast(Linear | Embedding, model.get_submodule(path)) for path in paths}
         parts = _packed(layers[paths[0]].weight, scheme, paths[0])
-        twins = {layer: _counterpart(layer, parts, scheme) for layer in layers.values()}
-        for path, layer in layers.items():
-            if not path:
-                return cast(Model, twins[layer])
-            parent, _, name = path.rpartition(".")
-            setattr(model.get_submodule(parent), name, twins[layer])
+        made = {layer: _counterpart(layer, parts, scheme) for layer in layers.values()}
+        twins |= {path: made[layer] for path, layer in layers.items()}
+    if "" in twins:
+        return cast(Model, twins[""])
+    for path, twin in twins.items():
+        model.set_submodule(path, twin)
     return model
 
 
-def _jobs(model: Module, default: Scheme, predicate: Predicate | None) -> list[_Job]:
+def _jobs(model: Module, default: Scheme, predicate: _Predicate | None) -> list[_Job]:
     """Decide on every layer, and raise for one that cannot be quantised."""
     users: defaultdict[int, list[tuple[str, Scheme | None]]] = defaultdict(list)
     for path, layer in model.named_modules(remove_duplicate=False):
@@ -98,16 +115,18 @@ def _jobs(model: Module, default: Scheme, predicate: Predicate | None) -> list[_
 
 def _is_plain(layer: Module) -> bool:
     """Tell whether a quantised layer can do all that this one does."""
-    forward = getattr(layer.forward, "__func__", None)
-    if forward is not Linear.forward and (
-        forward is not Embedding.forward or layer.max_norm is not None
-    ):
+    base = Linear if isinstance(layer, Linear) else Embedding
+    if not isinstance(layer, base) or (base is Embedding and layer.max_norm is not None):
+        return False
+    subclasses = [kind for kind in type(layer).__mro__ if kind not in base.__mro__]
+    added = {name for kind in subclasses for name, x in vars(kind).items() if hasattr(x, "__get__")}
+    if added - _NOT_USED_IN_A_CALL or {"forward", "_call_impl"} & vars(layer).keys():
         return False
     return {*layer._parameters, *layer._buffers, *layer._modules} <= {"weight", "bias"}
 
 
 def _scheme_of(
-    path: str, layer: Module, default: Scheme, predicate: Predicate | None
+    path: str, layer: Module, default: Scheme, predicate: _Predicate | None
 ) -> Scheme | None:
     answer = True if predicate is None else predicate(path, layer)
     if not isinstance(answer, Mapping):
@@ -139,7 +158,9 @@ def _packed(weight: Tensor, scheme: Scheme, path: str) -> list[Tensor]:
 def _counterpart(layer: Linear | Embedding, parts: list[Tensor], scheme: Scheme) -> Quantized:
     kind = QuantizedLinear if isinstance(layer, Linear) else QuantizedEmbedding
     twin = kind._for_layer(layer, parts, scheme)
-    vars(twin).update({name: vars(layer)[name] for name in CALL_DICTS if name in vars(layer)})
+    for name, value in vars(layer).items():  # its hooks, and whatever the model may read
+        if name != "_compiled_call_impl":
+            vars(twin).setdefault(name, value)
     return twin.train(layer.training)
 
 

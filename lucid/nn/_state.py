@@ -155,7 +155,7 @@ def load_from_state_dict(
 ) -> None:
     """Load this module's own entries, and add what does not fit to the three lists."""
     lists = missing_keys, unexpected_keys, error_msgs
-    load_own(_load_member, self, state_dict, prefix, local_metadata, strict, *lists)
+    load_own(load_member, self, state_dict, prefix, local_metadata, strict, *lists)
 
 
 def copy_of_state(state: Mapping[str, Any]) -> dict[str, Any]:
@@ -194,7 +194,7 @@ def load_tree(
 
 
 def load_own(
-    load_member: Callable[[Module, str, Any, bool], None],
+    load: Callable[[Module, str, Any, bool], None],
     module: Module,
     state_dict: dict[str, Any],
     prefix: str,
@@ -204,7 +204,7 @@ def load_own(
     unexpected_keys: list[str],
     error_msgs: list[str],
 ) -> None:
-    """Do `_load_from_state_dict`, with `load_member(module, name, entry, assign)` for a tensor."""
+    """Do `_load_from_state_dict`, with `load(module, name, entry, assign)` for a tensor."""
     for hook in _hooks(module, "_load_state_dict_pre_hooks"):
         hook(state_dict, prefix, local_metadata, strict, missing_keys, unexpected_keys, error_msgs)
     names, optional = list(persistent_tensors(module)), _optional_names(module)
@@ -212,7 +212,7 @@ def load_own(
     for name in names:
         if (key := prefix + name) in state_dict:
             try:
-                load_member(module, name, state_dict[key], assign)
+                load(module, name, state_dict[key], assign)
             except LucidError as error:
                 error_msgs.append(f"{key!r}: {error.args[0]}")
     if assign and optional:
@@ -259,8 +259,9 @@ def _entries_under(prefix: str, state: Mapping[str, Any]) -> dict[str, Any]:
     return {key: entry for key, entry in state.items() if str(key).startswith(prefix)}
 
 
-def _load_member(module: Module, name: str, given: Any, assign: bool) -> None:
-    target = vars(module)["_parameters" if name in module._parameters else "_buffers"][name]
+def load_member(module: Module, name: str, given: Any, assign: bool) -> None:
+    """Give a parameter or buffer the values of an entry."""
+    target = member_of(module, name)
     source = _prepared(given, target, assign)
     with GradMode(False):
         if not assign:
@@ -281,9 +282,7 @@ def _start_optional_state(tensors: Mapping[str, Tensor], optional: Collection[st
 
 
 def _prepared(given: Any, target: Tensor, assign: bool) -> Tensor:
-    if not hasattr(given, "shape"):
-        raise InvalidType(f"expected a tensor or an array, got {describe(given)}")
-    source = _as_tensor(given)
+    source = as_tensor(given)
     if source.shape != target.shape:
         raise InvalidArgument(f"expected shape {target.shape}, got {source.shape}")
     if assign:
@@ -301,7 +300,16 @@ def _prepared(given: Any, target: Tensor, assign: bool) -> Tensor:
     return cast_and_move(source, target.dtype, target.device)
 
 
-def _as_tensor(given: Any) -> Tensor:
+def member_of(module: Module, name: str) -> Tensor:
+    """Return a parameter or buffer, even if a property has the same name."""
+    found: Tensor = vars(module)["_parameters" if name in module._parameters else "_buffers"][name]
+    return found
+
+
+def as_tensor(given: Any) -> Tensor:
+    """Return an entry of a state as a tensor without history."""
+    if not hasattr(given, "shape"):
+        raise InvalidType(f"expected a tensor or an array, got {describe(given)}")
     return given.detach() if isinstance(given, Tensor) else tensor(given, device="cpu")
 
 
@@ -326,7 +334,7 @@ def _untie_where_they_differ(root: Module, state: Mapping[str, Any]) -> None:
 
 
 def _are_same(first: Any, second: Any) -> bool:
-    one, other = _as_tensor(first), _as_tensor(second)
+    one, other = as_tensor(first), as_tensor(second)
     if (one.shape, one.dtype, one.device) != (other.shape, other.dtype, other.device):
         return False
     return one.is_meta or first_alike([one, other]) == [0, 0] or one.equal(other)

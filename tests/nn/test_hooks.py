@@ -1,5 +1,6 @@
 import copy
 import pickle
+from types import SimpleNamespace
 
 import pytest
 
@@ -170,3 +171,178 @@ def test_a_function_that_changes_hooks_runs_uncompiled(unfused):
     with pytest.warns(lucid.LucidWarning, match="removes a module's hook"):
         lucid.compile(lambda x: model.register_forward_hook(doubled) and x)(x)
     assert model(x).item() == 4
+
+
+def hook_module(xp):
+    """Return where a library has the functions that hook every module."""
+    if xp is not lucid:
+        return xp.nn.modules.module
+    return SimpleNamespace(**{**vars(nn._hooks), **vars(nn._backward_hooks)})
+
+
+def test_libraries_can_read_and_edit_the_dicts():
+    def outcome(xp):
+        model, other, seen = xp.nn.Identity(), xp.nn.Identity(), []
+        first = model.register_forward_hook(doubled)
+        second = model.register_forward_hook(lambda *given: given[3] + 1, with_kwargs=True)
+        assert list(model._forward_hooks) == [first.id, second.id]
+        assert model._forward_hooks[first.id] is doubled
+        assert list(model._forward_hooks_with_kwargs) == [second.id]
+        model._forward_hooks.move_to_end(first.id)
+        seen.append(model(5))
+        other._forward_hooks = model._forward_hooks.copy()
+        other._forward_hooks_with_kwargs.update(model._forward_hooks_with_kwargs)
+        del model._forward_hooks[first.id]
+        model._forward_pre_hooks[-7] = lambda _, args: args[0] * 10
+        second.remove()
+        return [*seen, model(5), other(5), len(model._forward_hooks_with_kwargs)]
+
+    assert outcome(lucid) == outcome(peer("torch")) == [12, 50, 12, 0]
+
+
+def test_a_new_hook_does_not_replace_one_from_another_process():
+    model = nn.Identity()
+    with model.register_forward_hook(shifted) as handle:
+        model._forward_hooks[handle.id + 1] = doubled
+    model.register_forward_hook(shifted)
+    assert model(1) == 3
+
+
+def test_a_shallow_copy_gains_hooks_of_its_own():
+    model = nn.Identity()
+    model.register_forward_hook(doubled)
+    twin = copy.copy(model)
+    twin.register_forward_hook(doubled)
+    assert (model(1), twin(1)) == (2, 4)
+
+
+def test_an_override_of_call_impl_runs():
+    class Negated(nn.Identity):
+        def _call_impl(self, x):
+            return -super()._call_impl(x)
+
+    assert Negated()(1) == -1
+
+
+def test_global_hooks_run_first():
+    def outcome(xp):
+        model, x = xp.nn.Sequential(xp.nn.Tanh()), xp.tensor([0.1, 0.2], requires_grad=True)
+        model.register_forward_hook(lambda _, args, y: y + 1)
+        every = hook_module(xp)
+        with (
+            every.register_module_forward_hook(doubled),
+            every.register_module_forward_pre_hook(lambda _, args: args[0] - 1),
+            every.register_module_full_backward_hook(lambda _, grads, __: (grads[0] + 1,)),
+            every.register_module_full_backward_pre_hook(lambda _, grads: (grads[0] * 3,)),
+        ):
+            result = model(x)
+        return result, xp.autograd.grad(result.sum(), x), model(x)
+
+    assert_matches(outcome(lucid), outcome(peer("torch")), 1e-6)
+
+
+def test_compile_sees_global_hooks_and_edits_of_the_dicts(unfused):
+    model, x = nn.ReLU(), lucid.ones(1)
+    compiled = lucid.compile(lambda x: model(x))
+    assert compiled(x).item() == 1
+    with hook_module(lucid).register_module_forward_hook(doubled):
+        assert compiled(x).item() == 2
+        model._forward_hooks[0] = shifted
+        assert compiled(x).item() == 3
+    assert compiled(x).item() == 2
+    model._forward_hooks[0] = lambda *given: given[-1] * len(given)
+    assert compiled(x).item() == 3
+    model._forward_hooks_with_kwargs[0] = True
+    assert compiled(x).item() == 4
+
+
+@pytest.mark.filterwarnings("ignore:Full backward hook is firing")
+@pytest.mark.parametrize("inputs_need_grad", [True, False])
+def test_backward_hooks_see_and_change_what_they_do_in_pytorch(inputs_need_grad, device):
+    def outcome(xp):
+        class Mixer(xp.nn.Module):
+            def forward(self, x, label, constant, unused):
+                return x * constant * self.weight, label, x.sin() + self.weight
+
+        def before(module, grad_output):
+            seen.append(grad_output)
+            return grad_output[0] * 2, *grad_output[1:]
+
+        def after(module, grad_input, grad_output):
+            seen.extend([grad_input, grad_output])
+            return (grad_input[0] + 1, *grad_input[1:]) if inputs_need_grad else None
+
+        model, seen = Mixer(), []
+        model.weight = xp.nn.Parameter(xp.tensor([2.0, 3.0]))
+        model.register_full_backward_hook(after)
+        model.register_full_backward_hook(lambda _, grads, __: seen.append(grads), prepend=True)
+        model.register_full_backward_pre_hook(before)
+        x, unused = (xp.tensor([1.0, -2.0], requires_grad=inputs_need_grad) for _ in range(2))
+        for _ in range(2):
+            model(x, "label", xp.tensor([5.0, 7.0]), unused)[0].square().sum().backward()
+        found = [*seen, (x.grad, unused.grad, model.weight.grad)]
+        return [[None if each is None else each.tolist() for each in grads] for grads in found]
+
+    assert outcome(lucid) == outcome(peer("torch"))
+
+
+def test_backward_hooks_under_compile_and_a_second_derivative(unfused):
+    def gradients(xp, wrap):
+        model, x = xp.nn.Tanh(), xp.tensor([0.5, 1.0], requires_grad=True)
+        call = wrap(lambda x: model(x))
+        plain = xp.autograd.grad(call(x).sum(), x)
+        model.register_full_backward_hook(lambda _, grads, __: (grads[0] * 3,))
+        (first,) = xp.autograd.grad(model(x).sum(), x, create_graph=True)
+        return plain, xp.autograd.grad(call(x).sum(), x), xp.autograd.grad(first.sum(), x)
+
+    assert_matches(gradients(lucid, lucid.compile), gradients(peer("torch"), lambda f: f), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("layer", "returned", "message"),
+    [
+        (nn.ReLU(inplace=True), None, "writes to its input"),
+        (nn.ReLU(), (None, None), "a tuple of 1 gradients"),
+        (nn.ReLU(), (3,), r"gradient of shape \(2,\)"),
+    ],
+)
+def test_a_misused_backward_hook_raises(layer, returned, message):
+    with (
+        layer.register_full_backward_hook(lambda *given: returned),
+        pytest.raises(lucid.AutogradError, match=message),
+    ):
+        layer(lucid.ones(2, requires_grad=True) * 2).sum().backward()
+
+
+def rename_on_saving(module, state, prefix, metadata):
+    state[prefix + "gamma"] = state.pop(prefix + "weight")
+
+
+def rename_on_loading(module, state, prefix, *rest):
+    state[prefix + "weight"] = state.pop(prefix + "gamma") * 2
+
+
+def test_state_hooks_act_as_in_pytorch():
+    def outcome(xp):
+        model, seen = xp.nn.Sequential(xp.nn.LayerNorm(2)), []
+        model[0].register_state_dict_post_hook(rename_on_saving)
+        model[0].register_load_state_dict_pre_hook(rename_on_loading)
+        model = copy.deepcopy(model)
+        model[0].register_state_dict_pre_hook(lambda _, *given: seen.append(given))
+        model._register_state_dict_hook(lambda _, state, *rest: {**state, "note": 1})
+        model[0]._register_load_state_dict_pre_hook(lambda state, *rest: seen.append(list(state)))
+        model.register_load_state_dict_post_hook(lambda _, keys: keys.unexpected_keys.clear())
+        state = model.state_dict()
+        model.load_state_dict(state)
+        return seen, list(state), model[0].weight.tolist()
+
+    assert outcome(lucid) == outcome(peer("torch"))
+
+
+def test_a_state_hook_whose_result_would_be_lost_raises():
+    model = nn.Module()
+    model.register_state_dict_post_hook(lambda *given: {})
+    model.register_load_state_dict_post_hook(lambda *given: [])
+    for call in (model.state_dict, lambda: model.load_state_dict({})):
+        with pytest.raises(lucid.InvalidType, match="in place and return None"):
+            call()

@@ -62,3 +62,25 @@ def test_orthogonal_gives_orthonormal_vectors(shape, device):
 def test_orthogonal_favours_no_sign():
     diagonal = nn.init.orthogonal_(lucid.empty(400, 400)).diagonal()
     assert 160 < (diagonal > 0).sum() < 240
+
+
+@pytest.mark.parametrize(
+    ("shape", "groups"), [((4, 3, 3), 1), ((6, 2, 2, 3), 2), ((2, 3, 1, 2, 3), 2)]
+)
+def test_dirac_and_fans_match_pytorch(shape, groups, device):
+    def outcome(xp):
+        init, weight = xp.nn.init, xp.nn.Parameter(xp.ones(shape))
+        fans = (
+            init._calculate_fan_in_and_fan_out(weight),
+            init._calculate_correct_fan(weight, "FAN_OUT"),
+        )
+        return init.dirac_(weight, groups).tolist(), fans
+
+    assert outcome(lucid) == outcome(peer("torch"))
+
+
+def test_sparse_zeroes_other_rows_in_each_column(device):
+    weight = lucid.nn.init.sparse_(lucid.empty(10, 400), 0.25, std=2)
+    assert (weight == 0).sum(0).tolist() == [3] * 400
+    assert (weight == 0).sum(1).min() > 80
+    assert 1.9 < weight[weight != 0].std() < 2.1

@@ -41,8 +41,10 @@ def test_seventy_billion_parameters_take_no_memory_and_no_random_numbers():
     with lucid.device("meta"):
         layers = [nn.TransformerEncoderLayer(8192, 64, 36864) for _ in range(80)]
         model = nn.Sequential(nn.Embedding(300_000, 8192, padding_idx=0), *layers)
-    for name in set(nn.init.__all__) - {"calculate_gain", "constant_"}:
+    for name in set(nn.init.__all__) - {"calculate_gain", "constant_", "dirac_", "sparse_"}:
         getattr(nn.init, name)(model[0].weight)
+    nn.init.dirac_(model[0].weight[:, :, None])
+    nn.init.sparse_(model[0].weight, 0.5)
     assert sum(each.numel() for each in model.parameters()) > 70e9
     assert all(each.is_meta for each in model.bfloat16().parameters())
     assert lucid.get_active_memory() <= memory + 2**16
