@@ -22,6 +22,7 @@ from lucid.nn._hook_handles import Hook, RemovableHandle
 from lucid.nn._members import InvalidName
 from lucid.nn._state import IncompatibleKeys, load_weights
 from lucid.nn._state_hooks import call_for_effect
+from lucid.nn.utils._norm_hooks import SpectralNorm, WeightNorm
 from lucid.utils.data._collate import convert_sample
 from lucid.utils.data._epoch import Progress
 
@@ -43,10 +44,12 @@ __all__ = [
     "RemovableHandle",
     "SVDResult",
     "SlogdetResult",
+    "SpectralNorm",
     "UniqueAll",
     "UniqueCounts",
     "UniqueInverse",
     "ValuesAndIndices",
+    "WeightNorm",
     "as_dtype",
     "call_for_effect",
     "convert_sample",

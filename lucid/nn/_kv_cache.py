@@ -93,6 +93,12 @@ class KVCache(Layer):
             attn_mask: Hides further keys, such as padding, as in `scaled_dot_product_attention`.
                 Its last dimension must cover all positions so far, and may be longer.
             scale: Of the scores; by default `1 / sqrt(features)`.
+
+        Returns:
+            The mixed values, of shape `(batch, heads, new_positions, value_features)`.
+
+        Raises:
+            InvalidArgument: If the keys or values are unlike those held, or the mask is too short.
         """
         query, key, value = lowered(query), lowered(key), lowered(value)
         cursor, stores = self._cursor, self._admit(key, value)
@@ -116,6 +122,15 @@ class KVCache(Layer):
         """Append `key` and `value`, and return views of all so far, for attention of your own.
 
         Their length changes with each call, so a function that does this cannot stay compiled.
+
+        Args:
+            key: Of shape `(batch, heads, new_positions, features)`.
+            value: Like `key`, with any number of features.
+
+        Example:
+            >>> cache, new = lucid.nn.KVCache(), lucid.ones(1, 2, 3, 8)
+            >>> [cache.update(new, new)[0].shape[2] for _ in range(2)]
+            [3, 6]
         """
         (keys, values), start, count = self._admit(key, value), self.length, key.shape[2]
         write(keys.narrow(2, start, count), key)

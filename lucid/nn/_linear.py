@@ -13,7 +13,25 @@ from lucid.nn._layer import Affine, Layer
 
 
 class Linear(Affine):
-    """Compute `input @ weight.T + bias`, with a weight of shape `(out_features, in_features)`."""
+    """Compute `input @ weight.T + bias` along the last dimension.
+
+    The weight and the bias start uniformly within `1 / sqrt(in_features)` of zero.
+
+    Args:
+        in_features: The size of the input's last dimension.
+        out_features: The size of the result's last dimension.
+        bias: Whether to add a trained bias.
+        device: Where the parameters are.
+        dtype: Their dtype.
+
+    Attributes:
+        weight: Of shape `(out_features, in_features)`.
+        bias: Of shape `(out_features,)`, or None.
+
+    Example:
+        >>> lucid.nn.Linear(4, 3)(lucid.ones(2, 5, 4)).shape
+        (2, 5, 3)
+    """
 
     def __init__(
         self,
@@ -42,7 +60,16 @@ class Identity(Layer):
 
 
 class Flatten(Layer):
-    """Merge a range of dimensions: by default, all but the batch."""
+    """Merge a range of dimensions: by default, all but the batch.
+
+    Args:
+        start_dim: The first dimension to merge.
+        end_dim: The last, which is included.
+
+    Example:
+        >>> lucid.nn.Flatten()(lucid.ones(2, 3, 4)).shape
+        (2, 12)
+    """
 
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
         super().__init__()
@@ -53,7 +80,16 @@ class Flatten(Layer):
 
 
 class Unflatten(Layer):
-    """Split one dimension into several."""
+    """Split one dimension into several.
+
+    Args:
+        dim: The dimension to split.
+        unflattened_size: The new sizes, whose product is its size. One may be -1.
+
+    Example:
+        >>> lucid.nn.Unflatten(1, (3, -1))(lucid.ones(2, 12)).shape
+        (2, 3, 4)
+    """
 
     def __init__(self, dim: int, unflattened_size: Sequence[int]) -> None:
         super().__init__()

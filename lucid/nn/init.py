@@ -47,7 +47,20 @@ _no_grad = GradMode(False)
 
 @op(planned=False)
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
-    """Return the factor that keeps the variance through a nonlinearity. `param` is a leak."""
+    """Return the factor for starting weights that keeps the variance through a nonlinearity.
+
+    Args:
+        nonlinearity: `"relu"` gives `sqrt(2)`, `"leaky_relu"` `sqrt(2 / (1 + param**2))`, `"tanh"`
+            5/3 and `"selu"` 3/4. `"linear"`, `"sigmoid"` and names such as `"conv2d"` give 1.
+        param: The negative slope of `"leaky_relu"`; by default 0.01.
+
+    Raises:
+        InvalidArgument: For any other name.
+
+    Example:
+        >>> lucid.nn.init.calculate_gain("leaky_relu", 1)
+        1.0
+    """
     if nonlinearity == "leaky_relu":
         return math.sqrt(2 / (1 + (0.01 if param is None else as_real(param, "param")) ** 2))
     if nonlinearity not in _GAINS:
@@ -90,7 +103,19 @@ def eye_(tensor: Tensor) -> Tensor:
 def uniform_(
     tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
-    """Draw uniformly from [a, b)."""
+    """Draw uniformly from `[a, b)`.
+
+    Args:
+        tensor: The tensor to fill.
+        a: The least value.
+        b: The upper bound.
+        generator: Where to draw from, if not the default generator.
+
+    Example:
+        >>> weight = lucid.nn.init.uniform_(lucid.empty(4), 2, 3)
+        >>> weight.floor().tolist()
+        [2.0, 2.0, 2.0, 2.0]
+    """
     return tensor.uniform_(a, b, generator=generator)
 
 
@@ -99,7 +124,19 @@ def uniform_(
 def normal_(
     tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
-    """Draw from a normal distribution."""
+    """Draw from a normal distribution.
+
+    Args:
+        tensor: The tensor to fill.
+        mean: The mean of the normal distribution.
+        std: Its standard deviation.
+        generator: Where to draw from, if not the default generator.
+
+    Example:
+        >>> weight = lucid.nn.init.normal_(lucid.empty(10_000), std=0.02)
+        >>> round(weight.std().item(), 2)
+        0.02
+    """
     return tensor.normal_(mean, std, generator=generator)
 
 
@@ -113,7 +150,25 @@ def trunc_normal_(
     b: float = 2.0,
     generator: Generator | None = None,
 ) -> Tensor:
-    """Draw from the part of a normal distribution that lies from `a` to `b`."""
+    """Draw from the part of a normal distribution that lies from `a` to `b`.
+
+    Args:
+        tensor: The tensor to fill.
+        mean: The mean of the normal distribution.
+        std: Its standard deviation.
+        a: The least value; not a number of standard deviations.
+        b: The greatest value.
+        generator: Where to draw from, if not the default generator.
+
+    Raises:
+        InvalidArgument: Unless `std > 0` and `a < b`, and part of the range lies within five
+            standard deviations of the mean.
+
+    Example:
+        >>> weight = lucid.nn.init.trunc_normal_(lucid.empty(100), a=-1, b=1)
+        >>> bool(weight.abs().max() <= 1)
+        True
+    """
     fractional(tensor.dtype, or_complex=False)
     if not (std > 0 and a < b):
         raise InvalidArgument(f"expected std > 0 and a < b, got std={std}, a={a} and b={b}")
@@ -133,14 +188,38 @@ def trunc_normal_(
 def xavier_uniform_(
     tensor: Tensor, gain: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
-    """Draw uniformly, with variance `gain**2` over the mean of fan-in and fan-out."""
+    """Draw uniformly from within `gain * sqrt(6 / (fan_in + fan_out))` of zero.
+
+    Args:
+        tensor: A weight of shape `(outputs, inputs, *kernel)`. Its fan-in is `inputs` times the
+            size of the kernel, and its fan-out `outputs` times that size.
+        gain: A factor, as from `calculate_gain`.
+        generator: Where to draw from, if not the default generator.
+
+    Example:
+        >>> weight = lucid.nn.init.xavier_uniform_(lucid.empty(8, 16))
+        >>> bool(weight.abs().max() <= 0.5)
+        True
+    """
     bound = math.sqrt(3) * _xavier_std(tensor, gain)
     return uniform_(tensor, -bound, bound, generator)
 
 
 @op(planned=False)
 def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
-    """Draw normally, with the variance of `xavier_uniform_`."""
+    """Draw normally, with mean zero and deviation `gain * sqrt(2 / (fan_in + fan_out))`.
+
+    Args:
+        tensor: A weight of shape `(outputs, inputs, *kernel)`. Its fan-in is `inputs` times the
+            size of the kernel, and its fan-out `outputs` times that size.
+        gain: A factor, as from `calculate_gain`.
+        generator: Where to draw from, if not the default generator.
+
+    Example:
+        >>> weight = lucid.nn.init.xavier_normal_(lucid.empty(100, 100))
+        >>> round(weight.std().item(), 2)
+        0.1
+    """
     return normal_(tensor, 0, _xavier_std(tensor, gain), generator)
 
 
@@ -152,7 +231,22 @@ def kaiming_uniform_(
     nonlinearity: str = "leaky_relu",
     generator: Generator | None = None,
 ) -> Tensor:
-    """Draw uniformly, with variance `calculate_gain(nonlinearity, a)**2` over the chosen fan."""
+    """Draw uniformly from within `gain * sqrt(3 / fan)` of zero.
+
+    Args:
+        tensor: A weight of shape `(outputs, inputs, *kernel)`. Its fan-in is `inputs` times the
+            size of the kernel, and its fan-out `outputs` times that size.
+        a: The negative slope, if `nonlinearity` is `"leaky_relu"`.
+        mode: Which fan: `"fan_in"` keeps the variance of the forward pass, and `"fan_out"` that of
+            the backward pass.
+        nonlinearity: What follows the layer. The gain is `calculate_gain(nonlinearity, a)`.
+        generator: Where to draw from, if not the default generator.
+
+    Example:
+        >>> weight = lucid.nn.init.kaiming_uniform_(lucid.empty(8, 24))
+        >>> bool(weight.abs().max() <= 0.5)
+        True
+    """
     bound = math.sqrt(3) * _kaiming_std(tensor, a, mode, nonlinearity)
     return uniform_(tensor, -bound, bound, generator)
 
@@ -165,7 +259,22 @@ def kaiming_normal_(
     nonlinearity: str = "leaky_relu",
     generator: Generator | None = None,
 ) -> Tensor:
-    """Draw normally, with the variance of `kaiming_uniform_`."""
+    """Draw normally, with mean zero and deviation `gain / sqrt(fan)`.
+
+    Args:
+        tensor: A weight of shape `(outputs, inputs, *kernel)`. Its fan-in is `inputs` times the
+            size of the kernel, and its fan-out `outputs` times that size.
+        a: The negative slope, if `nonlinearity` is `"leaky_relu"`.
+        mode: Which fan: `"fan_in"` keeps the variance of the forward pass, and `"fan_out"` that of
+            the backward pass.
+        nonlinearity: What follows the layer. The gain is `calculate_gain(nonlinearity, a)`.
+        generator: Where to draw from, if not the default generator.
+
+    Example:
+        >>> weight = lucid.nn.init.kaiming_normal_(lucid.empty(50, 200))
+        >>> round(weight.std().item(), 2)
+        0.1
+    """
     return normal_(tensor, 0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
 
 
@@ -174,7 +283,15 @@ def kaiming_normal_(
 def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
     """Draw orthonormal rows, or columns if there are fewer of those, and multiply by `gain`.
 
-    The dimensions after the first count as one.
+    Args:
+        tensor: A matrix. Any dimensions after the first count as one.
+        gain: A factor, as from `calculate_gain`.
+        generator: Where to draw from, if not the default generator.
+
+    Example:
+        >>> weight = lucid.nn.init.orthogonal_(lucid.empty(2, 5))
+        >>> lucid.allclose(weight @ weight.T, lucid.eye(2), atol=1e-5)
+        True
     """
     if tensor.ndim < 2:
         raise InvalidArgument(f"expected at least two dimensions, got shape {tensor.shape}")

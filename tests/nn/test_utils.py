@@ -4,7 +4,8 @@ import pytest
 
 import lucid
 from lucid.nn.utils import clip_grad_norm_
-from tests.support.table import FLOATS, Case, Fails, T, table_test
+from tests.support.peers import peer
+from tests.support.table import FLOATS, Case, Fails, T, assert_matches, table_test
 
 
 def clipped(xp, grads, *args, by="norm"):
@@ -60,3 +61,39 @@ def test_a_non_finite_norm_can_raise(device):
 
 def test_no_gradients_have_norm_zero(device):
     assert clip_grad_norm_([], 1).item() == 0
+
+
+def test_vectors_and_norms_of_parameters_match_pytorch(device):
+    def outcome(xp):
+        utils, vector = xp.nn.utils, xp.arange(9.0)
+        layer = utils.skip_init(xp.nn.Linear, 3, 2, device=vector.device)
+        utils.vector_to_parameters(vector, layer.parameters())
+        joined = utils.parameters_to_vector(layer.parameters())
+        joined.square().sum().backward()
+        grads = [each.grad for each in layer.parameters()]
+        norms = [utils.get_total_norm(grads, order) for order in (2, 1, inf)]
+        utils.clip_grads_with_norm_(layer.parameters(), 3, norms[0])
+        return joined, layer.weight, norms, grads, utils.get_total_norm([])
+
+    assert_matches(outcome(lucid), outcome(peer("torch")), 1e-6)
+
+
+def test_a_short_vector_changes_no_parameter():
+    layer = lucid.nn.utils.skip_init(lucid.nn.Linear, 2, 2)
+    with pytest.raises(lucid.InvalidArgument, match="a vector of 6 elements"):
+        lucid.nn.utils.vector_to_parameters(lucid.ones(5), layer.parameters())
+    assert not layer.weight.any()
+
+
+def test_unpacking_matches_pytorch(device):
+    def outcome(xp):
+        rnn, x = xp.nn.utils.rnn, xp.arange(12.0).reshape(6, 2).requires_grad_()
+        packed = rnn.pack_sequence(x.split([1, 3, 2]), enforce_sorted=False)
+        parts = rnn.unpack_sequence(packed)
+        padded = rnn.pad_sequence(parts, batch_first=True)
+        cut = rnn.unpad_sequence(padded, xp.tensor([0, 2, 2]), batch_first=True)
+        casts = [getattr(packed, name)().data for name in ("half", "long", "int", "byte", "cpu")]
+        grads = xp.autograd.grad(xp.cat(cut).square().sum(), x)
+        return parts, cut, casts, grads, rnn.invert_permutation(packed.sorted_indices)
+
+    assert_matches(outcome(lucid), outcome(peer("torch")), 0)

@@ -76,6 +76,8 @@ class Library:
             given = frame.f_locals
             if home in _MODULE_MACHINERY:
                 self._watch_hooks(frame, name)
+            elif home == "lucid.nn.utils.parametrize":
+                reach.expose(reach.variable(frame.f_globals, {}, "_caches"))
             for argument in map(given.get, code.co_varnames[: code.co_argcount]):
                 if self._watch.has(argument) and not isinstance(argument, Tensor):
                     self._allow_for_use(code, argument, home)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -22,10 +23,13 @@ from lucid.nn.functional._padding import pad
 
 __all__ = [
     "PackedSequence",
+    "invert_permutation",
     "pack_padded_sequence",
     "pack_sequence",
     "pad_packed_sequence",
     "pad_sequence",
+    "unpack_sequence",
+    "unpad_sequence",
 ]
 
 
@@ -66,7 +70,43 @@ class PackedSequence(_Fields):
         orders = [None if order is None else order.to(data.device) for order in self[2:]]
         return self if data is self.data else type(self)(data, self.batch_sizes, *orders)
 
-    def _sizes(self) -> list[int]:
+    def cpu(self) -> Self:
+        """Do `to("cpu")`."""
+        return self.to(CPU)
+
+    def double(self) -> Self:
+        """Do `to(lucid.float64)`."""
+        return self.to(dtypes.float64)
+
+    def float(self) -> Self:
+        """Do `to(lucid.float32)`."""
+        return self.to(dtypes.float32)
+
+    def half(self) -> Self:
+        """Do `to(lucid.float16)`."""
+        return self.to(dtypes.float16)
+
+    def long(self) -> Self:
+        """Do `to(lucid.int64)`."""
+        return self.to(dtypes.int64)
+
+    def int(self) -> Self:
+        """Do `to(lucid.int32)`."""
+        return self.to(dtypes.int32)
+
+    def short(self) -> Self:
+        """Do `to(lucid.int16)`."""
+        return self.to(dtypes.int16)
+
+    def char(self) -> Self:
+        """Do `to(lucid.int8)`."""
+        return self.to(dtypes.int8)
+
+    def byte(self) -> Self:
+        """Do `to(lucid.uint8)`."""
+        return self.to(dtypes.uint8)
+
+    def _sizes(self) -> list[builtins.int]:
         """Read `batch_sizes`, and check that the fields agree."""
         as_tensors([self.data, self.batch_sizes])
         sizes = list(as_ints(self.batch_sizes.tolist(), "batch_sizes"))
@@ -88,7 +128,22 @@ def pad_sequence(
     padding_value: float = 0.0,
     padding_side: str = "right",
 ) -> Tensor:
-    """Stack tensors of shape `(length, ...)` into `(longest, batch, ...)`, in the first's dtype."""
+    """Stack sequences that differ in length, and fill the gaps.
+
+    Args:
+        sequences: Tensors of shape `(length, ...)`, which agree in their other dimensions.
+        batch_first: Give the shape `(batch, longest, ...)`.
+        padding_value: What fills the gaps.
+        padding_side: `"right"` pads after each sequence, and `"left"` before it.
+
+    Returns:
+        A tensor of shape `(longest, batch, ...)`, in the dtype of the first sequence.
+
+    Example:
+        >>> sequences = [lucid.tensor([1, 2]), lucid.tensor([3])]
+        >>> lucid.nn.utils.rnn.pad_sequence(sequences, batch_first=True).tolist()
+        [[1, 2], [3, 0]]
+    """
     check_choice("padding_side", padding_side, ("right", "left"))
     listed = _as_sequences(sequences)
     first = listed[0]
@@ -113,9 +168,21 @@ def pack_padded_sequence(
     batch_first: bool = False,
     enforce_sorted: bool = True,
 ) -> PackedSequence:
-    """Drop the padding from shape `(longest, batch, ...)`, so that a recurrent layer skips it.
+    """Drop the padding from a batch, so that a recurrent layer skips it.
 
-    `lengths` is read. It must not rise along the batch, unless `enforce_sorted` is False.
+    Args:
+        input: Of shape `(longest, batch, ...)`, padded on the right.
+        lengths: The length of each sequence, from 1 to `longest`. A tensor is read.
+        batch_first: The shape is `(batch, longest, ...)`.
+        enforce_sorted: Require the longest sequences first. False sorts them, and notes the order.
+
+    Raises:
+        InvalidArgument: If the lengths do not fit the batch, or rise although they must not.
+
+    Example:
+        >>> packed = lucid.nn.utils.rnn.pack_padded_sequence(lucid.tensor([[1, 3], [2, 0]]), [2, 1])
+        >>> packed.data, packed.batch_sizes
+        (tensor([1, 3, 2]), tensor([2, 1]))
     """
     if input.ndim < 2:
         raise InvalidArgument(f"expected a length and a batch dimension, got shape {input.shape}")
@@ -139,7 +206,16 @@ def pack_padded_sequence(
 
 @op(planned=False)
 def pack_sequence(sequences: Iterable[Tensor], enforce_sorted: bool = True) -> PackedSequence:
-    """Do `pad_sequence` and then `pack_padded_sequence`."""
+    """Do `pad_sequence` and then `pack_padded_sequence`.
+
+    Args:
+        sequences: Tensors of shape `(length, ...)`, which agree in their other dimensions.
+        enforce_sorted: Require the longest first. False sorts them, and notes the order.
+
+    Example:
+        >>> lucid.nn.utils.rnn.pack_sequence([lucid.tensor([1, 2]), lucid.tensor([3])]).data
+        tensor([1, 3, 2])
+    """
     listed = _as_sequences(sequences)
     padded = pad_sequence(listed)
     return pack_padded_sequence(padded, [len(each) for each in listed], False, enforce_sorted)
@@ -152,7 +228,23 @@ def pad_packed_sequence(
     padding_value: float = 0.0,
     total_length: int | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """Undo `pack_padded_sequence`: return the padded batch, and the lengths on the CPU."""
+    """Undo `pack_padded_sequence`, and put the sequences back in their order.
+
+    Args:
+        sequence: The packed batch.
+        batch_first: Give the shape `(batch, longest, ...)`.
+        padding_value: What fills the gaps.
+        total_length: The length to pad to, if more than that of the longest sequence.
+
+    Returns:
+        The batch, of shape `(longest, batch, ...)`, and its lengths, which are on the CPU.
+
+    Example:
+        >>> from lucid.nn.utils.rnn import pack_sequence, pad_packed_sequence
+        >>> packed = pack_sequence([lucid.tensor([1, 2]), lucid.tensor([3])])
+        >>> [each.tolist() for each in pad_packed_sequence(packed, batch_first=True)]
+        [[[1, 2], [3, 0]], [2, 1]]
+    """
     if not isinstance(sequence, PackedSequence):
         raise InvalidType(f"expected a PackedSequence, got {describe(sequence)}")
     data, sizes = sequence.data, sequence._sizes()
@@ -167,6 +259,42 @@ def pad_packed_sequence(
         rows, lengths = rows.index_select(1, order), lengths.index_select(0, order.cpu())
     with_filler = pad(data, (0, 0) * (data.ndim - 1) + (0, 1), value=padding_value)
     return with_filler[rows.t() if batch_first else rows], lengths
+
+
+@op(planned=False)
+def unpad_sequence(
+    padded_sequences: Tensor, lengths: Tensor | Sequence[int], batch_first: bool = False
+) -> list[Tensor]:
+    """Undo `pad_sequence`: return a copy of each sequence, without the padding on its right.
+
+    Args:
+        padded_sequences: Of shape `(longest, batch, ...)`.
+        lengths: The length of each sequence. A tensor is read.
+        batch_first: The shape is `(batch, longest, ...)`.
+
+    Example:
+        >>> lucid.nn.utils.rnn.unpad_sequence(lucid.tensor([[1, 3], [2, 0]]), [2, 1])
+        [tensor([1, 2]), tensor([3])]
+    """
+    rows = padded_sequences if batch_first else padded_sequences.transpose(0, 1)
+    given = as_ints(lengths.tolist() if isinstance(lengths, Tensor) else lengths, "lengths")
+    if len(given) != len(rows) or min(given, default=0) < 0:
+        raise InvalidArgument(
+            f"expected a length for each of {len(rows)} sequences, got {describe(list(given))}"
+        )
+    return [rows[place, :length].clone() for place, length in enumerate(given)]
+
+
+@op(planned=False)
+def unpack_sequence(packed_sequences: PackedSequence) -> list[Tensor]:
+    """Undo `pack_sequence`: return the sequences in the order that they came in."""
+    return unpad_sequence(*pad_packed_sequence(packed_sequences))
+
+
+@op(planned=False)
+def invert_permutation(permutation: Tensor | None) -> Tensor | None:
+    """Return the order that undoes an order of indices, or None for None."""
+    return None if permutation is None else permutation.argsort()
 
 
 def _as_sequences(sequences: Iterable[Tensor]) -> list[Tensor]:
