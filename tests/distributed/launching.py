@@ -31,15 +31,27 @@ def two_free_ports():
     raise AssertionError("no free ports")
 
 
+@contextmanager
+def unread_input():
+    """Yield a pipe that stays open, with more in it than the pipe to a rank holds.
+
+    The launcher spins on a whole core while its input is at an end, or a rank's has room.
+    """
+    program = "import sys; print(' ' * 2**17, flush=True); sys.stdin.read()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([sys.executable, "-c", program], **pipes) as writer:
+        yield writer.stdout
+
+
 def launch(*arguments, ranks=2):
     """Return what the ranks printed. The launcher's exit status says nothing about theirs."""
     launcher = shutil.which("mlx.launch", path=sysconfig.get_path("scripts")) or "mlx.launch"
-    with two_free_ports() as port:
+    with two_free_ports() as port, unread_input() as stdin:
         options = f"--backend ring --hosts {LOOPBACK} -n {ranks} --starting-port {port} --"
         with subprocess.Popen(
             [launcher, *options.split(), sys.executable, *map(str, arguments)],
             env=child_environment(),
-            stdin=subprocess.DEVNULL,
+            stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
