@@ -51,6 +51,7 @@ nav:
       - labeled.md
       - nn.md
       - training.md
+      - distributions.md
       - language-models.md
       - distributed.md
       - files.md

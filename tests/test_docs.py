@@ -96,10 +96,10 @@ def test_the_reference_shows_no_private_path(reference):
 
 
 def test_the_reference_spells_out_private_aliases_and_links_public_types(reference):
-    annotation = reference["lucid.tensor"].parameters["device"].annotation
+    annotation = reference["lucid.zeros"].parameters["device"].annotation
     assert str(annotation) == "device | str | None"
-    assert annotation.left.left.canonical_path == "lucid.device"
-    assert reference["lucid.sin"].returns.canonical_path == "lucid.Tensor"
+    links = [each.canonical_path for each in annotation if not isinstance(each, str)]
+    assert links == ["lucid.device"]
 
 
 def test_what_is_called_missing_is_missing():

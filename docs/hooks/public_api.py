@@ -30,7 +30,7 @@ def _members_of(module_name):
     if module_name == NAMING_LAYER:
         names = [name for name in vars(module) if name == "install"]
     else:
-        names = dir(module) if module is lucid else module.__all__
+        names = dir(module) if module is lucid else getattr(module, "__all__", ())
     members = {name: getattr(module, name) for name in sorted(names, key=str.casefold)}
     return {
         name: member

@@ -7,7 +7,7 @@ import re
 
 import griffe
 from public_api import home_of, members_of_class, modules
-from type_links import annotation_of, link_to
+from type_links import link_to, linked, signature_of
 
 _KINDS = dict(zip(type(inspect.Parameter.POSITIONAL_ONLY), griffe.ParameterKind, strict=True))
 
@@ -23,6 +23,20 @@ class PublicTree(griffe.Extension):
             module = functools.reduce(_submodule, module_name.split(".")[1:], pkg)
             for name, member in members.items():
                 _describe(module, name, member)
+
+
+class _NamedInWarnings:
+    """Griffe starts a warning about a docstring with a file, which would not tell whose it is."""
+
+    relative_filepath = property(lambda self: self.path)
+
+
+class _Function(_NamedInWarnings, griffe.Function):
+    pass
+
+
+class _Class(_NamedInWarnings, griffe.Class):
+    pass
 
 
 def _submodule(parent, name):
@@ -41,12 +55,12 @@ def _describe(parent, name, member):
     text = inspect.cleandoc(member.__doc__ or "")
     if isinstance(member, property | functools.cached_property):
         getter = getattr(member, "fget", None) or member.func
-        returns = getattr(getter, "__annotations__", {}).get("return")
-        entry = griffe.Attribute(name, annotation=returns and annotation_of(returns, getter))
+        returns = inspect.isfunction(getter) and linked(signature_of(getter).return_annotation)
+        entry = griffe.Attribute(name, annotation=returns or None)
     elif inspect.isclass(member) and home:
         bases = [base for base in member.__mro__[1:] if home_of(base) not in (None, home)][:1]
         bases = member.__bases__ if issubclass(member, Exception) else bases
-        entry = griffe.Class(name, bases=[*map(link_to, bases)])
+        entry = _Class(name, bases=[*map(link_to, bases)])
     elif inspect.isroutine(member) and not inspect.ismethoddescriptor(member):
         entry = _function(name, member, has_self=parent.is_class and not is_static)
     else:
@@ -61,7 +75,7 @@ def _describe(parent, name, member):
         verb = "See" if parent.is_class else "The same as"
         text = text.partition("\n\n")[0] + f" {verb} [`{home}`][{home}]."
     if text:
-        entry.docstring = griffe.Docstring(_linked(text.strip(), entry), parent=entry)
+        entry.docstring = griffe.Docstring(_with_links(text.strip(), entry), parent=entry)
 
 
 def _constructor(cls):
@@ -69,11 +83,11 @@ def _constructor(cls):
 
 
 def _function(name, function, has_self):
-    signature = inspect.signature(function)
+    signature = signature_of(function)
     parameters = [
         griffe.Parameter(
             each.name,
-            annotation=annotation_of(each.annotation, function),
+            annotation=linked(each.annotation),
             kind=_KINDS[each.kind],
             default=_default(each),
         )
@@ -81,8 +95,8 @@ def _function(name, function, has_self):
     ]
     if has_self and parameters and parameters[0].kind is not griffe.ParameterKind.var_positional:
         del parameters[0]
-    returns = annotation_of(signature.return_annotation, function)
-    return griffe.Function(name, parameters=griffe.Parameters(*parameters), returns=returns)
+    returns = linked(signature.return_annotation)
+    return _Function(name, parameters=griffe.Parameters(*parameters), returns=returns)
 
 
 def _default(parameter):
@@ -106,7 +120,7 @@ def _shown(value):
     return home_of(value) or (None if "<" in repr(value) else repr(value))
 
 
-def _linked(text, entry):
+def _with_links(text, entry):
     """Return a docstring in which the public names in backticks are links."""
     module = entry.module.path
     taken = {entry.name, *vars(builtins), *(each.name for each in getattr(entry, "parameters", ()))}

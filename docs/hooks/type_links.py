@@ -1,65 +1,46 @@
-"""Turning annotations into linked expressions, with private aliases spelled out."""
+"""Turning annotations into expressions in which the public classes are links."""
 
-import builtins
+import dataclasses
+import functools
 import inspect
-import types
-import typing
-from collections import ChainMap
+import re
 
 import griffe
-from public_api import home_of
+from public_api import home_of, modules
 
-import lucid
-
-_SHORT_NAMES = {"mlx": "mx", "numpy": "np"}
+from lucid._core.api.shown_signatures import show_signatures
 
 
-def annotation_of(written, function):
-    """Return the expression for an annotation of a function, or None if there is none."""
-    if written is inspect.Signature.empty:
+@dataclasses.dataclass
+class _Linked(griffe.Expr):
+    parts: list[str | griffe.ExprName]
+
+    def iterate(self, *, flat=True):
+        yield from self.parts
+
+
+def signature_of(function):
+    """Return the signature that `help()` shows, in which private aliases are spelled out."""
+    show_signatures([function])
+    return inspect.signature(function)
+
+
+def linked(annotation):
+    """Return the expression for an annotation of such a signature, or None if there is none."""
+    if annotation is inspect.Signature.empty:
         return None
-    names = getattr(inspect.unwrap(function), "__globals__", {})
-    return _expression(written, ChainMap(names, vars(builtins), vars(lucid)))
+    text = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
+    parts = re.split(r"('.*?'|[\w.]+)", text)
+    return _Linked([link_to(_classes()[x]) if x in _classes() else x for x in parts if x])
 
 
 def link_to(cls):
     """Return the name of a class, which is a link if the class is public."""
-    if home := home_of(cls):
-        module, _, name = home.rpartition(".")
-        return griffe.ExprName(name, module)
-    package = _SHORT_NAMES.get(cls.__module__.partition(".")[0])
-    return f"{package}.{cls.__name__}" if package else cls.__name__.lstrip("_")
+    module, _, name = (home_of(cls) or "").rpartition(".")
+    return griffe.ExprName(name, module) if module else cls.__name__
 
 
-def _expression(hint, names):
-    if isinstance(hint, str | typing.ForwardRef):
-        text = getattr(hint, "__forward_arg__", hint)
-        try:
-            return _expression(eval(text, {}, names), names)
-        except (NameError, TypeError):  # it is written for type checkers alone
-            return text
-    if hint is None or hint is types.NoneType:
-        return "None"
-    if hint is Ellipsis:
-        return "..."
-    if isinstance(hint, list):
-        return griffe.ExprList([_expression(each, names) for each in hint])
-    if isinstance(hint, typing.TypeVar) and hint.__bound__:
-        return _expression(hint.__bound__, names)
-    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
-    if origin is typing.Literal:
-        return f"Literal[{', '.join(map(repr, arguments))}]"
-    parts = [_expression(each, names) for each in arguments]
-    if origin in (typing.Union, types.UnionType):
-        union, *others = {str(part): part for part in parts}.values()
-        for other in others:
-            union = griffe.ExprBinOp(union, "|", other)
-        return union
-    if origin is None:
-        return link_to(hint) if isinstance(hint, type) else getattr(hint, "__name__", "Any")
-    if origin.__module__.startswith("numpy"):
-        return "np.dtype" if origin.__name__ == "dtype" else "np.ndarray"
-    if not parts:
-        return link_to(origin)
-    inside = griffe.ExprTuple(parts, implicit=True) if parts[1:] else parts[0]
-    return griffe.ExprSubscript(link_to(origin), inside)
+@functools.cache
+def _classes():
+    members = [member for module in modules().values() for member in module.values()]
+    return {x.__name__: x for x in reversed(members) if inspect.isclass(x) and home_of(x)}
