@@ -19,9 +19,10 @@ from lucid._core.tensor.base import Tensor, spec_of, wrap
 from lucid._core.tensor.history import edge_of
 from lucid._core.tensor.tape import CustomNode, Edge, Node, ancestry
 from lucid._ops.basics.creation import eye, ones_like
+from lucid._transforms.functional_call import functional_call
 from lucid._transforms.vmap import vmap
 
-__all__ = ["grad", "grad_and_value", "jacrev", "jvp", "vjp", "vmap"]
+__all__ = ["functional_call", "grad", "grad_and_value", "jacrev", "jvp", "vjp", "vmap"]
 
 Argnums = int | Sequence[int]
 

@@ -386,6 +386,7 @@ class Tensor(TensorBase):
     detach_ = gradients.detach_
     retain_grad = gradients.retain_grad
     register_hook = gradients.register_hook
+    register_post_accumulate_grad_hook = gradients.register_post_accumulate_grad_hook
     backward = gradients.backward
 
     maximum = clamping.maximum

@@ -1,6 +1,6 @@
 """Automatic differentiation beyond `Tensor.backward`."""
 
-from lucid.autograd import function
+from lucid.autograd import function, functional
 from lucid.autograd._function import Function, FunctionCtx
 from lucid.autograd._gradcheck import gradcheck, gradgradcheck
 from lucid.autograd._gradients import backward, grad
@@ -12,6 +12,7 @@ __all__ = [
     "backward",
     "enable_grad",
     "function",
+    "functional",
     "grad",
     "gradcheck",
     "gradgradcheck",

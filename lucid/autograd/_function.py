@@ -174,7 +174,8 @@ class _Derivative:
     is_saved: list[bool]  # False where None was saved
 
     def __call__(self, grads: Sequence[Tensor | None], *saved: Tensor) -> list[Tensor | None]:
-        if not hasattr(self.function, "backward"):
+        backward = getattr(self.function, "backward", None) or getattr(self.function, "vjp", None)
+        if backward is None:
             raise AutogradError(f"{self.function.__name__} defines no static method backward")
         ctx, arrived = self.ctx, dict(zip(self.tracked, grads, strict=True))
         given = [arrived.get(position) for position in range(len(self.output_specs))]
@@ -184,7 +185,7 @@ class _Derivative:
         remaining, outer = iter(saved), ctx._saved
         ctx._saved = tuple([next(remaining) if each else None for each in self.is_saved])
         try:
-            returned = self.function.backward(ctx, *given)
+            returned = backward(ctx, *given)
         finally:
             ctx._saved = outer
         return self._checked(returned if isinstance(returned, tuple | list) else (returned,))

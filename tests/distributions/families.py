@@ -30,8 +30,7 @@ FAMILIES = {
     "RelaxedOneHotCategorical": lambda d, x: d.RelaxedOneHotCategorical(x() + 1, x(2, 3)),
     "MultivariateNormal": lambda d, x: d.MultivariateNormal(x(3, 2), definite(x(2, 1, 2, 2))),
     "of a precision": lambda d, x: d.MultivariateNormal(x(3), None, definite(x(3, 3))),
-    # No batch: PyTorch's kl_divergence adds up one term over a batch of these.
-    "Wishart": lambda d, x: d.Wishart(x() + 5, scale_tril=x(2, 2).tril()),
+    "Wishart": lambda d, x: d.Wishart(x(2) + 5, scale_tril=x(2, 2).tril()),
     "Independent": lambda d, x: d.Independent(d.Normal(x(2, 3), x(3)), 1),
     "squashed": lambda d, x: d.TransformedDistribution(
         d.Normal(x(3), x(3)), [d.TanhTransform(), d.AffineTransform(1, -2), d.SigmoidTransform()]

@@ -51,6 +51,10 @@ def test_values_and_gradients(family, device):
     got, leaves = answers(lucid, family, dtype, value)
     if family == "Gamma":
         del want["cdf"]  # it needs the incomplete gamma function
+    if family == "Wishart":
+        del want[
+            "kl"
+        ]  # PyTorch's mixes up a batch and has no true gradient; EDGES has a single one
     for name, expected in want.items():
         assert_matches(got[name], expected, tolerance, what=name)
     smooth = [
@@ -74,6 +78,9 @@ EDGES = {
         d.Bernoulli(t([0, 1, 0.5, 1])), d.Bernoulli(t([0.0, 1, 1, 0]))
     ),
     "uniform to normal": lambda d, t: d.kl_divergence(d.Uniform(1, 3), d.Normal(0.5, 2)),
+    "wishart kl": lambda d, t: d.kl_divergence(
+        d.Wishart(t(4.0), t([[2.0, 1], [1, 2]])), d.Wishart(t(6.0), t([[1.0, 0], [0, 3]]))
+    ),
     "outside": lambda d, t: d.Uniform(0, 1, validate_args=False).log_prob(t([-1, 0.5, 1])),
     "heavy tails": lambda d, t: [(p := d.StudentT(t([0.5, 1.5, 3]))).mean, p.variance],
     "no trials": lambda d, t: d.NegativeBinomial(0.0, t(0.5)).log_prob(t([0.0, 1])),

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 Edge = tuple["Node", int]  # a node, and which of its outputs
 Hook = Callable[["Tensor"], "Tensor | None"]
 
+AFTER_ACCUMULATION = -1  # in a leaf's `hooks`, the key of those that run once `.grad` is updated
+
 _clock = itertools.count()
 
 

@@ -17,7 +17,7 @@ from lucid._core.dispatch.constants import constant
 from lucid._core.dispatch.views import make_alias, make_leaf, rebind, replace_data, retire
 from lucid._core.tensor.base import Tensor, spec_of
 from lucid._core.tensor.history import edge_of, is_leaf
-from lucid._core.tensor.tape import Edge, Hook
+from lucid._core.tensor.tape import AFTER_ACCUMULATION, Edge, Hook, Node
 from lucid._core.tensor.trace_hooks import assign_grad, local
 
 Tensors = Tensor | Sequence[Tensor]
@@ -26,7 +26,16 @@ Gradients = Tensor | Sequence[Tensor | None] | None
 
 @op(planned=False)
 def requires_grad_(input: Tensor, requires_grad: bool = True) -> Tensor:
-    """Choose whether this leaf tensor collects a gradient, and return it."""
+    """Choose whether this leaf tensor collects a gradient, and return it.
+
+    Raises:
+        InvalidType: If the tensor is neither floating nor complex.
+        AutogradError: If a recorded result is to stop requiring grad. Use `detach` for that.
+
+    Example:
+        >>> lucid.ones(2).requires_grad_()
+        tensor([1., 1.], requires_grad=True)
+    """
     if bool(requires_grad) == (edge_of(input) is not None):
         return input
     if not is_leaf(input):
@@ -39,7 +48,16 @@ def requires_grad_(input: Tensor, requires_grad: bool = True) -> Tensor:
 
 @op(planned=False)
 def detach(input: Tensor) -> Tensor:
-    """Return a tensor that shares the values of `input` and takes no part in its gradients."""
+    """Return a tensor that shares the values of `input` and takes no part in its gradients.
+
+    A write to either shows in both. For a copy, use `detach().clone()`.
+
+    Example:
+        >>> x = lucid.tensor(3.0, requires_grad=True)
+        >>> (x * x.detach()).backward()
+        >>> x.grad
+        tensor(3.)
+    """
     return make_alias(input)
 
 
@@ -52,8 +70,16 @@ def detach_(input: Tensor) -> Tensor:
 
 @op(planned=False)
 def retain_grad(input: Tensor) -> None:
-    """Have `backward` fill in `.grad` for this tensor although it is not a leaf."""
-    node, index = _required_edge(input, "the tensor")
+    """Have `backward` fill in `.grad` for this tensor although it is not a leaf.
+
+    Example:
+        >>> hidden = 2 * lucid.tensor(3.0, requires_grad=True)
+        >>> hidden.retain_grad()
+        >>> hidden.square().backward()
+        >>> hidden.grad
+        tensor(12.)
+    """
+    node, index = required_edge(input, "the tensor")
     node.keepers = {**(node.keepers or {}), index: weakref.ref(local(input))}
 
 
@@ -70,13 +96,55 @@ class HookHandle:
 
 
 @op(planned=False)
-def register_hook(input: Tensor, hook: Hook) -> HookHandle:
-    """Call `hook(grad)` on this tensor's gradient. If it returns a tensor, that is used instead."""
+def register_hook(input: Tensor, hook: Callable[[Tensor], Tensor | None]) -> HookHandle:
+    """Call `hook(grad)` whenever a backward pass has this tensor's gradient.
+
+    Args:
+        input: A tensor that requires grad.
+        hook: Returns None, or a gradient of the same shape, dtype and device to use instead.
+
+    Returns:
+        A handle, whose `remove()` ends the calls.
+
+    Example:
+        >>> x = lucid.tensor(1.0, requires_grad=True)
+        >>> handle = x.register_hook(lambda grad: grad.clamp(max=1))
+        >>> (5 * x).backward()
+        >>> x.grad
+        tensor(1.)
+    """
+    return _hooked(*required_edge(input, "the tensor"), hook)
+
+
+@op(planned=False)
+def register_post_accumulate_grad_hook(input: Tensor, hook: Callable[[Tensor], None]) -> HookHandle:
+    """Call `hook(tensor)` after each `backward` that has added to this leaf's `.grad`.
+
+    These hooks run once the whole pass has succeeded and every `.grad` is up to date.
+
+    Args:
+        input: A leaf that requires grad.
+        hook: May change the tensor and its `.grad`, and returns None.
+
+    Returns:
+        A handle, whose `remove()` ends the calls.
+
+    Example:
+        >>> x = lucid.tensor(1.0, requires_grad=True)
+        >>> handle = x.register_post_accumulate_grad_hook(lambda leaf: print(leaf.grad))
+        >>> (5 * x).backward()
+        tensor(5.)
+    """
+    if not is_leaf(input):
+        raise AutogradError("only a leaf accumulates a gradient; use register_hook on a result")
+    return _hooked(required_edge(input, "the tensor")[0], AFTER_ACCUMULATION, hook)
+
+
+def _hooked(node: Node, key: int, hook: Hook) -> HookHandle:
     if not callable(hook):
         raise InvalidType(f"hook must be callable, got {describe(hook)}")
-    node, index = _required_edge(input, "the tensor")
     node.hooks = node.hooks or {}
-    return HookHandle(node.hooks.setdefault(index, {}), hook)
+    return HookHandle(node.hooks.setdefault(key, {}), hook)
 
 
 @op(planned=False)
@@ -85,7 +153,7 @@ def backward(
     gradient: Tensor | None = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
-    inputs: Tensors | None = None,
+    inputs: Tensor | Sequence[Tensor] | None = None,
 ) -> None:
     """Add the gradient of this tensor to the `.grad` of every leaf that it was computed from.
 
@@ -95,6 +163,16 @@ def backward(
         retain_graph: Keep the saved values for another pass. Defaults to `create_graph`.
         create_graph: Record this pass, so that the gradients can be differentiated in turn.
         inputs: Fill in `.grad` for these tensors only.
+
+    Raises:
+        AutogradError: If this tensor does not require grad, if it needs a `gradient` and has none,
+            or if an earlier pass freed its graph. Every `.grad` then stays as it was.
+
+    Example:
+        >>> x = lucid.tensor([1.0, 2.0], requires_grad=True)
+        >>> (x * x).sum().backward()
+        >>> x.grad
+        tensor([2., 4.])
     """
     accumulate_gradients(input, gradient, retain_graph, create_graph, inputs)
 
@@ -115,9 +193,16 @@ def accumulate_gradients(
         distinct = list({id(each): each for each in _listed(inputs)}.values())
         grads = gradients(outputs, distinct, weights, retain_graph, create_graph)
         pairs = [(x, grad) for x, grad in zip(distinct, grads, strict=True) if grad is not None]
+    calls: list[tuple[Hook, Tensor]] = []
     for keeper, grad in pairs:
-        if keeper is not None and edge_of(keeper) is not None:
+        if keeper is not None and (edge := edge_of(keeper)) is not None:
             deposit(keeper, grad, create_graph)
+            if edge[0].hooks and AFTER_ACCUMULATION in edge[0].hooks:
+                calls += [(hook, keeper) for hook in edge[0].hooks[AFTER_ACCUMULATION].values()]
+    for hook, leaf in calls:
+        with GradMode(create_graph):
+            if hook(leaf) is not None:
+                raise AutogradError("a post-accumulate hook must return None; change .grad in it")
 
 
 def gradients(
@@ -128,7 +213,7 @@ def gradients(
     create_graph: bool,
 ) -> list[Tensor | None]:
     """Return the gradient of each input, or None for one that the outputs do not depend on."""
-    edges = [_required_edge(each, f"input {i}") for i, each in enumerate(_listed(inputs))]
+    edges = [required_edge(each, f"input {i}") for i, each in enumerate(_listed(inputs))]
     found = _differentiate(outputs, weights, set(edges), retain_graph, create_graph)
     return [found.get(edge) for edge in edges]
 
@@ -180,7 +265,7 @@ def _differentiate(
         raise InvalidArgument(f"got {len(weights)} gradients for {len(roots)} outputs")
     with GradMode(create_graph):
         seeds = [
-            (_required_edge(root, "the result"), _seed(root, weight))
+            (required_edge(root, "the result"), _seed(root, weight))
             for root, weight in zip(roots, weights, strict=True)
         ]
     retain = create_graph if retain_graph is None else retain_graph
@@ -208,7 +293,8 @@ def _listed(tensors: Tensors) -> list[Tensor]:
     return [tensors] if isinstance(tensors, Tensor) else as_tensors(tensors)
 
 
-def _required_edge(tensor: Tensor, name: str) -> Edge:
+def required_edge(tensor: Tensor, name: str) -> Edge:
+    """Return a tensor's place on the tape, or raise an error that calls it `name`."""
     edge = edge_of(tensor)
     if edge is None:
         raise AutogradError(
