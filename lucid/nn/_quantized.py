@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn, Self
+from typing import Self
 
 from lucid._core.base.devices import DeviceLike
 from lucid._core.base.dtypes import DTypeLike, dtype as DType
-from lucid._core.base.errors import InvalidArgument
 from lucid._core.kernels.quantization import Scheme
 from lucid._ops.basics.creation import empty
 from lucid._ops.linalg.quantized import dequantize, quantize, quantized_matmul, scheme_for
@@ -168,30 +166,3 @@ class QuantizedEmbedding(Quantized):
     def as_linear(self, input: Tensor) -> Tensor:
         """Return `input @ table.T`, for a model that ties its output layer to this one."""
         return self._times_matrix(input)
-
-
-class _ReadOnly(Tensor):
-    """A weight that was unpacked for one use, so that a write to it would be lost."""
-
-    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise InvalidArgument(
-            "the weight of a quantised layer cannot be written; change it before nn.quantize"
-        )
-
-    def detach(self) -> Self:
-        """Return this tensor, which has no history, so that it stays guarded."""
-        return self
-
-    data = property(detach, _refuse)
-
-
-for _name in dir(Tensor):
-    if re.fullmatch(r"[a-z].*_|__setitem__|__i(add|sub|mul|truediv|floordiv|mod|pow)__", _name):
-        setattr(_ReadOnly, _name, _ReadOnly._refuse)
-
-
-def unpacked_weight(layer: Quantized) -> Tensor:
-    """Return the matrix that a layer stands for. Reading its dtype or shape computes nothing."""
-    weight = Parameter(layer._unpacked(layer._parts()), requires_grad=False)
-    weight.__class__ = _ReadOnly  # type: ignore[assignment]
-    return weight

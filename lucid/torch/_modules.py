@@ -14,8 +14,9 @@ from lucid._core.base.errors import DeviceUnavailable, InvalidArgument, LucidErr
 from lucid._tensor import Tensor
 from lucid.nn import _conversion, _state
 from lucid.nn._hook_handles import CALL_DICTS, STATE_DICTS
-from lucid.nn._quantized import Quantized, unpacked_weight
+from lucid.nn._quantized import Quantized
 from lucid.torch import _compiling
+from lucid.torch._quantized_weight import UnpackedWeight
 
 _lucid_init, _lucid_copy = nn.Module.__init__, nn.Module.__copy__
 
@@ -171,6 +172,5 @@ SUBCLASS_PATCHES: dict[type, dict[str, Any]] = {
         "__getitem__": _keeping_class(nn.Sequential, lambda part: OrderedDict(part._modules))
     },
     nn.ModuleList: {"__getitem__": _keeping_class(nn.ModuleList, list)},
-    # A PyTorch model casts its input to `layer.weight.dtype`, or computes with the weight itself.
-    Quantized: {"weight": property(unpacked_weight)},
+    Quantized: {"weight": property(UnpackedWeight)},
 }

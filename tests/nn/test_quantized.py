@@ -153,3 +153,26 @@ def test_a_model_on_meta_takes_a_quantised_state(device):
         model(ids)
     model.load_state_dict(source.state_dict(), assign=True)
     assert lucid.equal(model(ids), source(ids))
+
+
+def test_a_failure_in_a_later_layer_leaves_the_earlier_ones():
+    model = nn.Sequential(nn.Linear(64, 64), nn.Linear(64, 2))
+    nn.init.constant_(model[1].weight, np.inf)
+    with pytest.raises(ValueError, match=r"'1\.weight'"):
+        nn.quantize(model)
+    assert list(map(type, model)) == [nn.Linear] * 2
+
+
+@pytest.mark.parametrize("method", ["forward", "__call__", "_call_impl", "project", "__init__"])
+def test_only_a_subclass_that_adds_no_behaviour_is_swapped(method):
+    own = nn.Linear.__init__ if method == "__init__" else lambda self, x: -x
+    layer = type("Custom", (nn.Linear,), {method: own})(64, 2)
+    layer.note = "kept"
+    result = nn.quantize(layer)
+    assert (result is layer, result.note) == (method != "__init__", "kept")
+
+
+def test_an_input_cast_to_the_packed_dtype_raises():
+    layer = nn.QuantizedLinear(64, 2)
+    with pytest.raises(lucid.InvalidArgument, match="uint32"):
+        layer(lucid.ones(64).to(layer.weight.dtype))
