@@ -24,24 +24,49 @@ from lucid._transforms.vmap import vmap
 
 __all__ = ["functional_call", "grad", "grad_and_value", "jacrev", "jvp", "vjp", "vmap"]
 
-Argnums = int | Sequence[int]
-
 
 def vjp(func: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """Return `func(*primals)`, and a function from its cotangents to the gradients of `primals`.
 
-    With `has_aux`, `func` returns `(output, aux)`, and `aux` comes third, undifferentiated.
+    Args:
+        func: Returns a tensor, or a container of them.
+        *primals: Its arguments: floating tensors, or containers of them.
+        has_aux: `func` returns a pair `(output, aux)`, of which `aux` is not differentiated.
+
+    Returns:
+        The output, the function, and with `has_aux` also `aux`. The function takes a tensor for
+        each output, gives a tuple with an entry for each primal, and can be called many times.
+
+    Example:
+        >>> output, pull_back = lucid.func.vjp(lucid.square, lucid.tensor([1.0, 2.0]))
+        >>> pull_back(lucid.ones(2))
+        (tensor([2., 4.]),)
     """
     call = _Linearised(func, primals, has_aux)
     return call.output, call.pull_back, *call.aux
 
 
 def grad_and_value(
-    func: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False
+    func: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
-    """Return a function that gives the gradient of a scalar function, and then what that gives.
+    """Return a function that gives the gradient of a scalar function, and its value.
 
-    The gradient is nested like the argument at `argnums`; several `argnums` give a tuple.
+    Args:
+        func: Returns a real 0-d tensor.
+        argnums: The position of the argument to differentiate by, or several positions. An
+            argument may be a tensor, or lists, tuples and dicts of tensors.
+        has_aux: `func` returns a pair `(output, aux)`, of which `aux` is not differentiated.
+
+    Returns:
+        A function with the arguments of `func` that gives `(gradient, what func returns)`. The
+        gradient is nested like its argument, and several `argnums` give a tuple.
+
+    Raises:
+        AutogradError: At the call, if the output is not one real 0-d tensor.
+
+    Example:
+        >>> lucid.func.grad_and_value(lucid.square)(lucid.tensor(3.0))
+        (tensor(6.), tensor(9.))
     """
 
     @functools.wraps(func, updated=())
@@ -63,9 +88,28 @@ def grad_and_value(
 
 
 def grad(
-    func: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False
+    func: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
-    """Like `grad_and_value`, without the value. With `has_aux` the result is `(gradient, aux)`."""
+    """Return a function that gives the gradient of a scalar function.
+
+    Args:
+        func: Returns a real 0-d tensor.
+        argnums: The position of the argument to differentiate by, or several positions. An
+            argument may be a tensor, or lists, tuples and dicts of tensors.
+        has_aux: `func` returns a pair `(output, aux)`, of which `aux` is not differentiated.
+
+    Returns:
+        A function with the arguments of `func` that gives the gradient, or with `has_aux` the pair
+        `(gradient, aux)`. The gradient is nested like its argument. No `.grad` changes.
+
+    Raises:
+        AutogradError: At the call, if the output is not one real 0-d tensor.
+
+    Example:
+        >>> curvature = lucid.func.grad(lucid.func.grad(lambda x: x**3))
+        >>> curvature(lucid.tensor(2.0))
+        tensor(12.)
+    """
     both = grad_and_value(func, argnums, has_aux)
 
     @functools.wraps(func, updated=())
@@ -83,7 +127,19 @@ def jvp(
     *,
     has_aux: bool = False,
 ) -> tuple[Any, ...]:
-    """Return `func(*primals)`, its derivative in the direction `tangents`, and any `aux`."""
+    """Return `func(*primals)`, its derivative in the direction `tangents`, and any `aux`.
+
+    Args:
+        func: Returns a tensor, or a container of them. This takes two backward passes, so the
+            `backward` of any `autograd.Function` in it must be differentiable.
+        primals: A tuple of its arguments.
+        tangents: A tuple of the same structure and shapes.
+        has_aux: `func` returns a pair `(output, aux)`, of which `aux` is not differentiated.
+
+    Example:
+        >>> lucid.func.jvp(lucid.square, (lucid.tensor(3.0),), (lucid.tensor(0.5),))
+        (tensor(9.), tensor(3.))
+    """
     if not isinstance(primals, tuple) or not isinstance(tangents, tuple):
         raise InvalidType("jvp: primals and tangents must be tuples, as in jvp(f, (x,), (dx,))")
     call = _Linearised(func, primals, has_aux)
@@ -95,11 +151,21 @@ def jvp(
 
 
 def jacrev(
-    func: Callable[..., Any], argnums: Argnums = 0, *, has_aux: bool = False
+    func: Callable[..., Any], argnums: int | Sequence[int] = 0, *, has_aux: bool = False
 ) -> Callable[..., Any]:
     """Return a function that gives the Jacobian, shaped `output.shape + input.shape`.
 
     It is nested like the output, and within that like the argument at `argnums`.
+
+    Args:
+        func: Takes and returns real tensors, or containers of them.
+        argnums: The position of the argument to differentiate by, or several positions. An
+            argument may be a tensor, or lists, tuples and dicts of tensors.
+        has_aux: `func` returns a pair `(output, aux)`, of which `aux` is not differentiated.
+
+    Example:
+        >>> lucid.func.jacrev(lucid.square)(lucid.tensor([1.0, 2.0])).tolist()
+        [[2.0, 0.0], [0.0, 4.0]]
     """
 
     @functools.wraps(func, updated=())
@@ -210,7 +276,10 @@ def _marked(tensor: Tensor, history: Edge | None) -> Tensor:
 
 
 def _of_chosen(
-    func: Callable[..., Any], argnums: Argnums, args: tuple[Any, ...], kwargs: dict[str, Any]
+    func: Callable[..., Any],
+    argnums: int | Sequence[int],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
 ) -> tuple[Callable[..., Any], tuple[Any, ...]]:
     """Return `func` as a function of the arguments at `argnums`, and those arguments."""
     given = as_ints(argnums, "argnums")

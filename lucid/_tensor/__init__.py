@@ -83,8 +83,24 @@ _equal, _unequal = equality(comparison.eq), equality(comparison.ne)
 class Tensor(TensorBase):
     """An n-dimensional array on a device, computed when its values are needed.
 
-    `Tensor(data)` is `lucid.tensor(data)`, and `Tensor(2, 3)` is `lucid.zeros(2, 3)`. Each method
-    is the function of the same name with this tensor as its first argument.
+    `lucid.tensor` and the factories, such as `lucid.zeros`, are the usual ways to make one. Most
+    methods are the function of the same name with this tensor as its first argument. One whose
+    name ends in `_` changes the tensor in place, and its views see that.
+
+    An op returns at once, and the work happens when something reads the values, as `item`,
+    `tolist`, `numpy` and printing do.
+
+    Args:
+        *data: Data, as for `lucid.tensor`, or the sizes of a tensor of zeros.
+        dtype: The type of the elements.
+        device: Where the tensor goes, if not to the default device.
+        requires_grad: Whether it collects a gradient.
+
+    Example:
+        >>> x = lucid.Tensor(2, 3)
+        >>> x[0] += 1
+        >>> x.sum(1), x.shape, x.dtype
+        (tensor([3., 0.]), (2, 3), lucid.float32)
     """
 
     __slots__ = ("__dict__",)
@@ -104,7 +120,11 @@ class Tensor(TensorBase):
 
     @property
     def requires_grad(self) -> builtins.bool:
-        """Whether operations on this tensor are recorded for `backward`."""
+        """Whether operations on this tensor are recorded for `backward`.
+
+        Assigning to it is the same as `requires_grad_`. A result has it if one of its inputs does,
+        except under `no_grad`.
+        """
         return edge_of(self) is not None
 
     @requires_grad.setter
@@ -113,7 +133,18 @@ class Tensor(TensorBase):
 
     @property
     def grad(self) -> Tensor | None:
-        """The gradient that `backward` has added up for this tensor, or None."""
+        """The gradient that `backward` has added up for this tensor, or None.
+
+        Only a leaf gets one, unless `retain_grad` was called. Assign None to start afresh, or a
+        tensor of the same shape, dtype and device.
+
+        Example:
+            >>> x = lucid.tensor(3.0, requires_grad=True)
+            >>> for _ in range(2):
+            ...     (x * x).backward()
+            >>> x.grad
+            tensor(12.)
+        """
         return grad_of(self)
 
     @grad.setter
@@ -122,7 +153,17 @@ class Tensor(TensorBase):
 
     @property
     def data(self) -> Tensor:
-        """The same values outside autograd, as `detach` gives them. Assigning replaces them."""
+        """The same values outside autograd, as `detach` gives them. Assigning replaces them.
+
+        A write through it is not recorded. A leaf may be assigned data of another shape, dtype or
+        device, and keeps its identity and hooks.
+
+        Example:
+            >>> weight = lucid.ones(2, requires_grad=True)
+            >>> weight.data -= 1
+            >>> weight
+            tensor([0., 0.], requires_grad=True)
+        """
         return gradients.detach(self)
 
     @data.setter
@@ -131,7 +172,13 @@ class Tensor(TensorBase):
 
     @property
     def is_leaf(self) -> builtins.bool:
-        """Whether this tensor is not the result of a recorded operation."""
+        """Whether this tensor is not the result of a recorded operation.
+
+        Example:
+            >>> x = lucid.ones(1, requires_grad=True)
+            >>> x.is_leaf, (2 * x).is_leaf, (2 * x).detach().is_leaf
+            (True, False, True)
+        """
         return is_leaf(self)
 
     @property
@@ -142,7 +189,15 @@ class Tensor(TensorBase):
 
     @property
     def T(self) -> Tensor:
-        """A view with the dimensions in reverse order."""
+        """A view with the dimensions in reverse order.
+
+        For a batch of matrices, use `mT`.
+
+        Example:
+            >>> x = lucid.ones(2, 3, 4)
+            >>> x.T.shape, x.mT.shape
+            ((4, 3, 2), (2, 4, 3))
+        """
         return shape_ops.permute(self, range(self.ndim - 1, -1, -1))
 
     @property
@@ -162,7 +217,7 @@ class Tensor(TensorBase):
 
     @property
     def real(self) -> Tensor:
-        """A view of the real part."""
+        """A view of the real part, or a real tensor itself. Assigning writes to that part."""
         return shape_ops.real(self)
 
     @real.setter
@@ -171,7 +226,7 @@ class Tensor(TensorBase):
 
     @property
     def imag(self) -> Tensor:
-        """A view of the imaginary part."""
+        """A view of the imaginary part of a complex tensor. Assigning writes to that part."""
         return shape_ops.imag(self)
 
     @imag.setter
@@ -207,6 +262,7 @@ class Tensor(TensorBase):
 
     @property
     def gather(self) -> NoReturn:
+        """Absent on purpose: use `take_along_dim` for PyTorch's meaning, or `lucid.gather`."""
         raise MissingAttribute(
             "Tensor has no gather method, because PyTorch's means something else than Lucid's: "
             "use x.take_along_dim(index, dim) for PyTorch's, or lucid.gather(x, dim, index) to "
@@ -214,12 +270,26 @@ class Tensor(TensorBase):
         )
 
     def eval(self) -> Self:
-        """Compute now what is pending behind this tensor, and return it."""
+        """Compute now what is pending behind this tensor, and return it.
+
+        Reading does this by itself, so it is needed only to choose when the work happens, as for
+        timing. `lucid.eval` takes several tensors.
+        """
         evaluation.eval(self)
         return self
 
     def where(self, condition: Tensor, other: Operand) -> Tensor:
-        """Keep this tensor's elements where `condition` is true, and take `other` elsewhere."""
+        """Keep this tensor's elements where `condition` is true, and take `other` elsewhere.
+
+        Args:
+            condition: A bool tensor.
+            other: A tensor or a number. All three broadcast together.
+
+        Example:
+            >>> x = lucid.tensor([-1, 2])
+            >>> x.where(x > 0, 0)
+            tensor([0, 2])
+        """
         return fill_where.where(condition, self, other)
 
     def __repr__(self) -> str:

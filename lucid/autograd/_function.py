@@ -74,8 +74,22 @@ class Function:
     - `forward(ctx, *args)` computes a tensor or a tuple, with gradients off. Arguments and outputs
       need not be tensors; tensors inside containers get no gradient.
     - `backward(ctx, *grads)` gets a gradient per output and returns one, or None, per argument. If
-      it is written with Lucid's ops, it can be differentiated in turn.
+      it is written with Lucid's ops, it can be differentiated in turn. It may be named `vjp`.
     - `setup_context(ctx, inputs, output)` is optional. With it, `forward` takes no `ctx`.
+
+    Example:
+        >>> class Round(lucid.autograd.Function):
+        ...     @staticmethod
+        ...     def forward(ctx, x):
+        ...         return x.round()
+        ...
+        ...     @staticmethod
+        ...     def backward(ctx, grad):
+        ...         return grad  # as if nothing had been rounded
+        >>> x = lucid.tensor(0.7, requires_grad=True)
+        >>> (3 * Round.apply(x)).backward()
+        >>> x.grad
+        tensor(3.)
     """
 
     forward: ClassVar[Callable[..., Any]]
@@ -89,7 +103,16 @@ class Function:
 
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
-        """Run `forward`, and record `backward` as its derivative."""
+        """Run `forward`, and record `backward` as its derivative.
+
+        Args:
+            *args: The arguments of `forward`, without `ctx`.
+            **kwargs: Further ones by name. `backward` returns gradients in the order of the
+                signature.
+
+        Returns:
+            What `forward` returns, with this function as the history of its tensors.
+        """
         if not hasattr(cls, "forward"):
             raise InvalidType(f"{cls.__name__} must define a static method forward")
         separate_setup = hasattr(cls, "setup_context")

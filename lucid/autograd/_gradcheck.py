@@ -58,6 +58,11 @@ def gradcheck(
         atol: The absolute error allowed.
         rtol: The error allowed relative to the finite difference.
         raise_exception: Raise `AutogradError` at a mismatch. If not set, return False.
+
+    Example:
+        >>> x = lucid.tensor([0.5, 2.0], dtype=lucid.float64, requires_grad=True)
+        >>> lucid.autograd.gradcheck(lucid.sin, x)
+        True
     """
     args = _arguments(inputs)
     with GradMode(True):
@@ -78,8 +83,20 @@ def gradgradcheck(
 ) -> bool:
     """Like `gradcheck`, for the second derivatives.
 
-    `grad_outputs` weights the outputs that require grad. By default the weights are fixed random
-    numbers, and the derivatives by them are checked too.
+    Args:
+        func: Returns a tensor or several.
+        inputs: The arguments, as in `gradcheck`.
+        grad_outputs: The weights of the outputs that require grad. By default they are fixed
+            random numbers, and the derivatives by them are checked too.
+        eps: How far an element is moved to either side.
+        atol: The absolute error allowed.
+        rtol: The error allowed relative to the finite difference.
+        raise_exception: Raise `AutogradError` at a mismatch. If not set, return False.
+
+    Example:
+        >>> x = lucid.tensor([0.5, 2.0], dtype=lucid.float64, requires_grad=True)
+        >>> lucid.autograd.gradgradcheck(lucid.sin, x)
+        True
     """
     args = _arguments(inputs)
     variables = list(_variables(args).values())
