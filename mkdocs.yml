@@ -4,10 +4,11 @@ use_directory_urls: false
 theme:
   name: material
   font: false
-  features: [content.code.copy, navigation.footer, navigation.sections, navigation.tabs, search.highlight, toc.follow]
+  features: [navigation.footer, navigation.sections, navigation.tabs, toc.follow]
   palette:
     - { media: "(prefers-color-scheme: light)", scheme: default, primary: black }
     - { media: "(prefers-color-scheme: dark)", scheme: slate, primary: black }
+extra_css: [style.css]
 exclude_docs: |
   hooks/
 hooks:
@@ -33,7 +34,6 @@ plugins:
             separate_signature: true
             show_if_no_docstring: true
             show_root_heading: true
-            show_root_full_path: false
             show_signature_annotations: true
             show_source: false
             signature_crossrefs: true
