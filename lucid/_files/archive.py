@@ -74,9 +74,11 @@ def data_offset(stream: IO[bytes], entry: zipfile.ZipInfo) -> int:
     return offset
 
 
-def writing_entry(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
-    """Open a new uncompressed entry, of any size."""
-    return archive.open(zipfile.ZipInfo(name, _DATE), "w", force_zip64=True)
+def writing_entry(archive: zipfile.ZipFile, name: str, extra: bytes = b"") -> IO[bytes]:
+    """Open a new uncompressed entry, of any size. `extra` holds further fields of its header."""
+    entry = zipfile.ZipInfo(name, _DATE)
+    entry.extra = extra
+    return archive.open(entry, "w", force_zip64=True)
 
 
 @contextmanager

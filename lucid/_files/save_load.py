@@ -207,12 +207,17 @@ def _is_faulty_json(path: File, start: bytes) -> bool:
     return is_json and not any(re.match(signature, start) for signature in _OTHER_FORMATS)
 
 
-def _explain(start: bytes) -> str:
+def explain_format(start: bytes) -> str | None:
+    """Say what a file is, and what to do, if it starts like one that people mistake for tensors."""
     cut_in_length = 2 < len(start) <= 8 and not any(start[4:])
     for signature, message in _OTHER_FORMATS.items():
         if re.match(signature, start) and not cut_in_length:
             return message
-    return (
+    return None
+
+
+def _explain(start: bytes) -> str:
+    return explain_format(start) or (
         "this is truncated, or is not a checkpoint, safetensors, NPY or NPZ file, nor "
         "one from torch.save or in GGUF: "
         f"it starts with {start[:16]!r}"

@@ -43,14 +43,7 @@ class _Span:
 
     @property
     def shape(self) -> Shape:
-        """That of a tensor which fills the span, in the order of its strides, or else flat."""
-        for tensor in self.tensors:
-            shape, strides, _ = layout = tensor.layout
-            by_stride = layout.permute(sorted(range(len(shape)), key=lambda dim: -strides[dim]))
-            for each in (layout, by_stride):
-                if math.prod(shape) == self.stop - self.start and each.is_contiguous():
-                    return each.shape
-        return (self.stop - self.start,)
+        return filling_shape([each.layout for each in self.tensors], self.stop - self.start)
 
 
 def is_torch_archive(archive: zipfile.ZipFile) -> bool:
@@ -60,8 +53,8 @@ def is_torch_archive(archive: zipfile.ZipFile) -> bool:
 
 def read_torch_archive(stream: IO[bytes], archive: zipfile.ZipFile, device: device) -> Any:
     """Return the saved object. Every tensor is checked before the data of any is read."""
-    file = _TorchFile(stream, archive, device)
-    obj, saved = file.read_pickle()
+    file = TorchFile(stream, archive, device)
+    obj, saved = read_torch_pickle(file.read_pickle())
     groups: dict[tuple[str, str], list[SavedTensor]] = defaultdict(list)
     for each in saved:
         file.check(each)
@@ -72,7 +65,9 @@ def read_torch_archive(stream: IO[bytes], archive: zipfile.ZipFile, device: devi
     return with_tensors(obj, tensors.__getitem__)
 
 
-class _TorchFile:
+class TorchFile:
+    """The entries of such a file."""
+
     def __init__(self, stream: IO[bytes], archive: zipfile.ZipFile, device: device) -> None:
         self._stream, self._archive, self._device = stream, archive, device
         self._entries = {entry.filename: entry for entry in archive.infolist()}
@@ -91,7 +86,8 @@ class _TorchFile:
                 entry.CRC = None  # type: ignore[assignment]
         self._is_big_endian = self._read_byte_order() == b"big"
 
-    def read_pickle(self) -> tuple[Any, list[SavedTensor]]:
+    def read_pickle(self) -> bytes:
+        """Return the bytes of the pickle."""
         entry = self._entry("data.pkl")
         if entry.file_size > _SMALL_PICKLE + size_of(self._stream):
             raise InvalidArgument(
@@ -99,20 +95,25 @@ class _TorchFile:
                 "does not compress, so use the file as it wrote it"
             )
         with reading_entry(self._archive, entry) as contents:
-            data = contents.read()
-        return read_torch_pickle(data)
+            return contents.read()
+
+    def read_storage(self, key: str, code: str, shape: Shape, device: device) -> Tensor:
+        """Return a whole storage as one tensor."""
+        entry, stored = self._entry(f"data/{key}"), self._stored(code, shape)
+        if stored.nbytes != entry.file_size:
+            raise _wrong_size_error(entry, stored.nbytes)
+        with reading_entry(self._archive, entry) as contents:
+            return read_entry_tensor(self._stream, entry, contents, stored, device)
 
     def check(self, tensor: SavedTensor) -> None:
+        """Raise unless a tensor lies within its storage."""
         storage, (shape, strides, offset) = tensor.storage, tensor.layout
         entry, itemsize = self._entry(f"data/{storage.key}"), itemsize_of(tensor.code)
         if storage.length != entry.file_size // itemsize_of(storage.code):
-            raise InvalidArgument(
-                f"the file is damaged: {entry.filename!r} has {entry.file_size:,} bytes, and the "
-                f"pickle claims {storage.length * itemsize_of(storage.code):,}"
-            )
+            raise _wrong_size_error(entry, storage.length * itemsize_of(storage.code))
         if 0 in shape:
             return
-        stop = _stop_of(tensor.layout)
+        stop = stop_of(tensor.layout)
         if stop * itemsize > entry.file_size:
             raise InvalidArgument(
                 f"the file is damaged: a tensor of shape {shape}, strides {strides} and offset "
@@ -124,6 +125,7 @@ class _TorchFile:
     def read_tensors(
         self, key: str, code: str, saved: list[SavedTensor]
     ) -> Iterator[tuple[SavedTensor, Tensor]]:
+        """Yield the tensors that one storage holds, each with its record."""
         entry = self._entry(f"data/{key}")
         spans = _spans([each for each in saved if 0 not in each.layout.shape])
         bases = self._read_spans(entry, code, spans)
@@ -180,7 +182,35 @@ class _TorchFile:
         return order
 
 
-def _stop_of(layout: Layout) -> int:
+def _wrong_size_error(entry: zipfile.ZipInfo, claimed: int) -> InvalidArgument:
+    return InvalidArgument(
+        f"the file is damaged: {entry.filename!r} has {entry.file_size:,} bytes, and the "
+        f"pickle claims {claimed:,}"
+    )
+
+
+def filling_shape(layouts: list[Layout], count: int) -> Shape:
+    """Return the shape of a layout that fills `count` elements, in their order, or a flat one."""
+    for layout in layouts:
+        shape, strides, _ = layout
+        by_stride = layout.permute(sorted(range(len(shape)), key=lambda dim: -strides[dim]))
+        for each in (layout, by_stride):
+            if math.prod(shape) == count and each.is_contiguous():
+                return each.shape
+    return (count,)
+
+
+def view_of(base: Tensor, layout: Layout) -> Tensor:
+    """Return the view with a layout from a file, which is known to lie within `base`."""
+    shape = layout.shape
+    # The stride of a dimension of size 1 can be anything, and nothing has checked it.
+    dims = zip(shape, layout.strides, contiguous(shape).strides, strict=True)
+    strides = tuple(stride if size > 1 else usual for size, stride, usual in dims)
+    return make_view(base, lambda _: Layout(shape, strides, layout.offset))
+
+
+def stop_of(layout: Layout) -> int:
+    """Return the position after the last element of a layout that has any."""
     steps = zip(layout.shape, layout.strides, strict=True)
     return layout.offset + sum((size - 1) * stride for size, stride in steps) + 1
 
@@ -190,19 +220,15 @@ def _spans(tensors: list[SavedTensor]) -> list[_Span]:
     for tensor in sorted(tensors, key=lambda each: each.layout.offset):
         if not spans or tensor.layout.offset >= spans[-1].stop:
             spans.append(_Span(tensor.layout.offset, 0, []))
-        spans[-1].stop = max(spans[-1].stop, _stop_of(tensor.layout))
+        spans[-1].stop = max(spans[-1].stop, stop_of(tensor.layout))
         spans[-1].tensors.append(tensor)
     return spans
 
 
 def _part_of(base: Tensor, span: _Span, layout: Layout) -> Tensor:
-    shape = layout.shape
-    if len(span.tensors) == 1 and shape == base.shape and layout.is_contiguous():
+    if len(span.tensors) == 1 and layout.shape == base.shape and layout.is_contiguous():
         return base
-    # The stride of a dimension of size 1 can be anything, and nothing has checked it.
-    dims = zip(shape, layout.strides, contiguous(shape).strides, strict=True)
-    strides = tuple(stride if size > 1 else usual for size, stride, usual in dims)
-    return make_view(base, lambda _: Layout(shape, strides, layout.offset - span.start))
+    return view_of(base, layout._replace(offset=layout.offset - span.start))
 
 
 def _finished(tensor: Tensor, saved: SavedTensor) -> Tensor:

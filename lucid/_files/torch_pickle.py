@@ -24,7 +24,7 @@ _ELEMENTS = {name: CODES[dtype] for name, dtype in _DTYPES.items()} | {
     "torch.float8_e5m2fnuz": "F8_E5M2FNUZ",
     "torch.float8_e8m0fnu": "F8_E8M0",
 }
-_STORAGES = {
+STORAGES = {
     "torch.BoolStorage": "BOOL",
     "torch.ByteStorage": "U8",
     "torch.CharStorage": "I8",
@@ -132,9 +132,9 @@ def _dtype(value: Name | Storage) -> dtypes.dtype:
 def _storage(reference: object) -> Storage:
     match reference:  # the device that it was on makes no difference to its bytes
         case (str("storage"), Name(name), str(key), str(), int(length)) if (
-            name in _STORAGES and 0 <= length < 2**63
+            name in STORAGES and 0 <= length < 2**63
         ):
-            return Storage(key, _STORAGES[name], length)
+            return Storage(key, STORAGES[name], length)
     raise damaged_error("it refers to something other than a storage")
 
 
@@ -217,4 +217,4 @@ _CONSTRUCTORS: dict[str, Callable[..., Any]] = {
     "torch.Size": lambda sizes: tuple(expect(each, int) for each in expect(sizes, tuple)),
     "torch.device": _device,
 }
-_NAMES = {*PLAIN_NAMES, *_CONSTRUCTORS, *_ELEMENTS, *_STORAGES, *_TENSOR_CLASSES}
+_NAMES = {*PLAIN_NAMES, *_CONSTRUCTORS, *_ELEMENTS, *STORAGES, *_TENSOR_CLASSES}

@@ -85,6 +85,15 @@ def checkpoint_sequential(
         >>> checkpoint_sequential(model, 3, lucid.ones(2, 4)).shape
         (2, 4)
     """
+    *runs, last = _segments(functions, segments)
+    for run in runs:
+        input = checkpoint(run, input)
+    return last(input)
+
+
+def _segments(
+    functions: Iterable[Callable[[Any], Any]], segments: int
+) -> list[Callable[[Any], Any]]:
     listed, segments = list(functions), as_int(segments, "segments")
     if not 1 <= segments <= len(listed):
         raise InvalidArgument(
@@ -93,9 +102,8 @@ def checkpoint_sequential(
         )
     length = len(listed) // segments
     last = length * (segments - 1)
-    for start in range(0, last, length):
-        input = checkpoint(_in_turn, listed[start : start + length], input)
-    return _in_turn(listed[last:], input)
+    runs = [listed[start : start + length] for start in range(0, last, length)]
+    return [partial(_in_turn, run) for run in (*runs, listed[last:])]
 
 
 def _in_turn(functions: Sequence[Callable[[Any], Any]], input: Any) -> Any:
