@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from lucid._core.base.errors import InvalidArgument
 from lucid._tensor import Tensor
 from lucid.nn import functional as F
 from lucid.nn._layer import Layer
@@ -22,6 +23,8 @@ class ReLU(_InPlace):
 
 class ReLU6(_InPlace):
     """Clamp to the range from 0 to 6."""
+
+    min_val, max_val = 0.0, 6.0
 
     def forward(self, input: Tensor) -> Tensor:
         return F.relu6(input, self.inplace)
@@ -61,6 +64,35 @@ class ELU(_InPlace):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.elu(input, self.alpha, self.inplace)
+
+
+class CELU(_InPlace):
+    """Replace negative elements by `alpha * (exp(x / alpha) - 1)`."""
+
+    def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        self.alpha = alpha
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.celu(input, self.alpha, self.inplace)
+
+
+class SELU(_InPlace):
+    """Apply about `1.0507 * elu(x, 1.6733)`, which keeps mean 0 and variance 1."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.selu(input, self.inplace)
+
+
+class GLU(Layer):
+    """Split `dim`, whose size must be even, in halves `a` and `b`, and give `a * sigmoid(b)`."""
+
+    def __init__(self, dim: int = -1) -> None:
+        super().__init__()
+        self.dim = dim
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.glu(input, self.dim)
 
 
 class GELU(Layer):
@@ -106,8 +138,22 @@ class Tanh(Layer):
         return F.tanh(input)
 
 
+class Tanhshrink(Layer):
+    """Apply `x - tanh(x)`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.tanhshrink(input)
+
+
+class Softsign(Layer):
+    """Apply `x / (1 + abs(x))`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.softsign(input)
+
+
 class _AlongDim(Layer):
-    def __init__(self, dim: int) -> None:
+    def __init__(self, dim: int | None = None) -> None:
         super().__init__()
         self.dim = dim
 
@@ -124,3 +170,19 @@ class LogSoftmax(_AlongDim):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.log_softmax(input, self.dim)
+
+
+class Softmin(_AlongDim):
+    """Like `Softmax`, but the lowest score gets the greatest probability."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.softmin(input, self.dim)
+
+
+class Softmax2d(Layer):
+    """Apply `Softmax` across the channels of each pixel of an image, or of a batch of images."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.ndim not in (3, 4):
+            raise InvalidArgument(f"Softmax2d: expected 3 or 4 dimensions, got shape {input.shape}")
+        return F.softmax(input, -3)

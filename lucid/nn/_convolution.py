@@ -1,8 +1,10 @@
-"""Convolution layers. `functional.conv2d` and `conv_transpose2d` explain the arguments."""
+"""Convolution layers. Their private members have PyTorch's names, which subclasses use."""
 
 from __future__ import annotations
 
-from typing import ClassVar
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, ClassVar
 
 from lucid._core.api.arguments import Size, as_ints
 from lucid._core.base.devices import DeviceLike
@@ -17,7 +19,51 @@ from lucid.nn.functional._padding import EDGE_MODES
 from lucid.nn.functional._transposed import transposed_size
 
 
-class _Conv(Affine):
+class _ConvNd(Affine):
+    """The settings and parameters of any convolution, transposed or not."""
+
+    transposed = False
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: tuple[int, ...],
+        stride: Size,
+        padding: Size | str,
+        dilation: Size,
+        transposed: bool,
+        output_padding: Size,
+        groups: int,
+        bias: bool,
+        padding_mode: str,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        check_groups(groups, in_channels, out_channels)
+        check_choice("padding_mode", padding_mode, ("zeros", *EDGE_MODES))
+        first, second = (in_channels, out_channels) if transposed else (out_channels, in_channels)
+        shape, rank = (first, second // groups, *kernel_size), len(kernel_size)
+        super().__init__(shape, bias, device, dtype, out_channels)
+        self.in_channels, self.out_channels = in_channels, out_channels
+        self.kernel_size, self.stride = kernel_size, per_axis(stride, rank, "stride", 1)
+        self.padding: Any = (
+            padding if isinstance(padding, str) else per_axis(padding, rank, "padding", 0)
+        )
+        self.dilation = per_axis(dilation, rank, "dilation", 1)
+        self.output_padding = per_axis(output_padding, rank, "output_padding", 0)
+        self.transposed, self.groups, self.padding_mode = transposed, groups, padding_mode
+        self._reversed_padding_repeated_twice = self._padding_amounts()
+        self.reset_parameters()
+
+    def _padding_amounts(self) -> list[int]:
+        return padding_amounts(self.padding, self.kernel_size, self.stride, self.dilation)
+
+    # A layer from an older pickle lacks the attribute.
+    _reversed_padding_repeated_twice = cached_property(_padding_amounts)
+
+
+class _Conv(_ConvNd):
     _rank: ClassVar[int]
 
     def __init__(
@@ -34,20 +80,9 @@ class _Conv(Affine):
         device: DeviceLike | None = None,
         dtype: DTypeLike | None = None,
     ) -> None:
-        rank = self._rank
-        check_groups(groups, in_channels, out_channels)
-        check_choice("padding_mode", padding_mode, ("zeros", *EDGE_MODES))
-        window = per_axis(kernel_size, rank, "kernel_size", 1)
-        super().__init__((out_channels, in_channels // groups, *window), bias, device, dtype)
-        self.in_channels, self.out_channels, self.kernel_size = in_channels, out_channels, window
-        self.stride = per_axis(stride, rank, "stride", 1)
-        self.padding = (
-            padding if isinstance(padding, str) else per_axis(padding, rank, "padding", 0)
-        )
-        self.dilation = per_axis(dilation, rank, "dilation", 1)
-        self.groups, self.padding_mode = groups, padding_mode
-        self._padding_amounts()  # raises for a padding that cannot work
-        self.reset_parameters()
+        settings = stride, padding, dilation, False, 0, groups, bias, padding_mode
+        window = per_axis(kernel_size, self._rank, "kernel_size", 1)
+        super().__init__(in_channels, out_channels, window, *settings, device, dtype)
 
     def forward(self, input: Tensor) -> Tensor:
         return self._conv_forward(input, self.weight, self.bias)
@@ -56,12 +91,10 @@ class _Conv(Affine):
         """Convolve with this layer's settings. Subclasses call or override it, as in PyTorch."""
         padding: Size | str = self.padding
         if self.padding_mode != "zeros":
-            input, padding = F.pad(input, self._padding_amounts(), self.padding_mode), 0
-        conv = F.conv1d if self._rank == 1 else F.conv2d
+            amounts = self._reversed_padding_repeated_twice
+            input, padding = F.pad(input, amounts, self.padding_mode), 0
+        conv = (F.conv1d, F.conv2d, F.conv3d)[self._rank - 1]
         return conv(input, weight, bias, self.stride, padding, self.dilation, self.groups)
-
-    def _padding_amounts(self) -> list[int]:
-        return padding_amounts(self.padding, self.kernel_size, self.stride, self.dilation)
 
 
 class Conv1d(_Conv):
@@ -76,8 +109,20 @@ class Conv2d(_Conv):
     _rank = 2
 
 
-class _ConvTranspose(Affine):
+class Conv3d(_Conv):
+    """Like `Conv2d`, with its arguments, for shape `(batch, in_channels, depth, height, width)`.
+
+    Example:
+        >>> lucid.nn.Conv3d(3, 8, (1, 2, 2), (1, 2, 2))(lucid.ones(1, 3, 5, 4, 4)).shape
+        (1, 8, 5, 2, 2)
+    """
+
+    _rank = 3
+
+
+class _ConvTranspose(_ConvNd):
     _rank: ClassVar[int]
+    transposed = True
 
     def __init__(
         self,
@@ -94,39 +139,47 @@ class _ConvTranspose(Affine):
         device: DeviceLike | None = None,
         dtype: DTypeLike | None = None,
     ) -> None:
-        rank = self._rank
-        check_groups(groups, in_channels, out_channels)
         check_choice("padding_mode", padding_mode, ("zeros",))
-        window = per_axis(kernel_size, rank, "kernel_size", 1)
-        shape = (in_channels, out_channels // groups, *window)
-        super().__init__(shape, bias, device, dtype, out_channels)
-        self.in_channels, self.out_channels, self.kernel_size = in_channels, out_channels, window
-        self.stride = per_axis(stride, rank, "stride", 1)
-        self.padding = per_axis(padding, rank, "padding", 0)
-        self.output_padding = per_axis(output_padding, rank, "output_padding", 0)
-        self.dilation = per_axis(dilation, rank, "dilation", 1)
-        self.groups, self.padding_mode = groups, padding_mode
-        self.reset_parameters()
+        margins = per_axis(padding, self._rank, "padding", 0)
+        settings = stride, margins, dilation, True, output_padding, groups, bias, padding_mode
+        window = per_axis(kernel_size, self._rank, "kernel_size", 1)
+        super().__init__(in_channels, out_channels, window, *settings, device, dtype)
 
     def forward(self, input: Tensor, output_size: Size | None = None) -> Tensor:
-        extra = self.output_padding if output_size is None else self._extra(input, output_size)
-        conv = F.conv_transpose1d if self._rank == 1 else F.conv_transpose2d
+        """Return the result, whose `output_size` may be chosen in place of `output_padding`."""
+        geometry = self.stride, self.padding, self.kernel_size, self._rank, self.dilation
+        extra = self._output_padding(input, output_size, *geometry)
+        conv = (F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d)[self._rank - 1]
         settings = self.stride, self.padding, extra, self.groups, self.dilation
         return conv(input, self.weight, self.bias, *settings)
 
-    def _extra(self, input: Tensor, output_size: Size) -> tuple[int, ...]:
-        """Return the `output_padding` that gives this size."""
-        sizes = [input.shape[axis] for axis in spatial_axes(input, self._rank)]
-        settings = self.kernel_size, self.stride, self.padding, self.dilation
-        least = tuple(map(transposed_size, sizes, *settings))
-        wanted = as_ints(output_size, "output_size")
-        if len(wanted) in (self._rank, input.ndim):
-            extra = tuple(a - b for a, b in zip(wanted[-self._rank :], least, strict=True))
-            if all(0 <= each < step for each, step in zip(extra, self.stride, strict=True)):
+    def _output_padding(
+        self,
+        input: Tensor,
+        output_size: Size | None,
+        stride: Sequence[int],
+        padding: Sequence[int],
+        kernel_size: Sequence[int],
+        num_spatial_dims: int,
+        dilation: Sequence[int] | None = None,
+    ) -> tuple[int, ...]:
+        """Return the `output_padding` that gives this size, or without a size the layer's own."""
+        if output_size is None:
+            return self.output_padding
+        rank = num_spatial_dims
+        sizes = [input.shape[axis] for axis in spatial_axes(input, rank)]
+        settings = kernel_size, stride, padding, dilation or (1,) * rank
+        least, wanted = (
+            tuple(map(transposed_size, sizes, *settings)),
+            as_ints(output_size, "output_size"),
+        )
+        if len(wanted) in (rank, input.ndim):
+            extra = tuple(a - b for a, b in zip(wanted[-rank:], least, strict=True))
+            if all(0 <= each < step for each, step in zip(extra, stride, strict=True)):
                 return extra
         raise InvalidArgument(
             f"{type(self).__name__}: output_size must be {least}, or more by less than the "
-            f"stride {self.stride}, got {wanted}"
+            f"stride {stride}, got {wanted}"
         )
 
 
@@ -140,3 +193,14 @@ class ConvTranspose2d(_ConvTranspose):
     """Enlarge images by the transpose of a convolution. A call may choose the `output_size`."""
 
     _rank = 2
+
+
+class ConvTranspose3d(_ConvTranspose):
+    """Like `ConvTranspose2d`, for shape `(batch, in_channels, depth, height, width)`.
+
+    Example:
+        >>> lucid.nn.ConvTranspose3d(4, 1, 2, stride=2)(lucid.ones(1, 4, 1, 2, 3)).shape
+        (1, 1, 2, 4, 6)
+    """
+
+    _rank = 3

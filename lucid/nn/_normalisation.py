@@ -9,7 +9,7 @@ from lucid._core.api.promotion import widened
 from lucid._core.base import dtypes
 from lucid._core.base.devices import DeviceLike
 from lucid._core.base.dtypes import DTypeLike
-from lucid._core.base.errors import InvalidArgument
+from lucid._core.base.errors import InvalidArgument, warn
 from lucid._ops.basics.creation import ones, zeros
 from lucid._tensor import Tensor
 from lucid.nn import functional as F, init
@@ -104,7 +104,9 @@ class GroupNorm(_Norm):
         return F.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
 
 
-class _BatchNorm(_Norm):
+class _NormBase(_Norm):
+    """What batch and instance norms share: settings, and statistics for each channel."""
+
     _optional_state = ("num_batches_tracked",)  # many published checkpoints predate it
     _version = 2  # without which PyTorch would take the state for one of those
     _ranks: ClassVar[tuple[int, ...]]
@@ -154,9 +156,11 @@ class _BatchNorm(_Norm):
         if input.ndim not in self._ranks:
             raise InvalidArgument(
                 f"{type(self).__name__}: expected {' or '.join(map(str, self._ranks))} "
-                f"dimensions, with the channels second, got shape {input.shape}"
+                f"dimensions, got shape {input.shape}"
             )
 
+
+class _BatchNorm(_NormBase):
     def forward(self, input: Tensor) -> Tensor:
         self._check_input_dim(input)
         frozen = self.training and not self.track_running_stats
@@ -188,3 +192,97 @@ class BatchNorm2d(_BatchNorm):
     """
 
     _ranks = (4,)
+
+
+class BatchNorm3d(_BatchNorm):
+    """Like `BatchNorm2d`, for shape `(batch, channels, depth, height, width)`."""
+
+    _ranks = (5,)
+
+
+class _InstanceNorm(_NormBase):
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = False,
+        track_running_stats: bool = False,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        settings = eps, momentum, affine, track_running_stats
+        super().__init__(num_features, *settings, device, dtype, bias=bias)
+
+    def _get_no_batch_dim(self) -> int:
+        return self._ranks[0]
+
+    def forward(self, input: Tensor) -> Tensor:
+        self._check_input_dim(input)
+        batched = input.ndim != self._get_no_batch_dim()
+        x = input if batched else input.unsqueeze(0)
+        if x.shape[1] != self.num_features and not self.affine:
+            warn(f"expected {self.num_features} channels, got {x.shape[1]} in shape {input.shape}")
+        tensors = self.running_mean, self.running_var, self.weight, self.bias
+        from_input = self.training or not self.track_running_stats
+        result = F.instance_norm(x, *tensors, from_input, self.momentum or 0.0, self.eps)
+        return result if batched else result.squeeze(0)
+
+
+class InstanceNorm1d(_InstanceNorm):
+    """Like `InstanceNorm2d`, with its arguments, for shape `(batch, channels, length)`."""
+
+    _ranks = (2, 3)
+
+
+class InstanceNorm2d(_InstanceNorm):
+    """Give each channel of each image mean 0 and variance 1.
+
+    The input is of shape `(batch, channels, height, width)`, or has no batch.
+
+    Args:
+        num_features: The number of channels.
+        eps: Is added to the variance.
+        momentum: The share of the way that running statistics move towards those of a batch.
+        affine: Then apply a trained scale and shift to each channel.
+        track_running_stats: Keep running statistics in training, and use them after `eval()`.
+        device: Where to make the parameters and statistics.
+        dtype: Their dtype.
+        bias: With `affine`, have the shift as well as the scale.
+
+    Example:
+        >>> lucid.nn.InstanceNorm2d(1, eps=0)(lucid.tensor([[[1.0, 5.0]]])).tolist()
+        [[[-1.0, 1.0]]]
+    """
+
+    _ranks = (3, 4)
+
+
+class InstanceNorm3d(_InstanceNorm):
+    """Like `InstanceNorm2d`, for shape `(batch, channels, depth, height, width)`."""
+
+    _ranks = (4, 5)
+
+
+class LocalResponseNorm(Layer):
+    """Apply `x / (k + alpha * m) ** beta`, where `m` is the mean square of nearby channels.
+
+    Args:
+        size: How many channels (dimension 1) the mean covers. Those past an end count as zeros.
+        alpha: The factor of the mean.
+        beta: The power.
+        k: What is added before the power is taken.
+
+    Example:
+        >>> lucid.nn.LocalResponseNorm(1, alpha=3.0, beta=0.5)(lucid.ones(1, 1, 1)).item()
+        0.5
+    """
+
+    def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> None:
+        super().__init__()
+        self.size, self.alpha, self.beta, self.k = size, alpha, beta, k
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.local_response_norm(input, self.size, self.alpha, self.beta, self.k)

@@ -1,14 +1,14 @@
-"""Pooling layers. The functions of `lucid.nn.functional` explain the arguments."""
+"""Pooling layers."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from lucid._core.api.arguments import Size
 from lucid._tensor import Tensor
 from lucid.nn import functional as F
 from lucid.nn._layer import Layer
-from lucid.nn.functional._pooling import OutputSize
 
 
 class _Pool(Layer):
@@ -51,6 +51,40 @@ class MaxPool2d(_MaxPool):
         return F.max_pool2d(input, *self._windows(), *settings)
 
 
+class MaxPool3d(_MaxPool):
+    """Like `MaxPool2d`, with its arguments, over the last three dimensions."""
+
+    def forward(self, input: Tensor) -> Any:
+        settings = (self.dilation, self.ceil_mode, self.return_indices)
+        return F.max_pool3d(input, *self._windows(), *settings)
+
+
+class _MaxUnpool(_Pool):
+    def __init__(self, kernel_size: Size, stride: Size | None = None, padding: Size = 0) -> None:
+        super().__init__(kernel_size, stride, padding)
+
+
+class MaxUnpool1d(_MaxUnpool):
+    """Like `MaxUnpool2d`, for the results of `MaxPool1d`."""
+
+    def forward(self, input: Tensor, indices: Tensor, output_size: Size | None = None) -> Tensor:
+        return F.max_unpool1d(input, indices, *self._windows(), output_size)
+
+
+class MaxUnpool2d(_MaxUnpool):
+    """Like `MaxUnpool2d`, for the results of `MaxPool2d`."""
+
+    def forward(self, input: Tensor, indices: Tensor, output_size: Size | None = None) -> Tensor:
+        return F.max_unpool2d(input, indices, *self._windows(), output_size)
+
+
+class MaxUnpool3d(_MaxUnpool):
+    """Like `MaxUnpool2d`, for the results of `MaxPool3d`."""
+
+    def forward(self, input: Tensor, indices: Tensor, output_size: Size | None = None) -> Tensor:
+        return F.max_unpool3d(input, indices, *self._windows(), output_size)
+
+
 class AvgPool1d(_Pool):
     """Average each window along the last dimension."""
 
@@ -69,9 +103,7 @@ class AvgPool1d(_Pool):
         return F.avg_pool1d(input, *self._windows(), self.ceil_mode, self.count_include_pad)
 
 
-class AvgPool2d(_Pool):
-    """Average each window over the last two dimensions."""
-
+class _AvgPool(_Pool):
     def __init__(
         self,
         kernel_size: Size,
@@ -85,13 +117,59 @@ class AvgPool2d(_Pool):
         self.ceil_mode, self.count_include_pad = ceil_mode, count_include_pad
         self.divisor_override = divisor_override
 
+
+class AvgPool2d(_AvgPool):
+    """Average each window over the last two dimensions."""
+
     def forward(self, input: Tensor) -> Tensor:
         settings = (self.ceil_mode, self.count_include_pad, self.divisor_override)
         return F.avg_pool2d(input, *self._windows(), *settings)
 
 
+class AvgPool3d(_AvgPool):
+    """Like `AvgPool2d`, with its arguments, over the last three dimensions."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        settings = (self.ceil_mode, self.count_include_pad, self.divisor_override)
+        return F.avg_pool3d(input, *self._windows(), *settings)
+
+
+class _LPPool(Layer):
+    def __init__(
+        self,
+        norm_type: float,
+        kernel_size: Size,
+        stride: Size | None = None,
+        ceil_mode: bool = False,
+    ) -> None:
+        super().__init__()
+        self.norm_type, self.kernel_size = norm_type, kernel_size
+        self.stride, self.ceil_mode = stride, ceil_mode
+
+
+class LPPool1d(_LPPool):
+    """Like `LPPool2d`, with its arguments, along the last dimension."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.lp_pool1d(input, self.norm_type, self.kernel_size, self.stride, self.ceil_mode)
+
+
+class LPPool2d(_LPPool):
+    """Like `LPPool2d`, with its arguments, ."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.lp_pool2d(input, self.norm_type, self.kernel_size, self.stride, self.ceil_mode)
+
+
+class LPPool3d(_LPPool):
+    """Like `LPPool2d`, with its arguments, over the last three dimensions."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.lp_pool3d(input, self.norm_type, self.kernel_size, self.stride, self.ceil_mode)
+
+
 class _AdaptivePool(Layer):
-    def __init__(self, output_size: OutputSize) -> None:
+    def __init__(self, output_size: int | Sequence[int | None] | None) -> None:
         super().__init__()
         self.output_size = output_size
 
@@ -110,8 +188,17 @@ class AdaptiveAvgPool2d(_AdaptivePool):
         return F.adaptive_avg_pool2d(input, self.output_size)
 
 
+class AdaptiveAvgPool3d(_AdaptivePool):
+    """Like `AdaptiveAvgPool2d`, over the last three dimensions."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.adaptive_avg_pool3d(input, self.output_size)
+
+
 class _AdaptiveMaxPool(_AdaptivePool):
-    def __init__(self, output_size: OutputSize, return_indices: bool = False) -> None:
+    def __init__(
+        self, output_size: int | Sequence[int | None] | None, return_indices: bool = False
+    ) -> None:
         super().__init__(output_size)
         self.return_indices = return_indices
 
@@ -128,3 +215,10 @@ class AdaptiveMaxPool2d(_AdaptiveMaxPool):
 
     def forward(self, input: Tensor) -> Any:
         return F.adaptive_max_pool2d(input, self.output_size, self.return_indices)
+
+
+class AdaptiveMaxPool3d(_AdaptiveMaxPool):
+    """Like `AdaptiveMaxPool2d`, over the last three dimensions."""
+
+    def forward(self, input: Tensor) -> Any:
+        return F.adaptive_max_pool3d(input, self.output_size, self.return_indices)

@@ -1,4 +1,4 @@
-"""The layer that resamples."""
+"""Layers that resample."""
 
 from __future__ import annotations
 
@@ -22,9 +22,28 @@ class Upsample(Layer):
         recompute_scale_factor: bool | None = None,
     ) -> None:
         super().__init__()
+        self.name = type(self).__name__
         self.size, self.scale_factor, self.mode = size, scale_factor, mode
         self.align_corners, self.recompute_scale_factor = align_corners, recompute_scale_factor
 
     def forward(self, input: Tensor) -> Tensor:
         options = self.mode, self.align_corners, self.recompute_scale_factor
         return F.interpolate(input, self.size, self.scale_factor, *options)
+
+
+class UpsamplingNearest2d(Upsample):
+    """`Upsample` with the mode `"nearest"`, to a `size` or by a `scale_factor`."""
+
+    def __init__(
+        self, size: Size | None = None, scale_factor: float | Sequence[float] | None = None
+    ) -> None:
+        super().__init__(size, scale_factor, "nearest")
+
+
+class UpsamplingBilinear2d(Upsample):
+    """Bilinear `Upsample` with aligned corners, to a `size` or by a `scale_factor`."""
+
+    def __init__(
+        self, size: Size | None = None, scale_factor: float | Sequence[float] | None = None
+    ) -> None:
+        super().__init__(size, scale_factor, "bilinear", align_corners=True)

@@ -8,10 +8,10 @@ from lucid._core.base import limits
 from lucid.nn import functional as F
 from lucid.nn.functional import _convolution, _convolution_kernels
 from lucid.nn.functional._convolution_kernels import Convolution
-from tests.nn.cases import case, fails
+from tests.nn.cases import case, fails, light, once
 from tests.support.gpu_kernels import as_on_gpu  # noqa: F401
 from tests.support.peak import with_peak
-from tests.support.table import EVERY, WIDE_FLOATS, Fails, T, table_test
+from tests.support.table import EVERY, FLOATS, WIDE_FLOATS, Fails, T, table_test
 
 IMAGES = T(2, 4, 6, 5)
 
@@ -80,9 +80,30 @@ CASES = [
     fails("pad", T(2, 3), (1, 1), "edge", match="'replicate'"),
     fails("pad", T(2, 3), (1,), match="two amounts"),
     fails("pad", T(2, 3), (-2, -2), match="crops"),
+    light("conv3d", T(2, 2, 3, 4, 3), T(2, 1, 2, 3, 2), T(2), (1, 2, 1), 1, groups=2).using(
+        tolerance=4
+    ),
+    light("conv_transpose3d", T(1, 2, 2, 3, 2), T(2, 2, 2, 1, 3), T(2), 2, (0, 0, 1), 1).using(
+        tolerance=4
+    ),
+    light("unfold", T(2, 2, 4, 3), (3, 2), 1, 1, (2, 1)),
+    light("fold", T(2, 8, 6), (3, 4), 2),
+]
+DETAILS = [
+    once("conv3d", T(2, 5, 4, 5), T(3, 2, 3, 1, 2), None, 1, "same", (2, 1, 2)),
+    once("conv_transpose3d", T(4, 2, 2, 3), T(4, 1, 3, 3, 2), None, 2, 1, 0, 2),
+    once("unfold", T(2, 9, 4), 2, (7, 1), (0, 3)).using(dtypes=FLOATS),
+    once("unfold", T(0, 2, 3, 3), 2),
+    once("unfold", T(1, 10, 10), 9),
+    once("fold", T(4, 9), (5, 3), 2, 2, 1, (2, 1)).using(dtypes=FLOATS),
+    once("fold", T(4, 4), (6, 5), 2, stride=3),
+    once("fold", T(1, 1), 1, 1, padding=1, stride=3),
+    once("fold", T(0, 4, 4), 3, 2),
+    fails("unfold", T(1, 2, 2), 3, match="exceeds"),
+    fails("fold", T(1, 4, 5), 3, 2, match="channels . 4, 4"),
 ]
 
-test_table = table_test(CASES)
+test_table = table_test([*CASES, *DETAILS])
 
 
 @pytest.mark.usefixtures("as_on_gpu")

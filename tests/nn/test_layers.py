@@ -14,6 +14,7 @@ from tests.support.peers import peer
 from tests.support.table import Data, Index, T, assert_matches
 
 ROWS, SIGNALS, IMAGES = T(5, 4), T(3, 4, 6), T(2, 4, 6, 5)
+SAMPLES = ROWS, SIGNALS, IMAGES  # each as one sample, with 1 to 3 dimensions after its channels
 SHARES, LABELS = T(5, 4, low=0.1, high=0.9), Index([0, 3, 1, 1, 2])
 SEQUENCES, MEMORY = T(3, 2, 8), T(4, 2, 8)
 PADDING = Data([[0, 0, 1, 1], [0, 0, 0, 0]], "bool")
@@ -68,6 +69,49 @@ LAYERS = [
     Row("LogSoftmax", dim=1).on(ROWS),
     Row("Dropout", 1.0).on(ROWS),
     Row("Dropout2d", 1.0).on(IMAGES),
+    *[
+        Row(name).on(ROWS)
+        for name in ("SELU", "Softsign", "Tanhshrink", "Hardsigmoid", "Hardswish")
+    ],
+    *[Row(name, 0.7).on(ROWS) for name in ("CELU", "Hardshrink", "Softshrink")],
+    *[Row(name, 1).on(ROWS) for name in ("GLU", "Softmin")],
+    Row("Hardtanh", -0.5, 2).on(ROWS),
+    Row("Threshold", 0.5, -2).on(ROWS),
+    Row("PReLU", 4).on(SIGNALS),
+    Row("RReLU", 0.2, 0.2).on(ROWS),
+    Row("Softmax2d").on(SIGNALS),
+    *[Row(name, 1.0).on(SIGNALS) for name in ("Dropout1d", "AlphaDropout", "FeatureAlphaDropout")],
+    Row("Dropout3d", 1.0).on(IMAGES),
+    *[
+        Row(f"{kind}Pad{rank}d", padding, *[1.5] * (kind == "Constant")).on(input)
+        for kind in ("Constant", "Zero", "Reflection", "Replication", "Circular")
+        for rank, padding, input in [(1, 2, ROWS), (2, (1, 0, 2, 1), SIGNALS), (3, 1, IMAGES)]
+    ],
+    *[
+        Row(name, 2).on(T(1, 4, 2, 2))
+        for name in ("PixelShuffle", "PixelUnshuffle", "ChannelShuffle")
+    ],
+    Row("Unfold", 2, 2, 1, (1, 3)).on(IMAGES),
+    Row("Fold", (5, 5), 2, 2, 1, (2, 3)).on(SIGNALS),
+    Row("Bilinear", 4, 4, 3).on(ROWS, SHARES),
+    Row("CosineSimilarity", 0).on(ROWS, SHARES),
+    Row("PairwiseDistance", 3, 0.1, True).on(ROWS, SHARES),
+    Row("EmbeddingBag", 4, 3, mode="sum", padding_idx=3).on(LABELS, Index([0, 2]), T(5)),
+    Row("Conv3d", 2, 3, 2, 2, 1, padding_mode="replicate").on(IMAGES),
+    Row("ConvTranspose3d", 2, 1, 2, (1, 2, 1)).on(IMAGES, output_size=(5, 13, 6)),
+    Row("UpsamplingNearest2d", scale_factor=2).on(IMAGES),
+    Row("UpsamplingBilinear2d", (3, 7)).on(IMAGES),
+    *[Row(f"{kind}Pool3d", 2).on(IMAGES) for kind in ("Max", "Avg", "AdaptiveMax", "AdaptiveAvg")],
+    *[Row(f"LPPool{rank}d", 2, 3, 2).on(input) for rank, input in enumerate(SAMPLES, 1)],
+    *[
+        Row(f"MaxUnpool{rank}d", 2).on(T(*shape), Index(np.ones(shape)))
+        for rank, shape in enumerate([(2, 1), (2, 1, 1), (2, 1, 1, 1)], 1)
+    ],
+    Row("BatchNorm3d", 2).on(T(2, 2, 2, 1, 3)),
+    Row("InstanceNorm1d", 5).on(ROWS),
+    Row("InstanceNorm2d", 4, 0.1, 0.4, True, True).on(IMAGES),
+    Row("InstanceNorm3d", 2, affine=True, bias=False).on(IMAGES),
+    Row("LocalResponseNorm", 3, 0.5, 0.6, 2).on(SIGNALS),
     Row("Identity", 3, unused=True).on(ROWS),
     Row("Flatten").on(IMAGES),
     Row("Unflatten", 1, (2, 2)).on(IMAGES),
@@ -197,6 +241,8 @@ def test_every_layer_is_compared_and_takes_pytorchs_arguments():
         Row("Linear", 300, 2000),
         Row("Conv1d", 12, 2000, 5, groups=4),
         Row("Conv2d", 8, 2000, 3),
+        Row("Bilinear", 9, 2, 2000),
+        Row("PReLU", 3),
         Row("ConvTranspose2d", 8, 2000, 3, groups=2),
         Row("Embedding", 500, 20, 3),
         Row("BatchNorm2d", 5),

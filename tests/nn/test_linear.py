@@ -2,7 +2,7 @@ import pytest
 
 import lucid
 from lucid.nn import functional as F
-from tests.nn.cases import case, fails
+from tests.nn.cases import case, fails, light
 from tests.support.table import FLOATS, Data, Index, T, table_test
 
 IDS = Index([[1, 0, 1], [4, 1, 2]])
@@ -41,6 +41,8 @@ CASES = [
     fails("one_hot", IDS, 4, error=IndexError, match="label 4"),
     fails("one_hot", Index([-1, 2]), error=IndexError, match="label -1"),
     fails("one_hot", Index([]), match="num_classes"),
+    light("bilinear", T(2, 3), T(2, 2), T(4, 3, 2), T(4)).using(tolerance=4),
+    fails("bilinear", T(2, 3), T(1, 2), T(4, 3, 2), match="in2_features"),
 ]
 
 test_table = table_test(CASES)

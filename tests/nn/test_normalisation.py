@@ -4,7 +4,7 @@ import pytest
 
 import lucid
 from lucid.nn import functional as F
-from tests.nn.cases import case, fails
+from tests.nn.cases import case, fails, light, once
 from tests.support.gpu_kernels import as_on_gpu  # noqa: F401
 from tests.support.table import Data, Fails, T, table_test
 
@@ -62,9 +62,19 @@ CASES = [
     fails("batch_norm", T(4, 3), T(2), T(2), match=r"shape \(3,\)"),
     fails("batch_norm", T(4, 3), T(3), T(3), momentum=None, error=TypeError, match="momentum"),
     fails("batch_norm", T(3), T(3), T(3), match="channels"),
+    light("instance_norm", T(2, 3, 4), None, None, T(3), T(3)).using(tolerance=3),
+    light("local_response_norm", T(2, 5, 2), 4, 0.5),
+    light("pairwise_distance", T(3, 4), T(4), 3, 0.1),
+]
+DETAILS = [
+    *[once("local_response_norm", T(1, 3, 2, 2), size, 2, 0.5, 3) for size in (1, 2, 3, 9)],
+    once("pairwise_distance", T(2, 3), T(2, 3), keepdim=True),
+    once("cosine_similarity", T(3, 2, low=-0.1, high=0.1), T(3, 2), eps=0.5),
+    fails("instance_norm", T(2, 3, 1), match="more than one value"),
+    fails("local_response_norm", T(2, 3), 2, match="length"),
 ]
 
-test_table = table_test(CASES)
+test_table = table_test([*CASES, *DETAILS])
 
 
 @pytest.mark.usefixtures("as_on_gpu")

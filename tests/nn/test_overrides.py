@@ -200,5 +200,5 @@ def test_wrong_arguments_name_a_public_class():
                 assert str(caught.value).partition(".")[0] in classes, caught.value
                 checked.add(name)
     assert {"Softmax", "Conv2d", "LSTM", "Sequential"} <= checked
-    with pytest.raises(TypeError, match=r"^Softmax\b.*'dim'"):
-        nn.Softmax()
+    with pytest.raises(TypeError, match=r"^Conv2d\b.*'kernel_size'"):
+        nn.Conv2d(1, 1)

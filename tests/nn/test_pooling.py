@@ -7,12 +7,12 @@ from hypothesis import given, settings, strategies as st
 import lucid
 from lucid.nn import functional as F
 from lucid.nn.functional import _windows
-from tests.nn.cases import case, fails
+from tests.nn.cases import case, fails, light, once
 from tests.support.gpu_kernels import as_on_gpu  # noqa: F401
 from tests.support.peak import with_peak
-from tests.support.table import Data, T, table_test
+from tests.support.table import Data, Index, T, table_test
 
-IMAGES, SIGNALS = T(2, 3, 7, 6), T(2, 3, 7)
+IMAGES, SIGNALS, VOLUMES = T(2, 3, 7, 6), T(2, 3, 7), T(1, 2, 3, 4, 3)
 TIES = Data(np.random.default_rng(0).integers(0, 2, (1, 6, 6)).astype(float))
 
 
@@ -61,9 +61,29 @@ CASES = [
     fails("adaptive_avg_pool2d", T(1, 0, 3), 1, match="empty"),
     fails("adaptive_avg_pool2d", IMAGES, (1, 2, 3), match="2 entries"),
     fails("adaptive_max_pool2d", IMAGES, -1, match="output_size"),
+    light("max_pool3d", VOLUMES, 2, (1, 2, 2), (1, 0, 0)),
+    light("avg_pool3d", VOLUMES, 2, 1, 1, count_include_pad=False),
+    light("adaptive_avg_pool3d", VOLUMES, (2, None, 1)),
+    light("adaptive_max_pool3d", VOLUMES, 2, True),
+    light("lp_pool1d", T(2, 5), 2, 2, ceil_mode=True),
+    light("lp_pool2d", T(1, 3, 4, low=0.1), 1.5, 2, 1),
+    light("lp_pool3d", VOLUMES, inf, 2),
+    light("max_unpool1d", T(1, 2), Index([[1, 2]]), 2),
+    light("max_unpool2d", T(1, 1, 1, 2), Index([[[[5, 2]]]]), 2, output_size=(3, 5)),
+    light("max_unpool3d", T(1, 1, 1, 1), Index([[[[6]]]]), 2),
+]
+DETAILS = [
+    once("max_pool3d", VOLUMES, 2, 2, 0, (2, 1, 1), True, True),
+    once("avg_pool3d", VOLUMES, (1, 2, 2), divisor_override=3),
+    once("lp_pool1d", Data([[0.0, 0, 1, 2]]), 2, 2),
+    once("lp_pool2d", IMAGES, -inf, 2),
+    once("max_unpool1d", Data([[2.0, 2]]), Index([[1, 1]]), 2, 1),
+    fails("lp_pool1d", SIGNALS, 0, 2, match="zero"),
+    fails("max_unpool1d", T(1, 1), Index([[2]]), 2, error=IndexError),
+    fails("max_unpool1d", T(1, 1), Index([[0]]), 2, output_size=[4], match="output_size"),
 ]
 
-test_table = table_test(CASES)
+test_table = table_test([*CASES, *DETAILS])
 
 
 @pytest.mark.usefixtures("as_on_gpu")

@@ -4,7 +4,7 @@ import pytest
 
 import lucid
 from lucid.nn import functional as F
-from tests.nn.cases import case, fails
+from tests.nn.cases import case, fails, light
 from tests.support.peers import peer
 from tests.support.table import T, assert_matches, table_test
 
@@ -44,9 +44,17 @@ CASES = [
     fails("interpolate", IMAGES, 2, align_corners=False, match="align_corners"),
     fails("interpolate", IMAGES, 2, antialias=True, match="antialias"),
     fails("interpolate", T(1, 1, 2, dtype="int64"), 3, mode="linear", error=TypeError),
+    light("pixel_shuffle", T(2, 8, 1, 2), 2),
+    light("pixel_unshuffle", T(2, 2, 4), 2),
+    light("channel_shuffle", T(2, 6, 2), 2),
+]
+DETAILS = [
+    fails("pixel_shuffle", T(3, 2, 2), 2, match="square divides"),
+    fails("pixel_unshuffle", T(3, 2, 3), 2, match="divides"),
+    fails("channel_shuffle", T(1, 3, 2), 2, match="divide"),
 ]
 
-test_table = table_test(CASES)
+test_table = table_test([*CASES, *DETAILS])
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import mlx.core as mx
 
 from lucid._core import POINTWISE, ArrayKernel, Op, RoutedRule, Tensor, apply, apply_many, cast
-from lucid._core.api.arguments import as_real
-from lucid._core.api.decorators import op, store
+from lucid._core.api.arguments import as_real, existing_dim
+from lucid._core.api.decorators import in_place, op, store
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.situations import EAGER, ON_GPU
 from lucid._core.kernels.fusing import fused_in_float32, in_float32
@@ -23,12 +23,13 @@ _SQRT_HALF = math.sqrt(0.5)
 _NORMAL_PEAK = 1 / math.sqrt(math.tau)
 _TANH_SCALE = 2 * math.sqrt(2 / math.pi)  # doubled, since (1 + tanh(u)) / 2 is sigmoid(2 * u)
 _TANH_CUBIC = 0.044715
+SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
 @op
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """Replace negative elements by zero."""
-    return _delivered(input, clamping.relu(input), inplace)
+    return delivered(input, clamping.relu(input), inplace)
 
 
 @op
@@ -40,20 +41,79 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
         input,
         vjp=lambda grad, _, x: mx.where((x <= 0) | (x >= 6), 0, grad),
     )
-    return _delivered(input, result, inplace)
+    return delivered(input, result, inplace)
 
 
 @op
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """Scale negative elements by `negative_slope`."""
     slope = as_real(negative_slope, "negative_slope")
-    return _delivered(input, _activation(_leaky_relu, _leaky_relu_vjp, input, slope), inplace)
+    return delivered(input, activation(_leaky_relu, _leaky_relu_vjp, input, slope), inplace)
 
 
 @op
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """Replace negative elements by `alpha * (exp(x) - 1)`."""
-    return _delivered(input, _activation(_elu, _elu_vjp, input, as_real(alpha, "alpha")), inplace)
+    return delivered(input, activation(_elu, _elu_vjp, input, as_real(alpha, "alpha")), inplace)
+
+
+@op
+def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """Replace negative elements by `alpha * (exp(x / alpha) - 1)`, which has slope 1 at zero.
+
+    Args:
+        input: A floating tensor.
+        alpha: Very negative elements approach `-alpha`. It must not be zero.
+        inplace: Write the result into `input`.
+
+    Example:
+        >>> lucid.nn.functional.celu(lucid.tensor([-100.0, 3.0]), alpha=2).tolist()
+        [-2.0, 3.0]
+    """
+    if not (alpha := as_real(alpha, "alpha")):
+        raise InvalidArgument("alpha must not be zero")
+    result = activation(_scaled_elu, _scaled_elu_vjp, input, 1.0, alpha, 1 / alpha)
+    return delivered(input, result, inplace)
+
+
+@op
+def selu(input: Tensor, inplace: bool = False) -> Tensor:
+    """Return about `1.0507 * elu(x, 1.6733)`, which keeps mean 0 and variance 1."""
+    numbers = SELU_SCALE, SELU_SCALE * SELU_ALPHA, 1.0
+    return delivered(input, activation(_scaled_elu, _scaled_elu_vjp, input, *numbers), inplace)
+
+
+@op
+def softsign(input: Tensor) -> Tensor:
+    """Return `x / (1 + abs(x))`."""
+    return activation(_softsign, _softsign_vjp, input)
+
+
+@op
+def tanhshrink(input: Tensor) -> Tensor:
+    """Return `x - tanh(x)`."""
+    x = wide(input)
+    return cast(x - x.tanh(), input.dtype)
+
+
+@op
+def glu(input: Tensor, dim: int = -1) -> Tensor:
+    """Split a dimension in halves `a` and `b`, and return the gated unit `a * sigmoid(b)`.
+
+    Args:
+        input: A floating tensor.
+        dim: The dimension to halve. Its size must be even.
+
+    Example:
+        >>> lucid.nn.functional.glu(lucid.tensor([2.0, 6.0, 0.0, 0.0])).tolist()
+        [1.0, 3.0]
+    """
+    axis = existing_dim(input, dim)
+    half, is_odd = divmod(input.shape[axis], 2)
+    if is_odd:
+        raise InvalidArgument(f"dimension {dim} must have an even size, got shape {input.shape}")
+    values, gates = wide(input).split([half, half], axis)
+    return cast(values * gates.sigmoid(), input.dtype)
 
 
 @op
@@ -95,7 +155,7 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
 @op
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """Return `x * sigmoid(x)`."""
-    return _delivered(input, _SILU.of(input), inplace)
+    return delivered(input, _SILU.of(input), inplace)
 
 
 @op
@@ -104,7 +164,11 @@ def mish(input: Tensor, inplace: bool = False) -> Tensor:
     result = _gated(
         input, lambda x: mx.tanh(_softplus(x)), lambda x, gate: (1 - gate * gate) * mx.sigmoid(x)
     )
-    return _delivered(input, result, inplace)
+    return delivered(input, result, inplace)
+
+
+relu_, leaky_relu_, elu_ = in_place(relu), in_place(leaky_relu), in_place(elu)
+celu_, selu_ = in_place(celu), in_place(selu)
 
 
 class _Gate(NamedTuple):
@@ -116,7 +180,7 @@ class _Gate(NamedTuple):
     def of(self, input: Tensor) -> Tensor:
         """Apply it. A GPU computes the gate again for less than it would pay to store it."""
         if on_gpu(input):
-            return _activation(self._value, self._vjp, input)
+            return activation(self._value, self._vjp, input)
         return _gated(input, *self)
 
     def _value(self, x: mx.array) -> mx.array:
@@ -127,7 +191,7 @@ class _Gate(NamedTuple):
         return grad * (gate + x * self.slope_of(x, gate))
 
 
-def _activation(function: ArrayKernel, vjp: ArrayKernel, input: Tensor, *numbers: float) -> Tensor:
+def activation(function: ArrayKernel, vjp: ArrayKernel, input: Tensor, *numbers: float) -> Tensor:
     """Return `function(x, *numbers)`, whose derivative is `vjp(grad, x, *numbers)`.
 
     A GPU runs each as one kernel, so they must suit `fused_in_float32`.
@@ -165,7 +229,8 @@ def _gated(input: Tensor, gate_of: ArrayKernel, slope_of: ArrayKernel) -> Tensor
     return cast(apply_many(Op(POINTWISE, kernel, vjp=vjp), wide(input))[0], input.dtype)
 
 
-def _delivered(input: Tensor, result: Tensor, inplace: bool) -> Tensor:
+def delivered(input: Tensor, result: Tensor, inplace: bool) -> Tensor:
+    """Return the result in the dtype of the input, or the input with the result written in."""
     return store(input, result) if inplace else cast(result, input.dtype)
 
 
@@ -183,6 +248,25 @@ def _elu(x: mx.array, alpha: float) -> mx.array:
 
 def _elu_vjp(grad: mx.array, x: mx.array, alpha: float) -> mx.array:
     return mx.where(x > 0, grad, grad * alpha * mx.exp(mx.where(x > 0, 0, x)))
+
+
+def _scaled_elu(x: mx.array, slope: float, depth: float, rate: float) -> mx.array:
+    return mx.where(x > 0, x * slope, depth * mx.expm1(x * rate))
+
+
+def _scaled_elu_vjp(
+    grad: mx.array, x: mx.array, slope: float, depth: float, rate: float
+) -> mx.array:
+    return mx.where(x > 0, grad * slope, grad * depth * rate * mx.exp(mx.where(x > 0, 0, x) * rate))
+
+
+def _softsign(x: mx.array) -> mx.array:
+    return x / (1 + mx.abs(x))
+
+
+def _softsign_vjp(grad: mx.array, x: mx.array) -> mx.array:
+    divisor = 1 + mx.abs(x)
+    return grad / divisor / divisor
 
 
 @unfused  # fused, Metal would approximate its logarithm

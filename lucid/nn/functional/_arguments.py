@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from lucid._core import Tensor, cast
+import mlx.core as mx
+
+from lucid._core import POINTWISE, Op, Tensor, apply, cast, identity
 from lucid._core.api.arguments import Size, as_ints, as_real, describe
 from lucid._core.api.promotion import widened
 from lucid._core.base import dtypes
@@ -22,6 +24,11 @@ def working_dtype(input: Tensor) -> dtypes.dtype:
 def wide(input: Tensor) -> Tensor:
     """Return a real floating tensor in the dtype to calculate in."""
     return input if input.dtype is dtypes.float32 else cast(input, working_dtype(input))
+
+
+def at_least(divisor: Tensor, eps: float) -> Tensor:
+    """Raise a divisor to `eps`. As in PyTorch, its gradient passes as if it were unchanged."""
+    return apply(Op(POINTWISE, lambda x: mx.maximum(x, eps), identity, linear=True), divisor)
 
 
 def check_shape_of(name: str, given: Tensor | None, shape: Shape) -> None:
@@ -62,7 +69,7 @@ def per_axis(value: Size, rank: int, name: str, least: int) -> tuple[int, ...]:
 def spatial_axes(input: Tensor, rank: int) -> range:
     """Return the last `rank` axes of an input with channels and perhaps a batch before them."""
     if input.ndim - rank not in (1, 2):
-        names = "length" if rank == 1 else "height, width"
+        names = ("length", "height, width", "depth, height, width")[rank - 1]
         raise InvalidArgument(
             f"expected shape (batch, channels, {names}) or (channels, {names}), got {input.shape}"
         )

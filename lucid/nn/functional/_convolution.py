@@ -67,6 +67,20 @@ def conv2d(
     return _convolve(2, input, weight, bias, stride, padding, dilation, groups)
 
 
+@op
+def conv3d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Size = 1,
+    padding: Size | str = 0,
+    dilation: Size = 1,
+    groups: int = 1,
+) -> Tensor:
+    """Like `conv2d`, for an input of shape `(batch, channels, depth, height, width)`."""
+    return _convolve(3, input, weight, bias, stride, padding, dilation, groups)
+
+
 def padding_amounts(padding: Size | str, window: Ints, stride: Ints, dilation: Ints) -> list[int]:
     """Return a convolution's padding in the order that `pad` takes."""
     if isinstance(padding, str):
@@ -95,6 +109,29 @@ def check_results(x: Tensor, sample: Ints) -> None:
     check_result((x.shape[0], *sample), x.dtype.itemsize, *([x] if one_fits else []))
 
 
+def geometry_of(
+    x: Tensor,
+    sizes: Ints,
+    window: Ints,
+    stride: Size,
+    padding: Size | str,
+    dilation: Size,
+    groups: int = 1,
+) -> Convolution:
+    """Return where windows lie in images of these sizes, for work on the device of `x`."""
+    rank = len(sizes)
+    steps, gaps = per_axis(stride, rank, "stride", 1), per_axis(dilation, rank, "dilation", 1)
+    amounts = padding_amounts(padding, window, steps, gaps)
+    margins = tuple(zip(amounts[::2], amounts[1::2], strict=True))[::-1]
+    padded = tuple([size + sum(pair) for size, pair in zip(sizes, margins, strict=True)])
+    spans = tuple([(size - 1) * gap + 1 for size, gap in zip(window, gaps, strict=True)])
+    slack = [size - span for size, span in zip(padded, spans, strict=True)]
+    if min(slack) < 0:
+        raise InvalidArgument(f"a window of {spans} exceeds the padded size {padded}")
+    places = tuple([room // step + 1 for room, step in zip(slack, steps, strict=True)])
+    return Convolution(sizes, places, window, steps, gaps, margins, groups, on_gpu(x))
+
+
 def _convolve(
     rank: int,
     input: Tensor,
@@ -120,19 +157,8 @@ def _convolve(
             f"channels, got an input of shape {input.shape}"
         )
     check_shape_of("bias", bias, (filters,))
-    steps, gaps = per_axis(stride, rank, "stride", 1), per_axis(dilation, rank, "dilation", 1)
-    amounts = padding_amounts(padding, window, steps, gaps)
-    margins = tuple(zip(amounts[::2], amounts[1::2], strict=True))[::-1]
-    padded = tuple([size + sum(pair) for size, pair in zip(x.shape[2:], margins, strict=True)])
-    spans = tuple([(size - 1) * gap + 1 for size, gap in zip(window, gaps, strict=True)])
-    slack = [size - span for size, span in zip(padded, spans, strict=True)]
-    if min(slack) < 0:
-        raise InvalidArgument(f"a window of {spans} exceeds the padded size {padded}")
-    places = tuple([room // step + 1 for room, step in zip(slack, steps, strict=True)])
-    check_results(x, (filters, *places))
-    geometry = Convolution(
-        x.shape[2:], places, window, steps, gaps, margins, int(groups), on_gpu(x)
-    )
+    geometry = geometry_of(x, x.shape[2:], window, stride, padding, dilation, int(groups))
+    check_results(x, (filters, *geometry.places))
     result = apply_filters(geometry, x, weight, bias, transposed=False)
     return cast(result if batched else result.squeeze(0), input.dtype)
 

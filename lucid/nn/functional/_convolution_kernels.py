@@ -80,13 +80,7 @@ class Convolution:
         rows, whole = self._by_group(filters).swapaxes(1, 2), _whole(self.sizes)
 
         def patch(tile: Tile) -> Patch:
-            inside, margins = self._covered(tile, channels, filters.itemsize)
-            if 0 in _extents(inside):
-                return inside[1:], mx.zeros((channels, *_extents(inside)), filters.dtype)
-            columns = matrix_product(rows, self._amounts(amounts, tile))
-            region = self._overlap_add(columns.reshape(channels, *self.window, *_extents(tile)))
-            kept = [slice(before, -after or None) for before, after in margins]
-            return inside[1:], region[:, :, *kept]
+            return self._patch(tile, channels, matrix_product(rows, self._amounts(amounts, tile)))
 
         tiles = self._tiles(batch, filters.shape, filters.itemsize)
         samples = [
@@ -94,6 +88,15 @@ class Convolution:
             for _, run in itertools.groupby(tiles, itemgetter(0))
         ]
         return mx.concatenate(samples, 1).swapaxes(0, 1)
+
+    def _patch(self, tile: Tile, channels: int, columns: mx.array) -> Patch:
+        """Add up a tile's windows, and leave out what falls in the padding."""
+        inside, margins = self._covered(tile, channels, columns.itemsize)
+        if 0 in _extents(inside):
+            return inside[1:], mx.zeros((channels, *_extents(inside)), columns.dtype)
+        region = self._overlap_add(columns.reshape(channels, *self.window, *_extents(tile)))
+        kept = [slice(before, -after or None) for before, after in margins]
+        return inside[1:], region[:, :, *kept]
 
     def filter_gradient(self, images: mx.array, amounts: mx.array) -> mx.array:
         """Return, for each filter, the sum of the windows times their amounts."""
@@ -103,6 +106,18 @@ class Convolution:
             for tile in self._tiles(images.shape[0], shape, images.itemsize)
         ]
         return sum_in_pairs(parts).reshape(shape)
+
+    def unfold(self, images: mx.array) -> mx.array:
+        """Return all windows, of shape `(batch, elements, windows)`."""
+        columns = self._columns(images, _whole((len(images), *self.places)))
+        return columns.reshape(columns.shape[1], len(images), math.prod(self.places)).swapaxes(0, 1)
+
+    def fold(self, columns: mx.array) -> mx.array:
+        """Add windows into the images that they cover: the transpose of `unfold`."""
+        tile, channels = _whole((len(columns), *self.places)), columns.shape[1]
+        channels //= math.prod(self.window)
+        patch = self._patch(tile, channels, columns.swapaxes(0, 1))
+        return _placed(patch, _whole(self.sizes)).swapaxes(0, 1)
 
     def convolve_on_gpu(self, images: mx.array, filters: mx.array) -> mx.array:
         """Like `convolve`, by Metal's own kernels where they suit."""
@@ -131,7 +146,8 @@ class Convolution:
     def _is_tiny(self, amounts: mx.array, filters: mx.array) -> bool:
         """Tell whether MLX's slow loop on the CPU would end before the ops that replace it."""
         work = amounts.size * filters.shape[1] * max(map(math.prod, (self.window, self.steps)))
-        can_run = self.unbatched and not self.on_gpu and filters.dtype == mx.float32
+        can_run = self.unbatched and self._is_in_mlx and filters.dtype == mx.float32
+        can_run = can_run and not self.on_gpu
         return can_run and 0 < work <= _TINY_WORK and self._pads_within_a_window()
 
     def _spread_by_mlx(self, amounts: mx.array, filters: mx.array) -> mx.array:
@@ -148,6 +164,11 @@ class Convolution:
             amounts, filters, 1, margins, self.gaps, self.steps, self.groups, flip=True
         )
         return mx.moveaxis(result, -1, 1)
+
+    @property
+    def _is_in_mlx(self) -> bool:
+        """Whether MLX has such a convolution: it takes no groups for volumes."""
+        return self.groups == 1 or len(self.window) < 3
 
     @property
     def _spans(self) -> list[int]:
@@ -236,9 +257,10 @@ class Convolution:
     ) -> bool:
         """Tell whether Metal's sums are short, and it lays out no more windows than a few tiles."""
         count, depth, length = filters[0] // self.groups, filters[1], math.prod(filters[1:])
-        if not source.size or length > LONG:
+        if not source.size or length > LONG or not self._is_in_mlx:
             return False
         is_aligned = (depth <= 4 or depth % 16 == 0) and (count <= 16 or count % 16 == 0)
+        is_aligned = is_aligned and len(sizes) < 3
         if (is_aligned and not is_dilated) or (len(sizes) == 2 and self.groups == 1):
             return True  # these kernels read the windows in place
         columns = source.shape[0] * math.prod(sizes) * self.groups

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 
 import mlx.core as mx
@@ -14,7 +15,8 @@ from lucid._core.base.limits import Shape
 from lucid._core.base.situations import EAGER, ON_GPU
 from lucid._core.kernels.fusing import fused_in_float32, in_float32
 from lucid._ops.random import rand
-from lucid.nn.functional._arguments import as_fraction, working_dtype
+from lucid.nn.functional._activations import SELU_ALPHA, SELU_SCALE, delivered
+from lucid.nn.functional._arguments import as_fraction, spatial_axes, wide, working_dtype
 
 
 @op
@@ -24,13 +26,74 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
 
 
 @op
+def dropout1d(
+    input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
+    """Like `dropout`, but zero whole channels of shape `(batch, channels, length)`, or no batch."""
+    return _drop(input, _channels(input, spatial_axes(input, 1).start), p, training, inplace)
+
+
+@op
 def dropout2d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
     """Like `dropout`, but zero whole channels of shape `(batch, channels, ...)`."""
-    if input.ndim < 2:
+    return _drop(input, _channels(input, 2), p, training, inplace)
+
+
+@op
+def dropout3d(
+    input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
+    """Like `dropout`, but zero whole channels of a volume, or of a batch of volumes."""
+    return _drop(input, _channels(input, spatial_axes(input, 3).start), p, training, inplace)
+
+
+@op
+def alpha_dropout(
+    input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False
+) -> Tensor:
+    """Drop elements in the way that suits `selu`: an input keeps mean 0 and variance 1.
+
+    A dropped element becomes the lowest value of `selu`. All are then scaled and shifted.
+
+    Args:
+        input: A floating tensor.
+        p: The probability that an element is dropped.
+        training: If False, return the input.
+        inplace: Write the result into `input`.
+
+    Example:
+        >>> x = lucid.nn.functional.alpha_dropout(lucid.randn(10_000), 0.2, training=True)
+        >>> round(x.std().item())
+        1
+    """
+    return _saturate(input, input.shape, p, training, inplace)
+
+
+@op
+def feature_alpha_dropout(
+    input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False
+) -> Tensor:
+    """Like `alpha_dropout`, but drop whole channels of shape `(batch, channels, ...)`."""
+    return _saturate(input, _channels(input, 2), p, training, inplace)
+
+
+def _channels(input: Tensor, leading: int) -> Shape:
+    """Return the shape with one draw for each position in the leading dimensions."""
+    if input.ndim < leading:
         raise InvalidArgument(f"expected shape (batch, channels, ...), got {input.shape}")
-    return _drop(input, input.shape[:2] + (1,) * (input.ndim - 2), p, training, inplace)
+    return input.shape[:leading] + (1,) * (input.ndim - leading)
+
+
+def _saturate(input: Tensor, draws: Shape, p: float, training: bool, inplace: bool) -> Tensor:
+    if as_fraction(p, "p") in (0, 1) or not training:
+        return _drop(input, draws, p, training, inplace)
+    depth = SELU_ALPHA * SELU_SCALE
+    dropped = rand(draws, dtype=dtypes.float32, device=input.device) < p
+    spread = math.sqrt((1 - p) * (1 + p * depth**2))
+    result = (wide(input).masked_fill(dropped, -depth) + p * depth) / spread
+    return delivered(input, result, inplace)
 
 
 def _drop(input: Tensor, draws: Shape, p: float, training: bool, inplace: bool) -> Tensor:

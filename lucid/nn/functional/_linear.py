@@ -16,6 +16,7 @@ from lucid._core import (
     Tensor,
     apply,
     apply_remembered,
+    cast,
     check_broadcast,
     needs_grad,
     selection,
@@ -26,6 +27,7 @@ from lucid._core.base.limits import Shape
 from lucid._core.base.situations import ON_GPU, UNBATCHED
 from lucid._core.kernels.matmul import LONG, is_plain_on_gpu, product_for
 from lucid._ops.linalg.matmul import check_same_dtype, matmul
+from lucid.nn.functional._arguments import check_shape_of, present, wide
 
 
 @op
@@ -47,6 +49,34 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         return apply(_linear_op(shape, features, input.dtype._mlx, bias), *operands)
     product = matmul(input, weight.t())
     return product if bias is None else product + bias
+
+
+@op
+def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Return `input1 @ weight[k] @ input2 + bias[k]` for each output feature `k`.
+
+    Args:
+        input1: Of shape `(..., in1_features)`.
+        input2: Of shape `(..., in2_features)`, with the same leading dimensions.
+        weight: Of shape `(out_features, in1_features, in2_features)`.
+        bias: One number for each output feature.
+
+    Example:
+        >>> x = lucid.tensor([1.0, 2.0])
+        >>> lucid.nn.functional.bilinear(x, x, lucid.eye(2)[None]).tolist()
+        [5.0]
+    """
+    check_same_dtype(input1, input2, weight, *present(bias))
+    expected = [(*input1.shape[:-1], features) for features in weight.shape[1:]]
+    if [input1.shape, input2.shape] != expected:
+        raise InvalidArgument(
+            "expected shapes (..., in1_features), (..., in2_features) and (out_features, "
+            f"in1_features, in2_features), got {input1.shape}, {input2.shape} and {weight.shape}"
+        )
+    check_shape_of("bias", bias, weight.shape[:1])
+    rows = linear(wide(input2), wide(weight).flatten(0, 1)).unflatten(-1, weight.shape[:2])
+    result = (rows * wide(input1).unsqueeze(-2)).sum(-1)
+    return cast(result if bias is None else result + bias, input1.dtype)
 
 
 def _inference(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

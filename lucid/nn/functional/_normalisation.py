@@ -19,7 +19,7 @@ from lucid._core.api.arguments import (
     resolve_dim,
 )
 from lucid._core.api.decorators import op
-from lucid._core.api.promotion import common_dtype, widened
+from lucid._core.api.promotion import common_dtype, floating, widened
 from lucid._core.base import dtypes
 from lucid._core.base.context import GradMode
 from lucid._core.base.errors import InvalidArgument, mixed_devices_error
@@ -28,7 +28,16 @@ from lucid._core.base.type_info import finfo
 from lucid._core.kernels.summation import accurate_sum, divided
 from lucid._ops.linalg.norms import vector_norm
 from lucid._ops.reductions.axes import fractional
-from lucid.nn.functional._arguments import check_shape_of, on_gpu, present, wide, working_dtype
+from lucid.nn.functional._arguments import (
+    at_least,
+    check_shape_of,
+    on_gpu,
+    per_axis,
+    present,
+    wide,
+    working_dtype,
+)
+from lucid.nn.functional._windows import Sliding
 
 Axes = tuple[int, ...]
 
@@ -109,19 +118,9 @@ def batch_norm(
     """
     x, eps = wide(input), _as_eps(eps)
     momentum = momentum if isinstance(momentum, Tensor) else as_real(momentum, "momentum")
-    if x.ndim < 2:
-        raise InvalidArgument(f"expected shape (batch, channels, ...), got {x.shape}")
-    named = {"running_mean": running_mean, "running_var": running_var}
-    for name, given in {**named, "weight": weight, "bias": bias}.items():
-        check_shape_of(name, given, x.shape[1:2])
-        if given is not None and wide(given).device is not x.device:
-            raise mixed_devices_error(x.device, given.device)
-    running = present(running_mean, running_var)
-    if len(running) == 1 or not (running or training):
-        raise InvalidArgument("expected running_mean and running_var, or in training neither")
+    running, scale, shift = _per_channel(x, running_mean, running_var, weight, bias, training)
     axes, upright = (0, *range(2, x.ndim)), (x.shape[1],) + (1,) * (x.ndim - 2)
     count = math.prod([x.shape[axis] for axis in axes])
-    scale, shift = (None if each is None else each.reshape(upright) for each in (weight, bias))
     if not training:
         mean, var = (cast(each.detach(), x.dtype).reshape(upright) for each in running)
         result = _affine(x - mean, _affine((var + eps).rsqrt(), scale, None), shift)
@@ -133,10 +132,79 @@ def batch_norm(
     else:
         result, mean, var = _standardise(x, axes, eps, scale, shift)
     if training and running and count:
-        with GradMode(False):
-            for old, new in zip(running, (mean, var * (count / (count - 1))), strict=True):
-                old.copy_(wide(old) * (1 - momentum) + new.reshape(old.shape) * momentum)
+        _track(running, mean, var, count, momentum)
     return cast(result, input.dtype)
+
+
+@op
+def instance_norm(
+    input: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Give each channel of each sample mean 0 and variance 1, then scale and shift it.
+
+    Args:
+        input: Of shape `(batch, channels, ...)`.
+        running_mean: A mean for each channel, or None.
+        running_var: A variance for each channel, or None.
+        weight: A factor for each channel.
+        bias: A shift for each channel.
+        use_input_stats: Use each sample's own statistics, and move any running ones, in place,
+            towards their average over the batch. Otherwise use the running ones.
+        momentum: The share of the way that they move.
+        eps: Is added to the variance.
+
+    Raises:
+        InvalidArgument: If statistics are to be taken of a single element.
+
+    Example:
+        >>> lucid.nn.functional.instance_norm(lucid.tensor([[[1.0, 5.0]]]), eps=0).tolist()
+        [[[-1.0, 1.0]]]
+    """
+    if not use_input_stats:
+        return batch_norm(input, running_mean, running_var, weight, bias, False, momentum, eps)
+    x, eps, momentum = wide(input), _as_eps(eps), as_real(momentum, "momentum")
+    running, scale, shift = _per_channel(x, running_mean, running_var, weight, bias, True)
+    if (count := math.prod(x.shape[2:])) == 1:
+        raise InvalidArgument(f"expected more than one value per channel, got shape {x.shape}")
+    result, mean, var = _standardise(x, tuple(range(2, x.ndim)), eps, scale, shift)
+    if running and x.numel():
+        _track(running, mean.mean(0), var.mean(0), count, momentum)
+    return cast(result, input.dtype)
+
+
+@op
+def local_response_norm(
+    input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
+) -> Tensor:
+    """Return `x / (k + alpha * m) ** beta`, where `m` is the mean square of nearby channels.
+
+    Args:
+        input: Of shape `(batch, channels, ...)`, with at least one more dimension.
+        size: How many channels the mean covers. Those past either end count as zeros.
+        alpha: The factor of the mean.
+        beta: The power.
+        k: What is added before the power is taken.
+
+    Example:
+        >>> lucid.nn.functional.local_response_norm(lucid.ones(1, 1, 1), 1, 3.0, 0.5).item()
+        0.5
+    """
+    x, (size,) = wide(input), per_axis(size, 1, "size", 1)
+    if x.ndim < 3:
+        raise InvalidArgument(f"expected shape (batch, channels, length, ...), got {x.shape}")
+    if not x.numel():
+        return input.clone()
+    channels = x.shape[1]
+    means = Sliding(1, channels, channels, size, 1, size // 2).sum(x.square()) / size
+    divisors = (means * as_real(alpha, "alpha") + as_real(k, "k")) ** as_real(beta, "beta")
+    return cast(x / divisors, input.dtype)
 
 
 @op
@@ -187,14 +255,71 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
         # Only `dim` is broadcast first, so comparing all pairs takes each norm once.
         sizes = [1] * (len(shape) - x.ndim) + list(x.shape)
         sizes[axis : axis + 1] = shape[axis : axis + 1]
-        units.append(normalize(x.expand(sizes), 2.0, dim, eps))
+        x = x.expand(sizes)
+        units.append(x / at_least(vector_norm(x, 2.0, dim, keepdim=True), eps))
     return cast((units[0] * units[1]).sum(dim), dtype)
+
+
+@op
+def pairwise_distance(
+    x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
+) -> Tensor:
+    """Return the `p`-norm of `x1 - x2 + eps` along the last dimension.
+
+    Args:
+        x1: Vectors.
+        x2: The vectors to compare them with, one for one. The two broadcast together.
+        p: The order of the norm.
+        eps: Is added to each difference.
+        keepdim: Keep the last dimension, with size 1.
+
+    Example:
+        >>> lucid.nn.functional.pairwise_distance(lucid.tensor([3.0, 4]), lucid.zeros(2), eps=0)
+        tensor(5.)
+    """
+    dtype = floating(common_dtype(x1, x2))
+    differences = cast(x1, widened(dtype)) - cast(x2, widened(dtype)) + as_real(eps, "eps")
+    norms = vector_norm(differences, p, -1, keepdim)
+    return norms if dtype.is_complex else cast(norms, dtype)
 
 
 def _as_eps(eps: float) -> float:
     if not (number := float(as_real(eps, "eps"))) >= 0:
         raise InvalidArgument(f"eps must not be negative, got {eps}")
     return number
+
+
+def _per_channel(
+    x: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    training: bool,
+) -> tuple[list[Tensor], Tensor | None, Tensor | None]:
+    """Return any running statistics, and the weight and bias shaped to broadcast against `x`."""
+    if x.ndim < 2:
+        raise InvalidArgument(f"expected shape (batch, channels, ...), got {x.shape}")
+    named = {"running_mean": running_mean, "running_var": running_var}
+    for name, given in {**named, "weight": weight, "bias": bias}.items():
+        check_shape_of(name, given, x.shape[1:2])
+        if given is not None and wide(given).device is not x.device:
+            raise mixed_devices_error(x.device, given.device)
+    running = present(running_mean, running_var)
+    if len(running) == 1 or not (running or training):
+        raise InvalidArgument("expected running_mean and running_var, or in training neither")
+    upright = (x.shape[1],) + (1,) * (x.ndim - 2)
+    scale, shift = (None if each is None else each.reshape(upright) for each in (weight, bias))
+    return running, scale, shift
+
+
+def _track(
+    running: list[Tensor], mean: Tensor, var: Tensor, count: int, momentum: float | Tensor
+) -> None:
+    """Move the running statistics towards those of `count` values, whose `var` is biased."""
+    with GradMode(False):
+        for old, new in zip(running, (mean, var * (count / (count - 1))), strict=True):
+            old.copy_(wide(old) * (1 - momentum) + new.reshape(old.shape) * momentum)
 
 
 def _last_axes(x: Tensor, size: Size, weight: Tensor | None, bias: Tensor | None) -> Axes:

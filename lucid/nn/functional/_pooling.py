@@ -9,7 +9,7 @@ from typing import Any
 import mlx.core as mx
 
 from lucid._core import REDUCTION, ArrayKernel, Op, RoutedRule, Tensor, apply, cast
-from lucid._core.api.arguments import Size, as_int
+from lucid._core.api.arguments import Size, as_int, as_real
 from lucid._core.api.decorators import op
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.situations import MAY_COMPACT, ON_CPU, ON_GPU
@@ -18,8 +18,6 @@ from lucid._ops.reductions.axes import fractional, ordered, plan_reduction
 from lucid._ops.reductions.sums import mean
 from lucid.nn.functional._arguments import per_axis, spatial_axes, wide, working_dtype
 from lucid.nn.functional._windows import Sliding, Windows, adaptive, sliding
-
-OutputSize = int | Sequence[int | None] | None
 
 _SMALL_TILE = 64  # elements
 
@@ -65,6 +63,21 @@ def max_pool2d(
 
 
 @op
+def max_pool3d(
+    input: Tensor,
+    kernel_size: Size,
+    stride: Size | None = None,
+    padding: Size = 0,
+    dilation: Size = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """Like `max_pool2d`, over the last three dimensions."""
+    windows = _sliding(input, 3, kernel_size, stride, padding, dilation, ceil_mode)
+    return _largest(input, windows, return_indices)
+
+
+@op
 def avg_pool1d(
     input: Tensor,
     kernel_size: Size,
@@ -93,26 +106,93 @@ def avg_pool2d(
     Padding counts as zeros if `count_include_pad`. `divisor_override` replaces the count.
     """
     windows = _sliding(input, 2, kernel_size, stride, padding, 1, ceil_mode, count_include_pad)
-    if divisor_override is not None and not as_int(divisor_override, "divisor_override"):
-        raise InvalidArgument("divisor_override must not be zero")
     return _average(input, windows, divisor_override)
 
 
 @op
-def adaptive_avg_pool1d(input: Tensor, output_size: OutputSize) -> Tensor:
+def avg_pool3d(
+    input: Tensor,
+    kernel_size: Size,
+    stride: Size | None = None,
+    padding: Size = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    """Like `avg_pool2d`, over the last three dimensions."""
+    windows = _sliding(input, 3, kernel_size, stride, padding, 1, ceil_mode, count_include_pad)
+    return _average(input, windows, divisor_override)
+
+
+@op
+def lp_pool1d(
+    input: Tensor,
+    norm_type: float,
+    kernel_size: Size,
+    stride: Size | None = None,
+    ceil_mode: bool = False,
+) -> Tensor:
+    """Like `lp_pool2d`, along the last dimension."""
+    return _power_sum(input, 1, norm_type, kernel_size, stride, ceil_mode)
+
+
+@op
+def lp_pool2d(
+    input: Tensor,
+    norm_type: float,
+    kernel_size: Size,
+    stride: Size | None = None,
+    ceil_mode: bool = False,
+) -> Tensor:
+    """Return `sum(x ** p) ** (1 / p)` for each window. Where the sum is 0, so is the gradient.
+
+    Args:
+        input: Of shape `(batch, channels, height, width)`. The batch may be left out.
+        norm_type: The power `p`, which is not 0. Infinity gives the largest magnitude.
+        kernel_size: The size of a window.
+        stride: The step between windows, by default their size.
+        ceil_mode: Keep a last window that is cut short, and scale its sum up to a whole one's.
+
+    Example:
+        >>> lucid.nn.functional.lp_pool2d(lucid.tensor([[[3.0, 4.0]]]), 2, (1, 2)).item()
+        5.0
+    """
+    return _power_sum(input, 2, norm_type, kernel_size, stride, ceil_mode)
+
+
+@op
+def lp_pool3d(
+    input: Tensor,
+    norm_type: float,
+    kernel_size: Size,
+    stride: Size | None = None,
+    ceil_mode: bool = False,
+) -> Tensor:
+    """Like `lp_pool2d`, over the last three dimensions."""
+    return _power_sum(input, 3, norm_type, kernel_size, stride, ceil_mode)
+
+
+@op
+def adaptive_avg_pool1d(input: Tensor, output_size: int | Sequence[int | None] | None) -> Tensor:
     """Average the last dimension down, or stretch it, to `output_size`."""
     return _average(input, _adaptive(input, 1, output_size))
 
 
 @op
-def adaptive_avg_pool2d(input: Tensor, output_size: OutputSize) -> Tensor:
+def adaptive_avg_pool2d(input: Tensor, output_size: int | Sequence[int | None] | None) -> Tensor:
     """Average the last two dimensions to `output_size`, in which None keeps a size."""
     return _average(input, _adaptive(input, 2, output_size))
 
 
 @op
+def adaptive_avg_pool3d(input: Tensor, output_size: int | Sequence[int | None] | None) -> Tensor:
+    """Like `adaptive_avg_pool2d`, over the last three dimensions."""
+    return _average(input, _adaptive(input, 3, output_size))
+
+
+@op
 def adaptive_max_pool1d(
-    input: Tensor, output_size: OutputSize, return_indices: bool = False
+    input: Tensor, output_size: int | Sequence[int | None] | None, return_indices: bool = False
 ) -> Any:
     """Like `max_pool1d`, with the windows that give `output_size`."""
     return _largest(input, _adaptive(input, 1, output_size), return_indices)
@@ -120,10 +200,18 @@ def adaptive_max_pool1d(
 
 @op
 def adaptive_max_pool2d(
-    input: Tensor, output_size: OutputSize, return_indices: bool = False
+    input: Tensor, output_size: int | Sequence[int | None] | None, return_indices: bool = False
 ) -> Any:
     """Like `max_pool2d`, with the windows that give `output_size`."""
     return _largest(input, _adaptive(input, 2, output_size), return_indices)
+
+
+@op
+def adaptive_max_pool3d(
+    input: Tensor, output_size: int | Sequence[int | None] | None, return_indices: bool = False
+) -> Any:
+    """Like `adaptive_max_pool2d`, over the last three dimensions."""
+    return _largest(input, _adaptive(input, 3, output_size), return_indices)
 
 
 def _sliding(
@@ -152,7 +240,9 @@ def _sliding(
     ]
 
 
-def _adaptive(input: Tensor, rank: int, output_size: OutputSize) -> list[Windows]:
+def _adaptive(
+    input: Tensor, rank: int, output_size: int | Sequence[int | None] | None
+) -> list[Windows]:
     axes, lengths = spatial_axes(input, rank), input.shape[-rank:]
     given = output_size if isinstance(output_size, Sequence) else [output_size] * rank
     if len(given) != rank:
@@ -176,6 +266,8 @@ def _largest(input: Tensor, windows: list[Windows], return_indices: bool) -> Any
 
 def _average(input: Tensor, windows: list[Windows], divisor: int | None = None) -> Tensor:
     fractional(input.dtype, or_complex=False)
+    if divisor is not None and not as_int(divisor, "divisor_override"):
+        raise InvalidArgument("divisor_override must not be zero")
     if divisor is None and (tiled := _as_tiles(input, windows)):
         tiles, axes = tiled
         if all(each.number == 1 for each in windows):
@@ -188,6 +280,19 @@ def _average(input: Tensor, windows: list[Windows], divisor: int | None = None) 
     for each in sorted(windows, key=lambda each: each.number > input.shape[each.axis]):
         result = each.mean(result) if divisor is None else each.sum(result)
     return cast(result if divisor is None else result / divisor, input.dtype)
+
+
+def _power_sum(
+    input: Tensor, rank: int, power: float, size: Size, stride: Size | None, ceil_mode: bool
+) -> Tensor:
+    x, windows = wide(input), _sliding(input, rank, size, stride, 0, 1, ceil_mode)
+    if not (power := as_real(power, "norm_type")):
+        raise InvalidArgument("norm_type must not be zero")
+    if math.isinf(power):
+        sign = math.copysign(1, power)
+        return cast(sign * _largest(sign * x.abs(), windows, False), input.dtype)
+    sums = _average(x**power, windows) * math.prod(per_axis(size, rank, "kernel_size", 1))
+    return cast(sums.masked_fill(sums == 0, 0) ** (1 / power), input.dtype)  # the fill stops inf
 
 
 def _as_tiles(input: Tensor, windows: list[Windows]) -> tuple[Tensor, tuple[int, ...]] | None:

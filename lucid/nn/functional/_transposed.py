@@ -60,6 +60,21 @@ def conv_transpose2d(
     return _spread(2, input, weight, bias, stride, padding, output_padding, groups, dilation)
 
 
+@op
+def conv_transpose3d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Size = 1,
+    padding: Size = 0,
+    output_padding: Size = 0,
+    groups: int = 1,
+    dilation: Size = 1,
+) -> Tensor:
+    """Like `conv_transpose2d`, for an input of shape `(batch, channels, depth, height, width)`."""
+    return _spread(3, input, weight, bias, stride, padding, output_padding, groups, dilation)
+
+
 def transposed_size(size: int, window: int, step: int, margin: int, gap: int) -> int:
     """Return the size of the result along one dimension, without `output_padding`."""
     return (size - 1) * step + (window - 1) * gap + 1 - 2 * margin
