@@ -12,19 +12,20 @@ from lucid._public_names import defined_in
 
 # A top-level name goes under the first topic that names a file or folder of its definition.
 TOPICS = {
-    "Creating tensors": "creation from_data interchange legacy",
+    "Creating tensors": "creation from_data interchange legacy scalars",
     "Random numbers": "generator random",
     "Splitting and joining": "split join",
     "Gathering and scattering": "selection",
-    "Shapes and views": "shapes arguments diagonals",
+    "Shapes and views": "shapes arguments diagonals storage_views",
     "Elementwise functions": "pointwise",
     "Reductions and sorting": "reductions",
     "Products and matrices": "linalg",
-    "Signals": "fourier",
+    "Signals": "signal",
     "Gradients and autocast": "gradients context autograd amp",
     "Evaluation and memory": "evaluation deferring explain",
     "Compiling and batching": "_transforms custom",
     "Devices and dtypes": "devices dtypes promotion type_info conversion",
+    "Labelled tensors": "labeled",
     "Saving and printing": "_files printing",
     "Errors and warnings": "errors",
 }
@@ -35,7 +36,7 @@ def topic_of(member):
     """Return the title of the page that a top-level member is on."""
     if inspect.isclass(member) and issubclass(member, Exception):
         return "Errors and warnings"
-    source = defined_in.get(member) or getattr(member, "__module__", "")
+    source = defined_in.get(member) or defined_in.get(type(member), "")
     places = set(source.split("."))
     return next((title for title, names in TOPICS.items() if places & set(names.split())), OTHER)
 
