@@ -15,7 +15,7 @@ from lucid._core.base.errors import InvalidArgument, Unsupported, warn
 from lucid._core.base.streams import metal_is_usable
 from lucid._tensor import Tensor
 from lucid.nn import utils
-from lucid.nn._normalisation import _BatchNorm
+from lucid.nn._normalisation import _BatchNorm, _InstanceNorm
 from lucid.optim import _kernel_optimizer, _optimizer
 from lucid.torch import _checkpoint, _kinds, _serialization
 from lucid.utils import data
@@ -216,9 +216,13 @@ REPLACEMENTS: dict[str, Any] = {
     ),
 }
 
+_WITH_STATISTICS = [
+    each for base in (_BatchNorm, _InstanceNorm) for each in (base, *base.__subclasses__())
+]
+
 PATCHES: list[tuple[Any, str, Any]] = [
     (_kernel_optimizer, "moment_dtype", lambda dtype: dtype),  # so half precision stays half
-    (_BatchNorm, "forward", _checkpoint.counting_layer(_BatchNorm.forward)),
+    *[(each, "forward", _checkpoint.counting_layer(each.forward)) for each in _WITH_STATISTICS],
     (data.DataLoader, "_streams", _stream_for_each_worker),
     # Optimisers written for PyTorch ask these whether a CUDA graph is being captured.
     (_optimizer.Optimizer, "_accelerator_graph_capture_health_check", lambda optimizer: None),

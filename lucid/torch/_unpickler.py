@@ -186,7 +186,7 @@ class Unpickler(pickle._Unpickler):  # the one in C does not let its instruction
         target, state = self.stack[-2:]
         self._check_target(target)
         if isinstance(target, Module) and isinstance(state, dict):
-            self.stack[-1] = state_for_lucid(target, state)
+            self.stack[-1] = state_for_lucid(state)
         pickle._Unpickler.dispatch[pickle.BUILD[0]](self)
 
     def _check_target(self, target: object) -> None:
@@ -250,6 +250,8 @@ def _torch_member(module: str, name: str) -> Any:
     path = "torch.nn.functional" if module == "torch._C._nn" else module
     if module.partition(".")[0] != "torch" or sys.modules.get("torch") is not lucid.torch:
         return None
+    if name == "NonDynamicallyQuantizableLinear":  # the output layer of attention
+        return lucid.nn.Linear
     if name == "_VariableFunctionsClass":
         return lucid.torch  # whose attributes are functions such as `tanh`
     while path:
