@@ -16,6 +16,7 @@ import lucid
 from benchmarks import machine, op_costs, tables
 from benchmarks.catalog import CASES
 from benchmarks.measuring import Settings, measure
+from benchmarks.saved import Results
 
 START, END = "<!-- results -->", "<!-- end of results -->"
 OP_COSTS = "op_costs"  # chosen like a case, but it has a table of its own
@@ -24,22 +25,22 @@ _RESULTS = re.compile(f"^{START}$.*?^{END}$", re.DOTALL | re.MULTILINE)
 
 def main(arguments=None):
     """Run the cases and print the tables. Return 1 if any failed, timed out or disagreed."""
-    options, rows, costs, costs_failed = _parse(arguments), [], "", False
+    options, costs_failed = _parse(arguments), False
+    results = options.results
     # Ctrl-C ends the run early, and what has been measured is still reported.
-    with tempfile.TemporaryDirectory() as scratch, suppress(KeyboardInterrupt):
-        on_gpu = machine.uses_gpu(options.device)
-        settings = Settings(Path(scratch), options.device, on_gpu, options.rounds, options.timeout)
-        for case, scale in _plan(options):
-            start = time.monotonic()
-            rows.append(measure(case, scale, settings))
-            print(f"{time.monotonic() - start:5.1f} s  x{scale:<3}{case.title}", file=sys.stderr)
-        if _is_chosen(OP_COSTS, options) and options.scale != "10":
+    with suppress(KeyboardInterrupt):
+        _measure_cases(options, results)
+        is_due = options.again or results.op_costs is None
+        if is_due and _is_chosen(OP_COSTS, options) and options.scale != "10":
             try:
                 rounds = min(options.rounds or op_costs.ROUNDS, op_costs.ROUNDS)
-                costs = op_costs.render(op_costs.measure(device=options.device, rounds=rounds))
+                results.op_costs = op_costs.measure(device=options.device, rounds=rounds)
+                results.save()
             except subprocess.CalledProcessError:  # its traceback has been printed
-                costs, costs_failed = "The cost per op **failed**.", True
-    sections = machine.describe(options.device), tables.render(rows, options.device == "cpu"), costs
+                costs_failed = True
+    rows, costs = results.rows(), results.op_costs and op_costs.render(results.op_costs)
+    costs = "The cost per op **failed**." if costs_failed else costs
+    sections = tables.render(rows, options.device == "cpu"), costs, "## Machine", results.setup
     text = "\n\n".join(filter(None, sections))
     print(text)
     if (page := options.write) and (rows or costs):
@@ -48,6 +49,18 @@ def main(arguments=None):
         chart = importlib.import_module("benchmarks.chart")  # matplotlib is needed only here
         chart.draw(rows, machine.device_label(options.device), page.with_suffix(".svg"))
     return int(costs_failed or any(each.fault for row in rows for each in row.figures.values()))
+
+
+def _measure_cases(options, results):
+    with tempfile.TemporaryDirectory() as scratch:
+        on_gpu = machine.uses_gpu(options.device)
+        settings = Settings(Path(scratch), options.device, on_gpu, options.rounds, options.timeout)
+        for case, scale in _plan(options):
+            if options.again or not results.has(case, scale):
+                start = time.monotonic()
+                results.add(measure(case, scale, settings))
+                seconds = time.monotonic() - start
+                print(f"{seconds:5.1f} s  x{scale:<3}{case.title}", file=sys.stderr)
 
 
 def _plan(options):
@@ -81,6 +94,13 @@ def _parse(arguments):
     add(
         "--write", type=Path, metavar="PAGE", help="put the tables in a page, and a chart beside it"
     )
+    add(
+        "--results",
+        type=Path,
+        metavar="FILE",
+        help="keep the results in a JSON file: measure what it lacks, and report all that it holds",
+    )
+    add("--again", action="store_true", help="measure the chosen cases even if the file has them")
     options = parser.parse_args(arguments)
 
     try:
@@ -97,6 +117,11 @@ def _parse(arguments):
             parser.error(f"{page} must be a page with the lines {START} and {END}")
         if not importlib.util.find_spec("matplotlib"):
             parser.error("--write draws a chart, so install matplotlib")
+    try:
+        options.results = Results.load(machine.describe(options.device), options.results)
+        options.results.save()  # a file that cannot be written should fail before any work
+    except (ValueError, OSError) as error:
+        parser.error(str(error))
     return options
 
 

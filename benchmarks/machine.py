@@ -3,13 +3,13 @@
 import io
 import os
 import platform
-import runpy
 from contextlib import redirect_stdout, suppress
 from importlib.metadata import PackageNotFoundError, version
 
 import mlx.core as mx
 
 import lucid
+from lucid.__main__ import report
 
 _PACKAGES = {
     "MLX": "mlx",
@@ -18,6 +18,8 @@ _PACKAGES = {
     "metatensor": "metatensor-core",
     "dask-array": "dask-array",
     "mlx-lm": "mlx-lm",
+    "transformers": "transformers",
+    "PEFT": "peft",
 }
 _VARIABLES = (
     "OMP_NUM_THREADS",
@@ -41,7 +43,7 @@ def device_label(device):
 
 
 def describe(device):
-    """Return the line that goes above the tables."""
+    """Return the hardware and the versions, in a paragraph."""
     processor = mx.device_info(mx.cpu).get("device_name") or platform.machine()
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
     software = [f"Python {platform.python_version()}", f"Lucid {lucid.__version__}"]
@@ -59,7 +61,7 @@ def describe(device):
 
 def _reported(name):
     """Return what `python -m lucid` says in one of its rows."""
-    with redirect_stdout(io.StringIO()) as report:
-        runpy.run_module("lucid", run_name="__main__")
-    row = next(line for line in report.getvalue().splitlines() if line.startswith(name))
+    with redirect_stdout(io.StringIO()) as printed:
+        report()
+    row = next(line for line in printed.getvalue().splitlines() if line.startswith(name))
     return row.removeprefix(name).strip()

@@ -76,9 +76,10 @@ class Worker:
         self.figures, self._timeout = Figures(), settings.timeout
         self._name, self._log = f"{case.name}_{library}", tempfile.TemporaryFile("w+")  # noqa: SIM115
         self._connection, far_end = multiprocessing.Pipe()
+        runner = ["-m", "lucid", "run"] if case.as_torch and library == "lucid" else []
         with far_end:
             self._process = subprocess.Popen(
-                [sys.executable, "-m", "benchmarks.worker", str(far_end.fileno())],
+                [sys.executable, *runner, "-m", "benchmarks.worker", str(far_end.fileno())],
                 cwd=_ROOT,
                 env=environment,
                 pass_fds=[far_end.fileno()],

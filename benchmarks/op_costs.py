@@ -142,9 +142,10 @@ def render(costs):
             notes.append(f"Left out {mode}: {counts}.")
     return "\n".join(
         [
-            "### Cost per op\n",
-            "The calling thread's microseconds to add an op to the graph, over the cases of the op "
-            "table. A first call is the case's first in a new process.\n",
+            "## Cost per op\n",
+            "The calling thread's microseconds to add an op on evaluated inputs to the graph, for "
+            f"each case of the tests' op table: the fastest of {REPEATS} repeated calls, and the "
+            "first in a new process.\n",
             "| Call | Cases | Median | Worst | Worst op |",
             "| --- | --- | --- | --- | --- |",
             *lines,

@@ -27,7 +27,7 @@ def serve(connection):
     clock = time.thread_time if case.thread_time else time.perf_counter
     connection.send(None)
     connection.recv()
-    connection.send(_first_call(case, work, clock))
+    connection.send(_first_call(case, library, work, clock))
     while True:
         connection.recv()
         connection.send(_round(work, clock))
@@ -41,14 +41,15 @@ def _share_blas(mx):
     mx.set_cache_limit(limit)
 
 
-def _first_call(case, work, clock):
+def _first_call(case, library, work, clock):
+    counts_arrays = case.is_language_model and library != "torch"
     with contextlib.suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")  # forget the peak of building the data
-    before = _restart_array_peak() if case.is_language_model else _peak_megabytes()
+    before = _restart_array_peak() if counts_arrays else _peak_megabytes()
     start = clock()
     results = work()
     seconds = clock() - start
-    peak = _array_peak() if case.is_language_model else _peak_megabytes()
+    peak = _array_peak() if counts_arrays else _peak_megabytes()
     return seconds, peak, peak - before, summarise(case, results)
 
 

@@ -13,7 +13,7 @@ import lucid
 from benchmarks import equality, op_costs, tables
 from benchmarks.__main__ import END, START, main
 from benchmarks.cases import deferred, steps
-from benchmarks.catalog import CASES as CATALOG, Case
+from benchmarks.catalog import CASES as CATALOG, PEERS, Case
 from benchmarks.measuring import Figures, Row, Settings, measure
 from tests.support.peers import peer
 from tests.support.table import Case as Op, T
@@ -42,6 +42,11 @@ def clock_lucid(scale):
         now[0] += 1000
         return []
     return work
+
+def renamed_lucid(scale):
+    import lucid, torch
+    return lambda: [isinstance(torch.ones(1), lucid.Tensor)]
+def renamed_numpy(scale): return lambda: [True]
 
 def blas_lucid(scale): return lambda: [True]
 def blas_mlx(scale): return lambda: ["lucid" in sys.modules]
@@ -78,9 +83,56 @@ def test_a_run_fills_in_a_page_and_names_emulation(tmp_path, monkeypatch):
         assert "emulated" in written and "Metal" not in written
 
 
+def test_a_run_goes_on_from_its_file(tmp_path, monkeypatch, capsys):
+    measured, file = [], tmp_path / "results.json"
+
+    def noting(case, scale, settings):
+        measured.append(case.name)
+        if case.name == "randperm":
+            raise KeyboardInterrupt
+        fault = "timed out" if measured == ["topk"] else None
+        return Row(case, scale, {"lucid": Figures(len(measured), fault=fault)})
+
+    def run(*cases):
+        capsys.readouterr()
+        return main(["--results", str(file), "--scale", "1", "--cases", *cases])
+
+    monkeypatch.setattr("benchmarks.__main__.measure", noting)
+    assert [run("topk"), run("split", "randperm"), run("topk", "split")] == [1, 1, 0]
+    assert run("split", "--again") == run("lora") == 0
+    assert measured == ["topk", "split", "randperm", "topk", "split", "lora"]
+    text = capsys.readouterr().out
+    assert text.startswith("## Whole jobs")
+    assert [text.count(f"| {n}.00 s |") for n in (2, 4, 5, 6)] == [0, 1, 1, 1]
+    for content, message in [(file.read_text().replace("cores", ""), "another"), ("[]", "hold")]:
+        file.write_text(content)
+        with pytest.raises(SystemExit):
+            run("split")
+        assert message in capsys.readouterr().err and file.read_text() == content
+
+
+def test_a_case_can_run_under_pytorchs_name(probe):
+    assert probe(name="renamed", as_torch=True).ratio("numpy")
+
+
+def test_every_target_of_the_catalog_is_shown_once():
+    libraries = {name: Figures(1, peak=1, growth=1) for name in ("lucid", *PEERS)}
+    rows = [Row(x, n, libraries) for n in (1, 10) for x in CATALOG if n == 1 or x.scalable]
+    limits = "megabytes", "peak_ratio", "growth_ratio", "time_scaling", "memory_scaling"
+    count = sum(
+        len(case.ratios) * (1 + case.at_any_size)
+        + 2 * bool(case.peak_megabytes)
+        + sum(bool(getattr(case, limit)) for limit in limits)
+        for case in CATALOG
+    )
+    assert tables.render(rows, judged=True).count("≤") == count
+    assert "≤" not in tables.render(rows, judged=False)
+
+
 def test_a_wrong_result_and_a_crash_are_shown(probe):
     text = tables.render([probe()], judged=True)
-    assert "| **failed** | **results differ** | 2 x NumPy | not measured" in text
+    assert "| **failed** | NumPy **results differ** |" in text
+    assert "0 met, 0 missed, 1 not measured" in text
 
 
 def test_a_fresh_case_is_called_once_in_each_process(probe, tmp_path):
@@ -90,7 +142,7 @@ def test_a_fresh_case_is_called_once_in_each_process(probe, tmp_path):
 
 def test_the_calling_threads_time_has_its_own_clock_and_table(probe):
     text = tables.render([probe(name="clock", thread_time=True)], judged=False)
-    assert text.startswith("### Calling thread's time") and text.count("###") == 1
+    assert text.startswith("## Calling thread's time") and text.count("##") == 1
     assert "| Probe | 1,000 s |" in text
 
 
@@ -188,7 +240,7 @@ def test_the_memory_sweep_finds_a_product_of_sizes_and_nothing_else():
     assert measured == {"mul", "outer", "sin"}
 
 
-@pytest.mark.parametrize(("seconds", "verdict"), [(1.9, "| yes |"), (2.1, "| **no** |")])
+@pytest.mark.parametrize(("seconds", "verdict"), [(1.9, "1.90 (≤ 2)"), (2.1, "**2.10** (≤ 2)")])
 def test_a_target_is_judged(seconds, verdict):
     row = Row(PROBE, 1, {"lucid": Figures(seconds), "numpy": Figures(1)})
     assert verdict in tables.render([row], judged=True)
@@ -197,17 +249,18 @@ def test_a_target_is_judged(seconds, verdict):
 @pytest.mark.parametrize(
     ("large", "verdict"),
     [
-        (Figures(1.9, peak=299), "yes"),
-        (Figures(2.1, peak=299), "**no**"),
-        (Figures(1.9, peak=301), "**no**"),
-        (None, "not measured"),
+        (Figures(1.9, peak=299), "4 met, 0 missed."),
+        (Figures(2.1, peak=299), "3 met, 1 missed."),
+        (Figures(1.9, peak=301), "3 met, 1 missed."),
+        (Figures(fault="failed"), "2 met, 0 missed, 2 not measured."),
+        (None, "2 met, 0 missed, 2 not measured."),
     ],
 )
 def test_a_target_for_any_size_is_judged_at_both(large, verdict):
     case = replace(PROBE, peak_megabytes=300, at_any_size=True)
     sizes = {1: Figures(1, peak=100), 10: large}
     rows = [Row(case, n, {"lucid": x, "numpy": Figures(1)}) for n, x in sizes.items() if x]
-    assert f"300 MB at both sizes | {verdict} |" in tables.render(rows, judged=True)
+    assert f"Targets on this page: {verdict}" in tables.render(rows, judged=True)
 
 
 @pytest.mark.parametrize(("other", "same"), [(1.0001, True), (1.01, False), (np.nan, False)])

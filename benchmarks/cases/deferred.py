@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks.cases._libraries import seeded
 
 ROWS, FEATURES, BATCH = 400_000, 784, 256
-PIECE = 1024  # rows that MLX by hand adds up at a time
+PIECE = 1024  # rows that MLX by hand and PyTorch add up at a time
 CHUNK = 16_384  # rows in a chunk of Dask's
 
 
@@ -113,6 +113,16 @@ def file_mean_mlx(scale):
         mean = total / len(images)
         mx.eval(mean)
         return [mean]
+
+    return work
+
+
+def file_mean_torch(scale):
+    torch, path = importlib.import_module("torch"), _file(scale)
+
+    def work():
+        images = torch.from_numpy(np.load(path, mmap_mode="c"))  # it wants a writable array
+        return [sum(_scaled(piece.float()).sum(0) for piece in images.split(PIECE)) / len(images)]
 
     return work
 

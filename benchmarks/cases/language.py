@@ -1,6 +1,6 @@
-"""A real language model, as `examples/llama.py` writes it, beside mlx-lm's own Llama.
+"""A real language model, as `examples/llama.py` writes it, beside mlx-lm and transformers.
 
-Both compute in float32, and choose the likeliest token. A cache starts with random keys and values,
+All compute in float32, and choose the likeliest token. A cache starts with random keys and values,
 since a prompt of that length would take minutes on the CPU. `scale` is not used.
 """
 
@@ -53,6 +53,28 @@ def token_thread(library, scale):
     return token(library, scale)
 
 
+def token_torch(scale):
+    torch, transformers = map(importlib.import_module, ("torch", "transformers"))
+    model, cache = _torch_model(), transformers.DynamicCache()
+    for layer, past in enumerate(_pasts(NEAR)):
+        cache.update(*map(torch.tensor, past), layer)
+
+    @torch.no_grad()
+    def decode():
+        token, text = torch.tensor([[FIRST_TOKEN]]), []
+        for _ in range(TOKENS):
+            logits = model(token, past_key_values=cache).logits[:, -1]
+            token = logits.argmax(-1, keepdim=True)
+            text.append(token.item())
+        cache.crop(-TOKENS)
+        return [text, logits]
+
+    return decode
+
+
+token_compiled_torch = token_torch  # PyTorch always stays eager
+
+
 def lora_lucid(scale):
     """A step of AdamW on adapters for each block's queries and values. It gives the first loss."""
     lucid, llama = importlib.import_module("lucid"), runpy.run_path(EXAMPLE)
@@ -92,6 +114,25 @@ def lora_mlx_lm(scale):
 
     def step():
         mx.eval(loss := update(text), state)
+        return loss.item()
+
+    return _after_one(step)
+
+
+def lora_torch(scale):
+    torch, peft = map(importlib.import_module, ("torch", "peft"))
+    settings = peft.LoraConfig(
+        r=RANK, lora_alpha=RANK * ADAPTER_SCALE, target_modules=["q_proj", "v_proj"]
+    )
+    model, text = peft.get_peft_model(_torch_model(), settings), torch.tensor(_text())
+    optimizer = torch.optim.AdamW([x for x in model.parameters() if x.requires_grad], LEARNING_RATE)
+
+    def step():
+        optimizer.zero_grad()
+        logits = model(text[:, :-1], use_cache=False).logits
+        loss = torch.nn.functional.cross_entropy(logits.flatten(0, 1), text[:, 1:].flatten())
+        loss.backward()
+        optimizer.step()
         return loss.item()
 
     return _after_one(step)
@@ -156,6 +197,11 @@ def _mlx_lm_model(bits=None):
         nn.quantize(model, bits=bits)
     mx.eval(model.parameters())
     return model
+
+
+def _torch_model():
+    models = importlib.import_module("transformers").AutoModelForCausalLM
+    return models.from_pretrained(_folder(), dtype="float32")
 
 
 def _folder():

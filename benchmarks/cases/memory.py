@@ -5,15 +5,16 @@ import operator
 from benchmarks.cases._libraries import for_libraries, load, seeded
 
 beside_eager = for_libraries("lucid", "torch", "numpy")
+ROWS = 2000  # more than Lucid keeps plans for, so that a repeat costs what the first loop does
 
 
 @for_libraries("lucid", "numpy")
 def million_adds(library, scale):
-    """`scale` multiplies the elements, since ten million adds would take minutes."""
+    """`scale` is not used, since ten million adds would take minutes."""
     module, _, evaluated = load(library)
 
     def work():
-        x = module.zeros(8 * scale, dtype=module.float32)
+        x = module.zeros(8, dtype=module.float32)
         for _ in range(1_000_000):
             x = x + 1
         return evaluated(x)
@@ -80,7 +81,7 @@ def element_writes(library, scale):
 
 def _writing(library, scale, write):
     module, convert, evaluated = load(library)
-    rows, row = 1000 * scale, convert(seeded().random(256, dtype="float32"))
+    rows, row = ROWS * scale, convert(seeded().random(256, dtype="float32"))
 
     def work():
         x = module.ones((rows, len(row)), dtype=module.float32)
