@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, ClassVar
 
 from lucid._core import cast, lowered, lowered_dtype
@@ -90,6 +91,11 @@ class ElmanStep(Recurrent):
 
     _gates = 1
 
+    @cached_property
+    def mode(self) -> str:
+        """`"RNN_TANH"` or `"RNN_RELU"`."""
+        return f"RNN_{self.nonlinearity.upper()}"
+
     def _choose(self, nonlinearity: str) -> None:
         check_choice("nonlinearity", nonlinearity, ("tanh", "relu"))
         self.nonlinearity = nonlinearity
@@ -102,6 +108,7 @@ class ElmanStep(Recurrent):
 class LSTMStep(Recurrent):
     """The rule of `LSTM` and `LSTMCell`."""
 
+    mode = "LSTM"
     _gates = 4
     _parts = 2
 
@@ -114,6 +121,7 @@ class LSTMStep(Recurrent):
 class GRUStep(Recurrent):
     """The rule of `GRU` and `GRUCell`."""
 
+    mode = "GRU"
     _gates = 3
 
     def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:

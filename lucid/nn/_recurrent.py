@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 from lucid._core import cast, lowered
@@ -50,6 +51,25 @@ class _Stack(Recurrent):
                 for name, shape in shapes.items():
                     self.register_parameter(name + suffix, new_parameter(shape, device, dtype))
         self.reset_parameters()
+
+    @property
+    def all_weights(self) -> list[list[Tensor]]:
+        """The parameters, in one list for each layer and direction."""
+        return [[getattr(self, name) for name in names] for names in self._all_weights]
+
+    @property
+    def _all_weights(self) -> list[list[str]]:
+        kinds = [*self._shapes(1, 1), *["weight_hr"] * bool(self.proj_size)]
+        suffixes = [each for layer in range(self.num_layers) for each in self._suffixes(layer)]
+        return [[kind + suffix for kind in kinds] for suffix in suffixes]
+
+    @cached_property  # libraries that wrap a weight change this list
+    def _flat_weights_names(self) -> list[str]:
+        return [name for names in self._all_weights for name in names]
+
+    @property
+    def _flat_weights(self) -> list[Tensor | None]:
+        return [getattr(self, name, None) for name in self._flat_weights_names]
 
     def flatten_parameters(self) -> None:
         """Do nothing: the layout of the parameters in memory does not matter to Lucid."""

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+from lucid._core import needs_grad
 from lucid._core.api.arguments import as_int
 from lucid._core.base.devices import DeviceLike
 from lucid._core.base.dtypes import DTypeLike
@@ -14,13 +15,14 @@ from lucid._core.base.errors import InvalidArgument
 from lucid._ops.basics.creation import full
 from lucid._tensor import Tensor
 from lucid.nn import functional as F, init
+from lucid.nn._activations import GELU, ReLU
 from lucid.nn._attention import MultiheadAttention
 from lucid.nn._containers import ModuleList
 from lucid.nn._dropout import Dropout
 from lucid.nn._linear import Linear
 from lucid.nn._module import Module
 from lucid.nn._normalisation import LayerNorm
-from lucid.nn.functional._arguments import check_choice
+from lucid.nn.functional._arguments import check_choice, check_shape_of
 
 
 class _Block(Module):
@@ -60,15 +62,26 @@ class _Block(Module):
             check_choice("activation", activation, ("relu", "gelu"))
         self.activation = activation if callable(activation) else getattr(F, activation)
 
+    # The blocks have PyTorch's names and arguments, since subclasses call and override them.
+    def _sa_block(
+        self,
+        x: Tensor,
+        attn_mask: Tensor | None,
+        key_padding_mask: Tensor | None,
+        is_causal: bool = False,
+    ) -> Any:
+        return self.dropout1(_attend(self.self_attn, x, x, attn_mask, key_padding_mask, is_causal))
+
+    def _ff_block(self, x: Tensor) -> Any:
+        last = self.dropout2 if len(self._attentions) == 1 else self.dropout3
+        return last(self.linear2(self.dropout(self.activation(self.linear1(x)))))
+
     def _residuals(self, x: Tensor, *attentions: Callable[[Tensor], Tensor]) -> Tensor:
         """Add each attention's result in turn, and then the two-layer network's."""
-        for number, block in enumerate((*attentions, self._feed_forward), 1):
-            norm, dropout = getattr(self, f"norm{number}"), getattr(self, f"dropout{number}")
-            x = x + dropout(block(norm(x))) if self.norm_first else norm(x + dropout(block(x)))
+        for number, block in enumerate((*attentions, self._ff_block), 1):
+            norm = getattr(self, f"norm{number}")
+            x = x + block(norm(x)) if self.norm_first else norm(x + block(x))
         return x
-
-    def _feed_forward(self, x: Tensor) -> Any:
-        return self.linear2(self.dropout(self.activation(self.linear1(x))))
 
 
 def _attend(
@@ -92,6 +105,13 @@ class TransformerEncoderLayer(_Block):
 
     _attentions = ("self_attn",)
 
+    @property
+    def activation_relu_or_gelu(self) -> int:
+        """1 if the activation is ReLU, 2 if it is GELU, and otherwise 0."""
+        if self.activation is F.relu or isinstance(self.activation, ReLU):
+            return 1
+        return 2 if self.activation is F.gelu or isinstance(self.activation, GELU) else 0
+
     def forward(
         self,
         src: Tensor,
@@ -101,7 +121,7 @@ class TransformerEncoderLayer(_Block):
     ) -> Tensor:
         """Return a tensor shaped like `src`. The masks are those of `MultiheadAttention`."""
         masks = src_mask, src_key_padding_mask, is_causal
-        return self._residuals(src, lambda x: _attend(self.self_attn, x, x, *masks))
+        return self._residuals(src, lambda x: self._sa_block(x, *masks))
 
 
 class TransformerDecoderLayer(_Block):
@@ -124,10 +144,19 @@ class TransformerDecoderLayer(_Block):
         own = tgt_mask, tgt_key_padding_mask, tgt_is_causal
         other = memory_mask, memory_key_padding_mask, memory_is_causal
         return self._residuals(
-            tgt,
-            lambda x: _attend(self.self_attn, x, x, *own),
-            lambda x: _attend(self.multihead_attn, x, memory, *other),
+            tgt, lambda x: self._sa_block(x, *own), lambda x: self._mha_block(x, memory, *other)
         )
+
+    def _mha_block(
+        self,
+        x: Tensor,
+        mem: Tensor,
+        attn_mask: Tensor | None,
+        key_padding_mask: Tensor | None,
+        is_causal: bool = False,
+    ) -> Any:
+        masks = attn_mask, key_padding_mask, is_causal
+        return self.dropout2(_attend(self.multihead_attn, x, mem, *masks))
 
 
 class _Stack(Module):
@@ -138,17 +167,14 @@ class _Stack(Module):
         self.layers = ModuleList(copy.deepcopy(layer) for _ in range(num_layers))
         self.num_layers, self.norm = num_layers, norm
 
-    def _run(self, x: Tensor, *args: Tensor, **kwargs: Any) -> Tensor:
-        for layer in self.layers:
-            x = layer(x, *args, **kwargs)
-        return x if self.norm is None else self.norm(x)
-
 
 class TransformerEncoder(_Stack):
     """Run `num_layers` copies of a layer, which start with its weights, and then perhaps `norm`.
 
     `enable_nested_tensor` and `mask_check` have no effect.
     """
+
+    use_nested_tensor = False  # for a stack from an older pickle
 
     def __init__(
         self,
@@ -159,6 +185,8 @@ class TransformerEncoder(_Stack):
         mask_check: bool = True,
     ) -> None:
         super().__init__(encoder_layer, num_layers, norm)
+        self.enable_nested_tensor, self.mask_check = enable_nested_tensor, mask_check
+        self.use_nested_tensor = enable_nested_tensor and _is_standard(encoder_layer)
 
     def forward(
         self,
@@ -168,9 +196,42 @@ class TransformerEncoder(_Stack):
         is_causal: bool | None = None,
     ) -> Tensor:
         """Return a tensor shaped like `src`. Every layer gets the masks."""
-        return self._run(
-            src, src_mask=mask, src_key_padding_mask=src_key_padding_mask, is_causal=bool(is_causal)
-        )
+        x, padding, skipped = src, src_key_padding_mask, None
+        if padding is not None and mask is None and self._skips_padding(src):
+            check_shape_of("src_key_padding_mask", padding, src.shape[:2])
+            skipped = _trailing(padding != 0)
+            if padding.is_floating_point():
+                padding = padding.masked_fill(skipped, -math.inf)
+        for layer in self.layers:
+            x = layer(x, src_mask=mask, src_key_padding_mask=padding, is_causal=bool(is_causal))
+        x = x if skipped is None else x.masked_fill(skipped.unsqueeze(2), 0)
+        return x if self.norm is None else self.norm(x)
+
+    def _skips_padding(self, src: Tensor) -> bool:
+        """Tell whether PyTorch would leave out the padded positions, and give zeros for them."""
+        if not (self.use_nested_tensor and src.ndim == 3 and self.layers):
+            return False
+        return not self.layers[0].training and not needs_grad(src, *self.layers[0].parameters())
+
+
+def _is_standard(layer: Module) -> bool:
+    """Tell whether a layer is of the kind for which PyTorch can leave out padding."""
+    if not isinstance(layer, TransformerEncoderLayer) or layer.norm_first:
+        return False
+    attention = layer.self_attn
+    return bool(
+        attention.batch_first
+        and attention.kdim == attention.vdim == attention.embed_dim
+        and attention.in_proj_bias is not None
+        and attention.num_heads % 2 == 0
+        and layer.activation_relu_or_gelu
+        and layer.norm1.eps == layer.norm2.eps
+    )
+
+
+def _trailing(padding: Tensor) -> Tensor:
+    """Return a mask as it is if it marks only the ends of sequences, and otherwise all False."""
+    return padding & ~(padding[:, :-1] & ~padding[:, 1:]).any()
 
 
 class TransformerDecoder(_Stack):
@@ -191,16 +252,19 @@ class TransformerDecoder(_Stack):
         memory_is_causal: bool = False,
     ) -> Tensor:
         """Return a tensor shaped like `tgt`. Every layer gets the memory and the masks."""
-        return self._run(
-            tgt,
-            memory,
-            tgt_mask=tgt_mask,
-            memory_mask=memory_mask,
-            tgt_key_padding_mask=tgt_key_padding_mask,
-            memory_key_padding_mask=memory_key_padding_mask,
-            tgt_is_causal=bool(tgt_is_causal),
-            memory_is_causal=memory_is_causal,
-        )
+        x = tgt
+        for layer in self.layers:
+            x = layer(
+                x,
+                memory,
+                tgt_mask=tgt_mask,
+                memory_mask=memory_mask,
+                tgt_key_padding_mask=tgt_key_padding_mask,
+                memory_key_padding_mask=memory_key_padding_mask,
+                tgt_is_causal=bool(tgt_is_causal),
+                memory_is_causal=memory_is_causal,
+            )
+        return x if self.norm is None else self.norm(x)
 
 
 class Transformer(Module):
@@ -239,6 +303,9 @@ class Transformer(Module):
             custom_decoder = built(TransformerDecoder, TransformerDecoderLayer, num_decoder_layers)
         self.encoder, self.decoder = custom_encoder, custom_decoder
         self.d_model, self.nhead, self.batch_first = d_model, nhead, batch_first
+        self._reset_parameters()
+
+    def _reset_parameters(self) -> None:
         for parameter in self.parameters():
             if parameter.ndim > 1:
                 init.xavier_uniform_(parameter)

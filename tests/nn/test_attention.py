@@ -7,7 +7,7 @@ import pytest
 import lucid
 from lucid._core.kernels import attention
 from lucid.nn import functional as F
-from tests.nn.cases import case, fails
+from tests.nn.cases import case, fails, once
 from tests.support.gpu_kernels import as_on_gpu  # noqa: F401
 from tests.support.peers import peer
 from tests.support.table import Data, T, assert_matches, table_test
@@ -16,6 +16,13 @@ NAME = "scaled_dot_product_attention"
 Q, K, V = (T(*shape, low=-1, high=1) for shape in ((2, 4, 3, 5), (2, 4, 6, 5), (2, 4, 6, 2)))
 SHOWN = Data([[1, 0, 1, 1, 0, 1], [0, 0, 0, 0, 0, 0], [0, 0, 0, 0, 0, 1]], "bool")
 ADDED = Data([[0, -inf, 1, 2, 0, 0], [-inf] * 6, [-1e4] * 6])
+
+
+def multi_head(query, key, value, packed, extra, **kwargs):
+    weights = packed, T(12), extra, extra, True, 0.5, T(3, 4), T(3), False
+    row = once("multi_head_attention_forward", query, key, value, 4, 2, *weights, **kwargs)
+    return row.using(tolerance=10)
+
 
 CASES = [
     # Without gradients, the fused kernel runs.
@@ -48,8 +55,24 @@ CASES = [
     fails(NAME, Q, K, T(2, 4, 6, 2, dtype="float16"), error=TypeError, match="one dtype"),
     fails(NAME, Q, K, V, dropout_p=-1, match="from 0 to 1"),
 ]
+DETAILS = [
+    multi_head(T(3, 2, 4), T(2, 2, 4), T(2, 2, 4), T(12, 4), T(1, 1, 4), attn_mask=T(3, 2)),
+    multi_head(T(3, 4), T(2, 4), T(2, 4), T(12, 4), None, static_k=T(2, 5, 2), static_v=T(2, 5, 2)),
+    multi_head(
+        T(3, 1, 4),
+        T(2, 1, 3),
+        T(2, 1, 5),
+        None,
+        None,
+        use_separate_proj_weight=True,
+        q_proj_weight=T(4, 4),
+        k_proj_weight=T(4, 3),
+        v_proj_weight=T(4, 5),
+        average_attn_weights=False,
+    ),
+]
 
-test_table = table_test(CASES)
+test_table = table_test([*CASES, *DETAILS])
 
 
 @pytest.mark.parametrize("dtype", [lucid.float32, lucid.float16])

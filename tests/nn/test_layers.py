@@ -183,6 +183,16 @@ LAYERS = [
     Row("KLDivLoss", reduction="batchmean", log_target=True).on(ROWS, SHARES),
     Row("BCELoss", weight=T(4)).on(SHARES, T(5, 4, low=0, high=1)),
     Row("BCEWithLogitsLoss", weight=T(4), pos_weight=T(4, low=0)).on(ROWS, SHARES),
+    Row("MarginRankingLoss", 0.5).on(ROWS, SHARES, Index([[1, -1, 1, -1]])),
+    Row("HingeEmbeddingLoss", 2).on(ROWS, Index([1, -1, 1, -1])),
+    Row("CosineEmbeddingLoss", 0.1).on(ROWS, SHARES, Index([1, -1, 1, -1, -1])),
+    Row("TripletMarginLoss", 2, 3, 0.1, True).on(ROWS, SHARES, T(5, 4)),
+    Row("TripletMarginWithDistanceLoss", margin=2, swap=True).on(ROWS, SHARES, T(5, 4)),
+    Row("SoftMarginLoss").on(ROWS, Index([[1, -1, 1, -1]] * 5)),
+    Row("MultiLabelSoftMarginLoss", weight=T(4)).on(ROWS, SHARES),
+    Row("PoissonNLLLoss", False, True, eps=0.1).on(SHARES, T(5, 4, low=0)),
+    Row("GaussianNLLLoss", full=True, eps=0.3).on(ROWS, T(5, 4), SHARES),
+    Row("CTCLoss", 3).on(T(3, 4, high=0), Index([[0, 1]]), Index(3), Index(2)),
     Row("NLLLoss", ignore_index=1).on(ROWS, LABELS),
     Row("CrossEntropyLoss", weight=T(4, low=1), ignore_index=1, label_smoothing=0.1).on(
         ROWS, LABELS
@@ -223,16 +233,65 @@ def test_every_layer_is_compared_and_takes_pytorchs_arguments():
     names = {name for name in nn.__all__ if name[0].isupper()}
     names -= {"KVCache", "QuantizedEmbedding", "QuantizedLinear"}  # PyTorch has none of these
     structure = {"Module", "Parameter", "Sequential", "ModuleList", "ModuleDict"}
+    structure |= {"Buffer", "ParameterList", "ParameterDict"}
     assert {row.name for row in LAYERS} == names - structure
     for name in names - structure:
         mine, theirs = (inspect.signature(getattr(x.nn, name)).parameters for x in (lucid, torch))
         if name in ("RNN", "GRU", "LSTM"):  # PyTorch spells these out in an overload only
             overload = typing.get_overloads(getattr(torch.nn, name).__init__)[0]
             theirs = dict(list(inspect.signature(overload).parameters.items())[1:])
-        dropped = {"size_average", "reduce", "args", "kwargs"}
+        dropped = {"args", "kwargs"}
         assert [x for x in mine if x not in dropped] == [x for x in theirs if x not in dropped]
-        for key in mine.keys() - {"activation", "dim"}:
+        for key in mine.keys() - {"activation"}:
             assert mine[key].default == theirs[key].default, (name, key)
+
+
+def test_layers_keep_pytorchs_settings():
+    torch = peer("torch")
+    ordinary = vars(torch.nn.Module()).keys() | {"_flat_weight_refs"}
+    for row in {row.name: row for row in LAYERS}.values():
+        mine, theirs = row.build(lucid), row.build(torch)
+        for name in vars(theirs).keys() - ordinary:
+            got, want = getattr(mine, name), getattr(theirs, name)
+            if name == "_flat_weights":
+                got, want = ([tuple(x.shape) for x in each] for each in (got, want))
+            if isinstance(want, tuple | list):  # a size may be given once for all dimensions
+                got, want = [got] * len(want) if isinstance(got, int) else list(got), list(want)
+            assert got == want or callable(want), (row, name)
+
+
+def test_functions_take_pytorchs_arguments():
+    theirs = vars(peer("torch").nn.functional)
+    moved = {"_stacklevel", "out"}  # released calls have `dtype` third, and every op takes `out`
+    for name in set(nn.functional.__all__) - {"rope"}:
+        functions = getattr(nn.functional, name), theirs.get(f"{name}_with_indices", theirs[name])
+        if inspect.isfunction(functions[1]):
+            got, want = (
+                [(x.name, x.kind, x.default) for x in found.values() if x.name not in moved]
+                for found in (inspect.signature(each).parameters for each in functions)
+            )
+            assert got == want, name
+
+
+@pytest.mark.parametrize("padding", [[[0, 0, 1], [0, 1, 1]], [[0, 0, 1], [1, 0, 0]]])
+@pytest.mark.parametrize("heads", [1, 2])
+@pytest.mark.parametrize("dtype", ["bool", "float32"])
+@pytest.mark.filterwarnings("ignore:.*nested.tensor")
+def test_an_encoder_gives_what_pytorch_does_at_padded_positions(padding, heads, dtype):
+    torch = peer("torch")
+    layer = Row("TransformerEncoderLayer", 4, heads, 4, 0.0, batch_first=True)
+    row = Row("TransformerEncoder", layer, 2, Row("LayerNorm", 4))
+    mine, theirs = row.build(lucid).eval(), row.build(torch).eval()
+    torch.nn.init.ones_(theirs.norm.bias)
+    mine.load_state_dict(theirs.state_dict())
+    for grad in (False, True):
+        results = []
+        for xp, encoder in ((lucid, mine), (torch, theirs)):
+            x, mask = tensor_of(xp, T(2, 3, 4)), tensor_of(xp, Data(padding, "bool"))
+            mask = mask if dtype == "bool" else xp.where(mask, -xp.inf, 0.0)
+            with xp.set_grad_enabled(grad):
+                results.append(encoder(x, src_key_padding_mask=mask))
+        assert_matches(*results, 5e-5)
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,13 @@ import pytest
 import lucid
 from lucid.nn import functional as F
 from lucid.nn.functional import _classification
-from tests.nn.cases import case, fails
-from tests.support.table import Data, Index, T, table_test
+from tests.nn.cases import case, fails, light, once
+from tests.support.peers import peer
+from tests.support.table import Data, Index, T, assert_matches, table_test
 
 REDUCTIONS = ("mean", "sum", "none")
 LABELS = Index([2, 0, -100, 3, 1])
+SIGNS = Index([1, -1, -1, 1, -1])
 WEIGHT = Data([0.5, 2.0, 1.0, 0.25])
 PROBABILITIES = T(5, 4, low=0.05, high=0.95)
 
@@ -24,6 +26,15 @@ def labelled(name, *args, **kwargs):
         return getattr(xp.nn.functional, name)(*args, **constants)
 
     return case(name, *args, **kwargs).using(call=call, variants=("strided",))
+
+
+def spelling(*args, **kwargs):
+    """A case of `ctc_loss`, from the scores before their softmax."""
+
+    def call(xp, scores, *args, **kwargs):
+        return xp.nn.functional.ctc_loss(scores.log_softmax(-1), *args, **kwargs)
+
+    return once("ctc_loss", *args, **kwargs).using(call=call, dtypes=("float32", "float64"))
 
 
 CASES = [
@@ -105,9 +116,48 @@ CASES = [
     fails("binary_cross_entropy", Data([0.5, 1.5]), Data([0.0, 1]), match="got 1.5"),
     fails("binary_cross_entropy", Data([0.5, math.nan]), Data([0.0, 1]), match="got nan"),
     fails("binary_cross_entropy_with_logits", T(3, 1), T(3), match=r"shape \(3, 1\)"),
+    light("margin_ranking_loss", T(5), T(5), SIGNS, 0.5),
+    light("hinge_embedding_loss", T(5), SIGNS, 2),
+    light("cosine_embedding_loss", T(5, 3), T(5, 3), SIGNS, -0.2),
+    light("triplet_margin_loss", T(5, 3), T(5, 3), T(5, 3), 2, swap=True),
+    light("soft_margin_loss", T(5), SIGNS),
+    light("multilabel_soft_margin_loss", T(5, 4), PROBABILITIES, WEIGHT),
+    light("poisson_nll_loss", T(5), T(5, low=0), full=True),
+    light("gaussian_nll_loss", T(5, 4), T(5, 4), T(5, low=0.5)),
+    once("ctc_loss", T(3, 2, 3, high=0), Index([[1, 2], [2, 2]]), Index([3, 2]), Index([2, 1])),
+]
+DETAILS = [
+    once("hinge_embedding_loss", T(3), Index([0, 1, -1]), reduction="none"),
+    once("cosine_embedding_loss", Data([0.0, 0]), T(2), Index(1), reduction="none"),
+    once("triplet_margin_with_distance_loss", T(5, 3), T(5, 3), T(5, 3), reduction="sum"),
+    once("poisson_nll_loss", T(5, low=0), Index([0, 1, 2, 3, 9]), False, True, eps=0.1),
+    once("gaussian_nll_loss", T(5, 4), T(5, 4), T(1, 4, low=0, high=1), True, 0.5, "none"),
+    once("gaussian_nll_loss", T(5), T(5), 2.0),
+    *[
+        spelling(
+            T(7, 4, 4), targets, [7, 5, 2, 0], lengths, reduction=reduction, zero_infinity=True
+        )
+        for targets, lengths, reduction in [
+            (Index([[1, 1, 2], [3, 1, 0], [2, 2, 0], [1, 0, 0]]), [3, 2, 2, 0], "none"),
+            (Index([1, 1, 2, 3, 1]), [3, 0, 1, 1], "mean"),
+        ]
+    ],
+    spelling(T(4, 3), Index([0, 1]), Index(4), Index(2), 2, "none"),
+    spelling(T(2, 1, 3), Index([[1, 1]]), [2], [2]),
+    spelling(T(2, 1, 3), Index([[]]), [2], [0]),
+    fails("ctc_loss", T(2, 1, 3), Index([[3]]), [2], [1], error=IndexError, match="label 3"),
+    fails("ctc_loss", T(2, 1, 3), Index([[1]]), [3], [1], match="input_lengths"),
+    fails("ctc_loss", T(2, 1, 3), Index([[1]]), [2], [2], match="target_lengths"),
+    fails("ctc_loss", T(2, 2, 3), Index([1, 1, 1]), [2, 2], [1, 1], match="add up"),
+    fails("ctc_loss", T(2, 1, 3), Index([[1]]), [2], [1], 3, match="blank"),
+    fails("gaussian_nll_loss", T(2), T(2), Data([1.0, -2]), match="got -2"),
+    fails("gaussian_nll_loss", T(2, 3), T(2, 3), T(3), match="var must have"),
+    fails("margin_ranking_loss", T(2, 1), T(2), T(2), match="one rank"),
+    fails("triplet_margin_loss", T(2), T(2), T(2), 0, match="positive"),
+    fails("soft_margin_loss", T(2, 1), T(2), match="target of shape"),
 ]
 
-test_table = table_test(CASES)
+test_table = table_test([*CASES, *DETAILS])
 
 
 def test_host_labels_and_their_selections_stay_lazy(evaluations):
@@ -148,3 +198,15 @@ def test_long_means_are_accurate(dtype, device):
 def test_cross_entropy_as_over_many_classes(row, monkeypatch, fresh_plans):
     monkeypatch.setattr(_classification, "_MANY_CLASSES", 1)
     row.check("cpu")
+
+
+@pytest.mark.parametrize("old", [(False, None), (None, False), (True, True), (False, False)])
+def test_the_deprecated_arguments_choose_the_reduction_and_warn(old):
+    def losses(xp):
+        x, y = xp.tensor([0.25, 0.5]), xp.ones(2)
+        return xp.nn.functional.mse_loss(x, y, *old), xp.nn.BCELoss(None, *old)(x, y)
+
+    with pytest.warns(UserWarning):
+        want = losses(peer("torch"))
+    with pytest.warns(lucid.LucidWarning, match="reduction="):
+        assert_matches(losses(lucid), want, 0)

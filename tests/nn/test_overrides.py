@@ -28,6 +28,31 @@ def a_convolution_with_another_weight(xp):
     return layer(xp.arange(4.0).view(1, 1, 4)).tolist()
 
 
+def a_transposed_convolution_with_its_own_forward(xp):
+    class Own(xp.nn.ConvTranspose1d):
+        def forward(self, x, size):
+            settings = self.stride, self.padding
+            extra = self._output_padding(x, size, *settings, self.kernel_size, 1, self.dilation)
+            return xp.nn.functional.conv_transpose1d(x, self.weight, None, *settings, extra)
+
+    return filled(xp, Own(1, 1, 2, 3))(xp.ones(1, 1, 2), [7]).tolist()
+
+
+def transformer_blocks_that_are_replaced(xp):
+    class Plain(xp.nn.TransformerDecoderLayer):
+        def _sa_block(self, x, attn_mask, key_padding_mask, is_causal=False):
+            return x.flip(-1) * 2
+
+        def _mha_block(self, x, mem, attn_mask, key_padding_mask, is_causal=False):
+            return x
+
+        def _ff_block(self, x):
+            return x * 0
+
+    x = xp.tensor([[1.0, 3.0]])
+    return Plain(2, 1, 2)(x, x).round().tolist()
+
+
 def a_batch_norm_of_any_rank(xp):
     class AnyRank(xp.nn.BatchNorm2d):
         def _check_input_dim(self, input):
@@ -140,6 +165,8 @@ def modes_starting_values_and_names(xp):
     "program",
     [
         a_convolution_with_another_weight,
+        a_transposed_convolution_with_its_own_forward,
+        transformer_blocks_that_are_replaced,
         a_batch_norm_of_any_rank,
         conversions_that_are_extended_or_withheld,
         any_function_can_be_applied,

@@ -27,6 +27,7 @@ from lucid.nn.functional._attention import scaled_dot_product_attention
 from lucid.nn.functional._bags import embedding_bag
 from lucid.nn.functional._classification import cross_entropy, nll_loss
 from lucid.nn.functional._convolution import conv1d, conv2d, conv3d
+from lucid.nn.functional._ctc import ctc_loss
 from lucid.nn.functional._dropout import (
     alpha_dropout,
     dropout,
@@ -36,6 +37,7 @@ from lucid.nn.functional._dropout import (
     feature_alpha_dropout,
 )
 from lucid.nn.functional._embedding import embedding, one_hot
+from lucid.nn.functional._likelihoods import gaussian_nll_loss, poisson_nll_loss
 from lucid.nn.functional._linear import bilinear, linear
 from lucid.nn.functional._losses import (
     binary_cross_entropy,
@@ -46,6 +48,16 @@ from lucid.nn.functional._losses import (
     mse_loss,
     smooth_l1_loss,
 )
+from lucid.nn.functional._margins import (
+    cosine_embedding_loss,
+    hinge_embedding_loss,
+    margin_ranking_loss,
+    multilabel_soft_margin_loss,
+    soft_margin_loss,
+    triplet_margin_loss,
+    triplet_margin_with_distance_loss,
+)
+from lucid.nn.functional._multi_head import multi_head_attention_forward
 from lucid.nn.functional._normalisation import (
     batch_norm,
     cosine_similarity,
@@ -122,8 +134,10 @@ __all__ = [
     "conv_transpose1d",
     "conv_transpose2d",
     "conv_transpose3d",
+    "cosine_embedding_loss",
     "cosine_similarity",
     "cross_entropy",
+    "ctc_loss",
     "dropout",
     "dropout1d",
     "dropout2d",
@@ -134,6 +148,7 @@ __all__ = [
     "embedding_bag",
     "feature_alpha_dropout",
     "fold",
+    "gaussian_nll_loss",
     "gelu",
     "glu",
     "grid_sample",
@@ -144,6 +159,7 @@ __all__ = [
     "hardswish",
     "hardtanh",
     "hardtanh_",
+    "hinge_embedding_loss",
     "huber_loss",
     "instance_norm",
     "interpolate",
@@ -159,6 +175,7 @@ __all__ = [
     "lp_pool1d",
     "lp_pool2d",
     "lp_pool3d",
+    "margin_ranking_loss",
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
@@ -167,6 +184,8 @@ __all__ = [
     "max_unpool3d",
     "mish",
     "mse_loss",
+    "multi_head_attention_forward",
+    "multilabel_soft_margin_loss",
     "nll_loss",
     "normalize",
     "one_hot",
@@ -174,6 +193,7 @@ __all__ = [
     "pairwise_distance",
     "pixel_shuffle",
     "pixel_unshuffle",
+    "poisson_nll_loss",
     "prelu",
     "relu",
     "relu6",
@@ -188,6 +208,7 @@ __all__ = [
     "sigmoid",
     "silu",
     "smooth_l1_loss",
+    "soft_margin_loss",
     "softmax",
     "softmin",
     "softplus",
@@ -197,5 +218,7 @@ __all__ = [
     "tanhshrink",
     "threshold",
     "threshold_",
+    "triplet_margin_loss",
+    "triplet_margin_with_distance_loss",
     "unfold",
 ]

@@ -47,7 +47,7 @@ from lucid.nn.functional._arguments import (
     wide,
     working_dtype,
 )
-from lucid.nn.functional._losses import REDUCTIONS, reduce
+from lucid.nn.functional._losses import REDUCTIONS, chosen_reduction, reduced
 
 _NO_LABEL = -100
 _MANY_CLASSES = 2**11
@@ -58,11 +58,13 @@ def nll_loss(
     input: Tensor,
     target: Tensor,
     weight: Tensor | None = None,
-    *,
+    size_average: bool | None = None,
     ignore_index: int = _NO_LABEL,
+    reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
     """Like `cross_entropy` with class labels, for an input that holds log-probabilities."""
+    reduction = chosen_reduction(size_average, reduce, reduction)
     axis = _class_axis(input, weight)
     losses = _label_loss(wide(input), axis, target, weight, ignore_index, reduction, 0)
     return cast(losses, input.dtype)
@@ -73,8 +75,9 @@ def cross_entropy(
     input: Tensor,
     target: Tensor,
     weight: Tensor | None = None,
-    *,
+    size_average: bool | None = None,
     ignore_index: int = _NO_LABEL,
+    reduce: bool | None = None,
     reduction: str = "mean",
     label_smoothing: float = 0.0,
 ) -> Tensor:
@@ -89,6 +92,7 @@ def cross_entropy(
         reduction: `"sum"`, `"none"`, or `"mean"`, which divides by the labels' total weight.
         label_smoothing: The share of each target to spread evenly over all classes.
     """
+    reduction = chosen_reduction(size_average, reduce, reduction)
     axis, smoothing = _class_axis(input, weight), as_fraction(label_smoothing, "label_smoothing")
     has_labels = not (target.dtype.is_floating_point and target.shape == input.shape)
     if has_labels and not smoothing and _is_one_op(input, axis):
@@ -108,7 +112,7 @@ def cross_entropy(
         shares = shares * (1 - smoothing) + smoothing / max(input.shape[axis], 1)
     if weight is not None:
         shares = shares * weight.reshape(_upright(input.shape, axis))
-    return cast(reduce(-(logs * shares).sum(axis), reduction), input.dtype)
+    return cast(reduced(-(logs * shares).sum(axis), reduction), input.dtype)
 
 
 def _is_one_op(scores: Tensor, axis: int) -> bool:

@@ -22,21 +22,33 @@ _LEAST_VARIANCE = 1e-12  # and its gradient
 
 @op
 def mse_loss(
-    input: Tensor, target: Tensor, *, reduction: str = "mean", weight: Tensor | None = None
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
 ) -> Tensor:
     """Return the squared difference: its `"mean"`, its `"sum"`, or (`"none"`) every element.
 
     With a `weight` for each element, the mean divides by the total weight.
     """
-    return _finish(_difference(input, target).square(), reduction, input, target, weight)
+    reduction = chosen_reduction(size_average, reduce, reduction)
+    return finish(_difference(input, target).square(), reduction, input, target, weight)
 
 
 @op
 def l1_loss(
-    input: Tensor, target: Tensor, *, reduction: str = "mean", weight: Tensor | None = None
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
 ) -> Tensor:
     """Return the absolute difference, weighted and reduced as in `mse_loss`."""
-    return _finish(_difference(input, target).abs(), reduction, input, target, weight)
+    reduction = chosen_reduction(size_average, reduce, reduction)
+    return finish(_difference(input, target).abs(), reduction, input, target, weight)
 
 
 @op
@@ -51,48 +63,66 @@ def huber_loss(
     if not (delta := as_real(delta, "delta")) > 0:
         raise InvalidArgument(f"delta must be positive, got {delta}")
     losses = _huber(_difference(input, target), delta)
-    return _finish(_weighted(losses, weight), reduction, input, target)
+    return finish(weighted(losses, weight), reduction, input, target)
 
 
 @op
 def smooth_l1_loss(
-    input: Tensor, target: Tensor, *, reduction: str = "mean", beta: float = 1.0
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    beta: float = 1.0,
 ) -> Tensor:
     """Return `huber_loss` divided by its threshold, `beta`. At 0 that is `l1_loss`."""
+    reduction = chosen_reduction(size_average, reduce, reduction)
     if not (beta := as_real(beta, "beta")) >= 0:
         raise InvalidArgument(f"beta must not be negative, got {beta}")
     difference = _difference(input, target)
     losses = _huber(difference, beta) / beta if beta else difference.abs()
-    return _finish(losses, reduction, input, target)
+    return finish(losses, reduction, input, target)
 
 
 @op
 def kl_div(
-    input: Tensor, target: Tensor, *, reduction: str = "mean", log_target: bool = False
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    log_target: bool = False,
 ) -> Tensor:
     """Return `target * (log(target) - input)`, for log-probabilities `input`.
 
     The reduction `"batchmean"` gives the mean Kullback-Leibler divergence of the rows.
     """
+    reduction = chosen_reduction(size_average, reduce, reduction)
     check_choice("reduction", reduction, (*REDUCTIONS, "batchmean"))
     logs, given = wide(input), wide(target)
     losses = given.exp() * (given - logs) if log_target else given.xlogy(given) - given * logs
     if reduction == "batchmean":
         losses, reduction = losses.sum() / (input.shape[0] if input.shape else 1), "none"
-    return _finish(losses, reduction, input, target)
+    return finish(losses, reduction, input, target)
 
 
 @op
 def binary_cross_entropy(
-    input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = "mean"
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
 ) -> Tensor:
     """Return the cross entropy of yes-or-no probabilities. Checking their range evaluates them."""
+    reduction = chosen_reduction(size_average, reduce, reduction)
     check_shape_of("target", target, input.shape)
     operands = wide(input), wide(target)
     if 0 not in input.shape:
         require(_find_improbable, *operands, error=_improbable_error)
     losses = apply(Op(POINTWISE, _binary_entropy, vjp=_binary_entropy_vjp), *operands)
-    return _finish(_weighted(losses, weight), reduction, input, target)
+    return finish(weighted(losses, weight), reduction, input, target)
 
 
 @op
@@ -100,28 +130,41 @@ def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
     weight: Tensor | None = None,
-    *,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
     reduction: str = "mean",
     pos_weight: Tensor | None = None,
 ) -> Tensor:
     """Return `binary_cross_entropy` of `sigmoid(input)`. `pos_weight` scales the yes side."""
+    reduction = chosen_reduction(size_average, reduce, reduction)
     check_shape_of("target", target, input.shape)
     logits, yes = wide(input), wide(target)
-    losses = (yes - 1) * logsigmoid(-logits) - _weighted(yes * logsigmoid(logits), pos_weight)
-    return _finish(_weighted(losses, weight), reduction, input, target)
+    losses = (yes - 1) * logsigmoid(-logits) - weighted(yes * logsigmoid(logits), pos_weight)
+    return finish(weighted(losses, weight), reduction, input, target)
 
 
-def reduce(losses: Tensor, reduction: str) -> Tensor:
+def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
+    """Return the reduction, which the two deprecated arguments override if either is given."""
+    if size_average is None and reduce is None:
+        return reduction
+    averages, reduces = (each is None or bool(each) for each in (size_average, reduce))
+    meant = "none" if not reduces else "mean" if averages else "sum"
+    warn(f"size_average and reduce are deprecated; pass reduction={meant!r} by name instead")
+    return meant
+
+
+def reduced(losses: Tensor, reduction: str) -> Tensor:
     """Return the mean of the losses, their sum, or themselves."""
     check_choice("reduction", reduction, REDUCTIONS)
     return losses if reduction == "none" else losses.mean() if reduction == "mean" else losses.sum()
 
 
-def _finish(
+def finish(
     losses: Tensor, reduction: str, input: Tensor, target: Tensor, weight: Tensor | None = None
 ) -> Tensor:
+    """Reduce the losses, perhaps by a weighted mean, and give them the dtype of the operands."""
     check_shape_of("weight", weight, losses.shape)
-    result = reduce(_weighted(losses, weight), reduction)
+    result = reduced(weighted(losses, weight), reduction)
     if weight is not None and reduction == "mean":
         result = result / cast(weight, result.dtype).mean()
     return cast(result, common_dtype(input, target))
@@ -137,7 +180,8 @@ def _difference(input: Tensor, target: Tensor) -> Tensor:
     return cast(input, working) - cast(target, working)
 
 
-def _weighted(losses: Tensor, weight: Tensor | None) -> Tensor:
+def weighted(losses: Tensor, weight: Tensor | None) -> Tensor:
+    """Scale the losses by any weight, which must not enlarge them."""
     if weight is None:
         return losses
     check_broadcast(weight.shape, losses.shape)
