@@ -11,7 +11,6 @@ from lucid._core.api.shown_signatures import show_signatures_in
 _HOMES = """
     lucid.labeled lucid lucid.autograd lucid.fft lucid.linalg lucid.array_api lucid.nn
     lucid.nn.functional lucid.nn.utils lucid.optim lucid.utils.data lucid.amp lucid._pickling
-    lucid.autograd.function
 """
 
 defined_in: dict[object, str] = {}  # the `__module__` that each object had before

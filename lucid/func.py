@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from lucid._core.api.arguments import as_ints, describe
 from lucid._core.api.trees import flatten, is_as_built, unflatten, with_attributes_of
@@ -19,8 +19,11 @@ from lucid._core.tensor.base import Tensor, spec_of, wrap
 from lucid._core.tensor.history import edge_of
 from lucid._core.tensor.tape import CustomNode, Edge, Node, ancestry
 from lucid._ops.basics.creation import eye, ones_like
-from lucid._transforms.functional_call import functional_call
+from lucid._transforms.substitution import call_with_tensors
 from lucid._transforms.vmap import vmap
+
+if TYPE_CHECKING:
+    from lucid.nn import Module
 
 __all__ = ["functional_call", "grad", "grad_and_value", "jacrev", "jvp", "vjp", "vmap"]
 
@@ -189,6 +192,50 @@ def jacrev(
         return (result, *call.aux) if has_aux else result
 
     return jacobian
+
+
+def functional_call(
+    module: Module,
+    parameter_and_buffer_dicts: Mapping[str, Tensor] | Sequence[Mapping[str, Tensor]],
+    args: Any = None,
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    tie_weights: bool = True,
+    strict: bool = False,
+) -> Any:
+    """Call a module with the given tensors in place of its parameters and buffers.
+
+    This makes a model a function of its weights, for `grad` and `vmap`. The module has its own
+    tensors back afterwards, but another thread must not use it meanwhile.
+
+    Args:
+        module: The module to call.
+        parameter_and_buffer_dicts: Tensors by their dotted names, or several such dicts. What the
+            module assigns to one of those names goes into its dict.
+        args: The arguments of the call: a tuple, or the only one.
+        kwargs: Its keyword arguments.
+        tie_weights: Replace a shared tensor under all its names, if one of them is given.
+        strict: Require exactly the names of the module's parameters and buffers.
+
+    Returns:
+        What the module returns.
+
+    Raises:
+        InvalidArgument: If a name is given twice, tied names get different tensors, or with
+            `strict` a name is missing or unknown.
+
+    Example:
+        >>> layer, x = lucid.nn.Linear(2, 1, bias=False), lucid.tensor([1.0, 2.0])
+        >>> def loss(weights):
+        ...     return lucid.func.functional_call(layer, weights, x).sum()
+        >>> lucid.func.grad(loss)({"weight": lucid.zeros(1, 2)})
+        {'weight': tensor([[1., 2.]])}
+    """
+    given = parameter_and_buffer_dicts
+    dicts = [given] if isinstance(given, Mapping) else list(given)
+    positional = args if isinstance(args, tuple) else () if args is None else (args,)
+    call = functools.partial(module, *positional, **(kwargs or {}))
+    return call_with_tensors(module, dicts, call, tie_weights, strict)
 
 
 class _Linearised:

@@ -148,7 +148,7 @@ def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
         ...     forward = staticmethod(lambda ctx, x: 2 * x)
         ...
         ...     @staticmethod
-        ...     @lucid.autograd.function.once_differentiable
+        ...     @lucid.autograd.once_differentiable
         ...     def backward(ctx, grad):
         ...         return lucid.tensor(2 * grad.numpy())
         >>> lucid.func.grad(Double.apply)(lucid.tensor(1.0))

@@ -16,6 +16,8 @@ from lucid.distributions._shared import Odds, limits, listed_along_front, one_of
 from lucid.distributions.utils import broadcast_all
 from lucid.nn import functional as F
 
+__all__ = ["Bernoulli"]
+
 
 class Bernoulli(Odds):
     """The distribution of a coin that shows 1.0 or 0.0.

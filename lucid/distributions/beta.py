@@ -14,6 +14,8 @@ from lucid.distributions.dirichlet import Dirichlet
 from lucid.distributions.distribution import Distribution
 from lucid.distributions.utils import broadcast_all
 
+__all__ = ["Beta"]
+
 
 class Beta(Distribution):
     """The distribution with density proportional to `x**(a - 1) * (1 - x)**(b - 1)`.

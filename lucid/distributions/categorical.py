@@ -12,6 +12,8 @@ from lucid._tensor import Tensor
 from lucid.distributions import constraints
 from lucid.distributions._shared import Choices, listed_along_front
 
+__all__ = ["Categorical"]
+
 
 class Categorical(Choices):
     """The distribution of one index from 0 to `K - 1`, drawn as int64.

@@ -19,6 +19,8 @@ from lucid.distributions._shared import limits
 from lucid.distributions.distribution import Distribution
 from lucid.nn import functional as F
 
+__all__ = ["Dirichlet"]
+
 
 class Dirichlet(Distribution):
     """The distribution of probability vectors with density proportional to `prod(x**(a - 1))`.

@@ -15,6 +15,8 @@ from lucid.autograd import no_grad
 from lucid.distributions import constraints
 from lucid.distributions.utils import lazy_property
 
+__all__ = ["Distribution"]
+
 
 class Distribution:
     """A batch of probability distributions.

@@ -14,6 +14,8 @@ from lucid.distributions._shared import limits
 from lucid.distributions.distribution import Distribution
 from lucid.distributions.utils import broadcast_all
 
+__all__ = ["Exponential"]
+
 
 class Exponential(Distribution):
     """The distribution of waiting times, with density `rate * exp(-rate * x)`.

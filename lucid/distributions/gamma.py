@@ -14,6 +14,8 @@ from lucid.distributions._shared import limits
 from lucid.distributions.distribution import Distribution
 from lucid.distributions.utils import broadcast_all
 
+__all__ = ["Gamma"]
+
 
 class Gamma(Distribution):
     """The distribution with density proportional to `x**(concentration - 1) * exp(-rate * x)`.

@@ -11,6 +11,8 @@ from lucid._tensor import Tensor
 from lucid.distributions._sampling import gumbel_noise
 from lucid.distributions._shared import LocationScale
 
+__all__ = ["Gumbel"]
+
 EULER_GAMMA = 0.5772156649015329
 
 

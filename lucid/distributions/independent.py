@@ -14,6 +14,8 @@ from lucid.distributions import constraints
 from lucid.distributions._shared import sum_last
 from lucid.distributions.distribution import Distribution
 
+__all__ = ["Independent"]
+
 
 class Independent(Distribution):
     """A distribution whose last batch dimensions count as one event, so `log_prob` sums them.

@@ -11,6 +11,8 @@ from lucid._tensor import Tensor
 from lucid.distributions._sampling import exponential_noise
 from lucid.distributions._shared import LocationScale
 
+__all__ = ["Laplace"]
+
 
 class Laplace(LocationScale):
     """The distribution with density `exp(-abs(x - loc) / scale) / (2 * scale)`.

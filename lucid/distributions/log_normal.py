@@ -12,6 +12,8 @@ from lucid.distributions.normal import Normal
 from lucid.distributions.transformed_distribution import TransformedDistribution
 from lucid.distributions.transforms import ExpTransform
 
+__all__ = ["LogNormal"]
+
 
 class LogNormal(TransformedDistribution):
     """The distribution of `exp(x)` for a normal `x`.

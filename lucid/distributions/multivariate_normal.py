@@ -14,6 +14,8 @@ from lucid.distributions import constraints
 from lucid.distributions._sampling import normal_noise
 from lucid.distributions._shared import Covariances, limits, log_diagonal, lower_factor, solve_lower
 
+__all__ = ["MultivariateNormal"]
+
 
 class MultivariateNormal(Covariances):
     """The normal distribution of vectors.

@@ -15,6 +15,8 @@ from lucid.distributions._shared import Odds, limits, one_of
 from lucid.distributions.utils import broadcast_all
 from lucid.nn import functional as F
 
+__all__ = ["NegativeBinomial"]
+
 
 class NegativeBinomial(Odds):
     """The distribution of the number of ones that a coin shows before `total_count` zeros.

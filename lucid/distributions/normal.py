@@ -11,6 +11,8 @@ from lucid._tensor import Tensor
 from lucid.distributions._sampling import normal_noise
 from lucid.distributions._shared import LocationScale
 
+__all__ = ["Normal"]
+
 
 class Normal(LocationScale):
     """The normal distribution.

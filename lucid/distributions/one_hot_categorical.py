@@ -12,6 +12,8 @@ from lucid.distributions import constraints
 from lucid.distributions._shared import Choices, listed_along_front
 from lucid.nn import functional as F
 
+__all__ = ["OneHotCategorical"]
+
 
 class OneHotCategorical(Choices):
     """Like `Categorical`, with each draw as a vector of zeros that has a single 1.

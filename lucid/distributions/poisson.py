@@ -13,6 +13,8 @@ from lucid.distributions._shared import limits
 from lucid.distributions.distribution import Distribution
 from lucid.distributions.utils import broadcast_all
 
+__all__ = ["Poisson"]
+
 
 class Poisson(Distribution):
     """The distribution of a count of independent events. `sample` evaluates, and gives floats.

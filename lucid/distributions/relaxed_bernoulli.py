@@ -16,6 +16,8 @@ from lucid.distributions.transforms import SigmoidTransform
 from lucid.distributions.utils import broadcast_all
 from lucid.nn import functional as F
 
+__all__ = ["RelaxedBernoulli"]
+
 
 class RelaxedBernoulli(Odds):
     """A `Bernoulli` softened to values between 0 and 1, so that its draws have gradients.

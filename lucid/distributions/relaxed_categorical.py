@@ -15,6 +15,8 @@ from lucid.distributions._sampling import gumbel_noise
 from lucid.distributions._shared import Choices
 from lucid.distributions.utils import broadcast_all
 
+__all__ = ["RelaxedOneHotCategorical"]
+
 
 class RelaxedOneHotCategorical(Choices):
     """A `OneHotCategorical` softened to probability vectors, so that its draws have gradients.

@@ -15,6 +15,8 @@ from lucid.distributions._shared import limits
 from lucid.distributions.distribution import Distribution
 from lucid.distributions.utils import broadcast_all
 
+__all__ = ["StudentT"]
+
 
 class StudentT(Distribution):
     """Student's t-distribution, whose tails are heavier than the normal one's.

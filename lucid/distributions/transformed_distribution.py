@@ -18,6 +18,8 @@ from lucid.distributions.distribution import Distribution
 from lucid.distributions.independent import Independent
 from lucid.distributions.transforms import ComposeTransform, Transform
 
+__all__ = ["TransformedDistribution"]
+
 
 class TransformedDistribution(Distribution):
     """The distribution of the draws of another after some invertible functions.

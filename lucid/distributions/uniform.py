@@ -15,6 +15,8 @@ from lucid.distributions._shared import limits
 from lucid.distributions.distribution import Distribution
 from lucid.distributions.utils import broadcast_all
 
+__all__ = ["Uniform"]
+
 
 class Uniform(Distribution):
     """The distribution that is even on `[low, high)`.

@@ -16,6 +16,8 @@ from lucid.distributions._sampling import log_gamma_draws, normal_noise
 from lucid.distributions._shared import Covariances, limits, log_diagonal, lower_factor
 from lucid.distributions.utils import broadcast_all
 
+__all__ = ["Wishart"]
+
 
 class Wishart(Covariances):
     """The distribution of the sum of `df` outer products of centred normal vectors.

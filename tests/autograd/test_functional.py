@@ -31,7 +31,7 @@ CALLS = {
 
 @pytest.mark.parametrize("create_graph", [False, True])
 @pytest.mark.parametrize("name", CALLS)
-def test_against_pytorch(name, create_graph, device):
+def test_against_pytorch(name, create_graph):
     def run(xp):
         x, y = (xp.tensor(each, requires_grad=True) for each in ([0.5, -1.0], [1.0, 2.0, 0.3]))
         results = flat(CALLS[name](xp.autograd.functional, x, y, create_graph=create_graph))

@@ -116,7 +116,6 @@ def register_hook(input: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Hoo
     return _hooked(*required_edge(input, "the tensor"), hook)
 
 
-@op(planned=False)
 def register_post_accumulate_grad_hook(input: Tensor, hook: Callable[[Tensor], None]) -> HookHandle:
     """Call `hook(tensor)` after each `backward` that has added to this leaf's `.grad`.
 

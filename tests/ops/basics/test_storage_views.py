@@ -107,7 +107,7 @@ def test_the_gradient_follows_a_later_write_to_the_base(name, dtype, device):
     assert_matches(run(lucid), run(peer("torch")), 1e-5)
 
 
-def test_a_rotation_by_complex_numbers_has_its_gradient_under_compile(device):
+def test_a_rotation_by_complex_numbers_has_its_gradient_under_compile(device, unfused):
     def rotated(x):
         return lucid.view_as_real(lucid.view_as_complex(x) * 1j)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from lucid._core.api.arguments import describe
@@ -16,52 +16,20 @@ if TYPE_CHECKING:
 _ABSENT = object()
 
 
-def functional_call(
+def call_with_tensors(
     module: Module,
-    parameter_and_buffer_dicts: Mapping[str, Tensor] | Sequence[Mapping[str, Tensor]],
-    args: Any = None,
-    kwargs: Mapping[str, Any] | None = None,
-    *,
-    tie_weights: bool = True,
-    strict: bool = False,
+    dicts: list[Mapping[str, Tensor]],
+    call: Callable[[], Any],
+    tie_weights: bool,
+    strict: bool,
 ) -> Any:
-    """Call a module with the given tensors in place of its parameters and buffers.
-
-    This makes a model a function of its weights, for `grad` and `vmap`. The module has its own
-    tensors back afterwards, but another thread must not use it meanwhile.
-
-    Args:
-        module: The module to call.
-        parameter_and_buffer_dicts: Tensors by their dotted names, or several such dicts. What the
-            module assigns to one of those names goes into its dict.
-        args: The arguments of the call: a tuple, or the only one.
-        kwargs: Its keyword arguments.
-        tie_weights: Replace a shared tensor under all its names, if one of them is given.
-        strict: Require exactly the names of the module's parameters and buffers.
-
-    Returns:
-        What the module returns.
-
-    Raises:
-        InvalidArgument: If a name is given twice, tied names get different tensors, or with
-            `strict` a name is missing or unknown.
-
-    Example:
-        >>> layer, x = lucid.nn.Linear(2, 1, bias=False), lucid.tensor([1.0, 2.0])
-        >>> def loss(weights):
-        ...     return lucid.func.functional_call(layer, weights, x).sum()
-        >>> lucid.func.grad(loss)({"weight": lucid.zeros(1, 2)})
-        {'weight': tensor([[1., 2.]])}
-    """
-    given = parameter_and_buffer_dicts
-    dicts = [given] if isinstance(given, Mapping) else list(given)
+    """Return `call()`, during which the module holds the tensors of the dicts."""
     places = _places(module, dicts, tie_weights, strict)
     before = {name: holder.get(key, _ABSENT) for name, (holder, key, _) in places.items()}
-    positional = args if isinstance(args, tuple) else () if args is None else (args,)
     try:
         for holder, key, tensor in places.values():
             holder[key] = tensor
-        return module(*positional, **(kwargs or {}))
+        return call()
     finally:
         for each in dicts:
             for name in each:
