@@ -7,6 +7,7 @@ since a prompt of that length would take minutes on the CPU. `scale` is not used
 import importlib
 import json
 import runpy
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -54,8 +55,8 @@ def token_thread(library, scale):
 
 
 def token_torch(scale):
-    torch, transformers = map(importlib.import_module, ("torch", "transformers"))
-    model, cache = _torch_model(), transformers.DynamicCache()
+    model, torch = _torch_model(), importlib.import_module("torch")
+    cache = importlib.import_module("transformers").DynamicCache()
     for layer, past in enumerate(_pasts(NEAR)):
         cache.update(*map(torch.tensor, past), layer)
 
@@ -120,11 +121,12 @@ def lora_mlx_lm(scale):
 
 
 def lora_torch(scale):
+    model = _torch_model()
     torch, peft = map(importlib.import_module, ("torch", "peft"))
     settings = peft.LoraConfig(
         r=RANK, lora_alpha=RANK * ADAPTER_SCALE, target_modules=["q_proj", "v_proj"]
     )
-    model, text = peft.get_peft_model(_torch_model(), settings), torch.tensor(_text())
+    model, text = peft.get_peft_model(model, settings), torch.tensor(_text())
     optimizer = torch.optim.AdamW([x for x in model.parameters() if x.requires_grad], LEARNING_RATE)
 
     def step():
@@ -200,6 +202,7 @@ def _mlx_lm_model(bits=None):
 
 
 def _torch_model():
+    sys.modules["torchvision"] = None  # text needs none, and PyPI's fails beside a CPU PyTorch
     models = importlib.import_module("transformers").AutoModelForCausalLM
     return models.from_pretrained(_folder(), dtype="float32")
 
