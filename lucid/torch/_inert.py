@@ -83,6 +83,8 @@ NAMES: dict[str, dict[str, Any]] = {
         **_each("DisableTorchFunction DisableTorchFunctionSubclass", _Block),
         **_each("_dispatch_has_kernel_for_dispatch_key _are_functorch_transforms_active", _no),
         "_disabled_torch_function_impl": None,
+        "DispatchKey": enum.Enum("DispatchKey", "AutocastCPU AutocastCUDA AutocastXPU"),
+        "DispatchKeySet": lambda key: frozenset([key]),
     },
     "torch._dynamo": {
         **_each("allow_in_graph assume_constant_result disable", _decorator),

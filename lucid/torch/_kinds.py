@@ -75,6 +75,28 @@ class AbsentDType(lucid.dtype):
         self.is_signed, self._differentiable = True, False
 
 
+# The largest number, eps and tiny, which libraries look up as they are imported.
+_BYTE_FLOATS = {
+    "float8_e4m3fn": (448.0, 2**-3, 2**-6),
+    "float8_e4m3fnuz": (240.0, 2**-3, 2**-7),
+    "float8_e5m2": (57344.0, 2**-2, 2**-14),
+    "float8_e5m2fnuz": (57344.0, 2**-3, 2**-15),
+}
+
+
+class finfo(lucid.finfo):
+    """The limits of a floating dtype, also of one that can only be named."""
+
+    def __init__(self, type: Any = None) -> None:
+        name = getattr(type, "name", None)
+        if name not in _BYTE_FLOATS:
+            super().__init__(type)
+            return
+        self.max, self.eps, self.tiny = _BYTE_FLOATS[name]
+        self.min, self.smallest_normal = -self.max, self.tiny
+        self.bits, self.resolution, self.dtype = 8, 1.0, name
+
+
 @dataclass(frozen=True, repr=False)
 class _Constant:
     name: str

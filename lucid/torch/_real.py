@@ -14,6 +14,7 @@ import lucid
 from lucid import autograd, nn, optim
 from lucid._core.base.streams import metal_is_usable
 from lucid.nn import functional as F
+from lucid.nn._hooks import RemovableHandle
 from lucid.torch import (
     _arrays,
     _compiling,
@@ -91,7 +92,7 @@ _TOP_LEVEL = {
     **_named(_functions, "constant_pad_nd gather get_device typename"),
     **_named(_arrays, "as_tensor from_numpy"),
     **_named(_constructors, "asarray set_default_tensor_type"),
-    **_named(_kinds, "device layout memory_format strided"),
+    **_named(_kinds, "device finfo layout memory_format strided"),
     **_named(_memory, "UntypedStorage frombuffer"),
     **_constructors.TENSOR_TYPES,
     **{name: _constructors.factory(each) for name, each in _named(lucid, _FACTORIES).items()},
@@ -202,6 +203,7 @@ NAMES: dict[str, dict[str, Any]] = {
     },
     "torch.utils.checkpoint": _all_of(checkpoint),
     "torch.utils.data": _all_of(data, but="kfold"),
+    "torch.utils.hooks": {"RemovableHandle": RemovableHandle},
     "torch.utils.model_zoo": {"load_url": _downloads.load_state_dict_from_url, "tqdm": tqdm},
     "torch.utils.tensorboard": _named(_tensorboard, "SummaryWriter"),
     "torch.version": {"__version__": VERSION},

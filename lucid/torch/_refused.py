@@ -84,6 +84,7 @@ _LEFT_OUT = {
     "fetches weights, but no code; install the repository": {"torch.hub": "help list load"},
     "lacks it": {
         "torch": "svd_lowrank",
+        "torch.distributions": "constraints Categorical Distribution",
         "torch.distributions.wishart": "Wishart",
         "torch.nn.utils.fusion": "fuse_conv_bn_eval",
         "torch.utils._pytree": "_dict_flatten_with_keys",
