@@ -21,6 +21,7 @@ from lucid._core.lazy.evaluation import to_host
 from lucid._core.lazy.values import Storage, Value
 from lucid._core.tensor.base import View, new_tensor, whole
 from lucid._ops.basics.conversion import numpy as read_only_array
+from lucid._ops.basics.interchange import numpy_function
 from lucid._tensor import Tensor
 
 _value_slot: Any = vars(Storage)["value"]
@@ -157,6 +158,13 @@ def numpy(input: Tensor, *, force: bool = False) -> npt.NDArray[Any]:
     np.copyto(_plain(array), values)
     array._origin = _Origin(input)
     return array
+
+
+def array_function(input: Tensor, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    """Let NumPy call a tensor's methods, as it does PyTorch's, but not those that give pairs."""
+    if function in (np.max, np.min, np.amax, np.amin):
+        return numpy_function(input, function, types, args, kwargs)
+    return getattr(function, "_implementation", function)(*args, **kwargs)
 
 
 def array_wrap(input: Tensor, array: npt.NDArray[Any], *_: object) -> Tensor:

@@ -33,7 +33,7 @@ def from_data_or_sizes(given: tuple[Any, ...], dtype: lucid.dtype, device: Any) 
     if isinstance(given[0], Tensor):
         if given[0].dtype is not dtype:
             raise InvalidType(f"expected a tensor of {dtype}, got {given[0].dtype}; use .to()")
-        return given[0][...]
+        return given[0][...] if given[0].requires_grad else given[0].detach()
     return as_tensor(given[0], dtype, device)
 
 
@@ -142,9 +142,10 @@ def asarray(
     requires_grad: bool | None = None,
 ) -> Tensor:
     """Return a tensor of a tensor, an array, numbers, or the bytes of a buffer or storage."""
-    if isinstance(obj, FileStorage | bytes | bytearray | memoryview):
-        data = obj.read() if isinstance(obj, FileStorage) else obj
-        made = frombuffer(data, dtype=dtype or lucid.get_default_dtype()).to(device)
+    if isinstance(obj, FileStorage):
+        made = obj.read(dtypes.as_dtype(dtype)).to(device)
+    elif isinstance(obj, bytes | bytearray | memoryview):
+        made = frombuffer(obj, dtype=dtypes.as_dtype(dtype)).to(device)
     else:
         made = as_tensor(obj, dtype, device)
     if copy is False and not isinstance(obj, np.ndarray) and made is not obj:

@@ -98,6 +98,19 @@ def in_any_memory_format(function: Callable[..., Tensor]) -> Callable[..., Tenso
     return op(method)
 
 
+def with_a_leading_factor(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Let a method take the old form `x.add_(0.1, y)`, in which many optimisers are written."""
+    keyword, count = ("value", 3) if function.__name__.startswith("addc") else ("alpha", 2)
+
+    def method(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        if len(args) == count:
+            return function(input, *args[1:], **{keyword: args[0]}, **kwargs)
+        return function(input, *args, **kwargs)
+
+    method.__name__, method.__doc__ = function.__name__, function.__doc__
+    return op(method)
+
+
 def is_contiguous(input: Tensor, memory_format: object = None) -> bool:
     """Tell whether the elements are consecutive, in row-major order or with channels last."""
     ranks: dict[object, int] = {_kinds.channels_last: 4, _kinds.channels_last_3d: 5}
@@ -156,14 +169,14 @@ def require_with(error: type[Exception], condition: Any, message: Any = None) ->
         raise error(message() if callable(message) else message or "a check failed")
 
 
-def for_each(name: str) -> Callable[..., list[Tensor] | None]:
+def for_each(name: str) -> Callable[..., Any]:
     """Return `torch._foreach_<name>`, which calls a method on each tensor of a list."""
 
-    def function(tensors: Sequence[Tensor], *args: Any, **kwargs: Any) -> list[Tensor] | None:
+    def function(tensors: Sequence[Tensor], *args: Any, **kwargs: Any) -> Any:
         columns = [arg if isinstance(arg, list | tuple) else [arg] * len(tensors) for arg in args]
         calls = zip(tensors, *columns, strict=True)
         results = [_call_method(name, tensor, operands, kwargs) for tensor, *operands in calls]
-        return None if name.endswith("_") else results
+        return None if name.endswith("_") else tuple(results)
 
     function.__name__ = f"_foreach_{name}"
     return function

@@ -8,12 +8,12 @@ import weakref
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 
 import lucid
 from lucid._core.base.devices import CPU, META
 from lucid._core.base.errors import InvalidArgument, Unsupported
 from lucid._core.base.streams import lock
+from lucid._core.dispatch.casting import snapshot
 from lucid._core.dispatch.constants import host_value
 from lucid._core.dispatch.reading import host
 from lucid._core.dispatch.views import layout_of
@@ -115,15 +115,29 @@ class FileStorage(UntypedStorage):
         """Return this storage."""
         return self
 
-    def read(self) -> npt.NDArray[np.uint8]:
-        """Return the bytes."""
+    def read(self, dtype: lucid.dtype) -> Tensor:
+        """Return the bytes as elements of a dtype."""
         data, done = np.empty(len(self._span), np.uint8), 0
         while done < len(data):
             count = os.preadv(self._file.descriptor, [data[done:].data], self._span.start + done)
             if not count:
                 raise InvalidArgument(f"{self._file.path} ends before byte {self._span.stop}")
             done += count
-        return data
+        return _RawBytes(frombuffer(data, dtype=dtype))
+
+
+class _RawBytes(Tensor):
+    """Bytes from a file, which readers turn into weights with `.view(dtype).reshape(shape)`.
+
+    Nothing else refers to them, so those two give tensors of their own here. A view as another
+    dtype would be converted again on every use.
+    """
+
+    def view(self, *args: Any, **kwargs: Any) -> Tensor:  # type: ignore[override]
+        return _RawBytes(snapshot(Tensor.view(self, *args, **kwargs)))
+
+    def reshape(self, *args: Any, **kwargs: Any) -> Tensor:  # type: ignore[override]
+        return snapshot(Tensor.reshape(self, *args, **kwargs))
 
 
 def frombuffer(
@@ -137,4 +151,4 @@ def frombuffer(
     """Copy `count` elements, or all, from an object that exposes its bytes."""
     size = count * dtype.itemsize if count >= 0 else -1
     raw = lucid.from_numpy(np.frombuffer(buffer, np.uint8, size, offset))
-    return raw.view(dtype).clone().requires_grad_(requires_grad)
+    return snapshot(raw.view(dtype)).requires_grad_(requires_grad)

@@ -20,6 +20,7 @@ from lucid.torch._size import Size
 _CONVERSIONS = """
     bfloat16 bool byte cfloat char clone contiguous cpu double float half int long short to
 """
+_SCALED = "add add_ addcdiv addcdiv_ addcmul addcmul_ sub sub_"
 _FACTORIES = "new_empty new_full new_ones new_tensor new_zeros"
 
 _as_size = partial(tuple.__new__, Size)
@@ -45,8 +46,10 @@ def _tensor_members() -> dict[str, Any]:
         **_wrapped(_functions.giving_a_tuple, SPLITS),
         **_wrapped(_functions.in_any_memory_format, _CONVERSIONS),
         **_wrapped(_constructors.factory, _FACTORIES),
+        **_wrapped(_functions.with_a_leading_factor, _SCALED),
         **_inert.TENSOR_MEMBERS,
         **_refused.TENSOR_MEMBERS,
+        "__array_function__": _arrays.array_function,
         "__array_wrap__": _arrays.array_wrap,
         "__copy__": _functions.shallow_copy,
         "__eq__": operator(comparison.eq),
@@ -96,4 +99,3 @@ def apply() -> None:
     for cls, replacements in members.items():
         for name, member in replacements.items():
             setattr(cls, name, member)
-    del Tensor.__array_function__  # NumPy then calls a tensor's methods, as it does PyTorch's
