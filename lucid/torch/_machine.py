@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import math
 import multiprocessing
 import multiprocessing.connection
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
+import mlx.core as mx
+
 import lucid
 from lucid._core.base.errors import LucidError
-from lucid._core.base.streams import metal_is_usable
+from lucid._core.base.streams import lock, metal_is_usable
+from lucid._core.lazy.computing import marker, schedule
+from lucid._core.lazy.ledger import ledger
 from lucid.nn import Module
 from lucid.torch import _kinds
 
@@ -25,6 +31,43 @@ def current_accelerator(check_available: bool = False) -> lucid.device | None:
 def device_count() -> int:
     """Return the number of GPUs."""
     return int(metal_is_usable())
+
+
+def synchronize(device: object = None) -> None:
+    """Finish all the work that has been asked for. Programs time their steps with this."""
+    with lock:
+        ledger.finish_all()
+    lucid.synchronize()
+
+
+class Event:
+    """A point in a device's work. `generate` uses it to build a step while the last one runs."""
+
+    def __init__(self, device: Any = None, *, enable_timing: bool = False, **hints: object) -> None:
+        self.device = lucid.device(device or "auto")
+        self._is_timed, self._time = enable_timing, math.nan
+        self._reached: list[mx.array] = []
+
+    def record(self, stream: None = None) -> None:
+        """Start the work that has been asked for so far. With `enable_timing`, finish it too."""
+        if self._is_timed:
+            synchronize()
+            self._time = time.perf_counter()
+        with lock:
+            ledger.settle(math.inf)
+            self._reached = [marker(self.device._name)]
+            schedule([], *self._reached)
+
+    def synchronize(self) -> None:
+        """Wait for the work that `record` started."""
+        with lock:
+            mx.eval(self._reached)
+
+    def elapsed_time(self, end_event: Event) -> float:
+        """Return the milliseconds between two events."""
+        if math.isnan(seconds := end_event._time - self._time):
+            raise LucidError("elapsed_time: make both events with enable_timing, and record them")
+        return 1000 * seconds
 
 
 def get_device_module(device: Any = None) -> ModuleType:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import multiprocessing
 from collections.abc import Iterable
+from pkgutil import iter_modules
 from types import ModuleType
 from typing import Any
 from urllib.parse import urlparse
@@ -11,7 +12,7 @@ from urllib.parse import urlparse
 from tqdm import tqdm
 
 import lucid
-from lucid import autograd, nn, optim
+from lucid import autograd, distributions, nn, optim, special
 from lucid._core.base.streams import metal_is_usable
 from lucid.nn import functional as F
 from lucid.nn._hooks import RemovableHandle
@@ -83,6 +84,10 @@ SPLITS = "chunk dsplit hsplit split split_with_sizes tensor_split unbind vsplit"
 
 # Libraries replace the functions of `nn.init`, and Lucid's layers must see that.
 SHARED_MODULES = {"torch.nn.init": nn.init}
+_DISTRIBUTIONS = [each.name for each in iter_modules(distributions.__path__) if each.name[0] != "_"]
+SHARED_MODULES |= {
+    f"torch.distributions.{name}": getattr(distributions, name) for name in _DISTRIBUTIONS
+}
 
 _TOP_LEVEL = {
     **_all_of(lucid, but=_LUCIDS_OWN),
@@ -94,6 +99,7 @@ _TOP_LEVEL = {
     **_named(_constructors, "asarray set_default_tensor_type"),
     **_named(_kinds, "device finfo layout memory_format strided"),
     **_named(_memory, "UntypedStorage frombuffer"),
+    **_named(_machine, "Event get_device_module"),
     **_constructors.TENSOR_TYPES,
     **{name: _constructors.factory(each) for name, each in _named(lucid, _FACTORIES).items()},
     **{name: _functions.giving_a_tuple(each) for name, each in _named(lucid, SPLITS).items()},
@@ -115,7 +121,6 @@ _TOP_LEVEL = {
     "broadcast_shapes": lambda *shapes: Size(lucid.broadcast_shapes(*shapes)),
     "clone": _functions.in_any_memory_format(lucid.clone),
     "compile": _compiling.compile,
-    "get_device_module": _machine.get_device_module,
     "ops": _python_ops.Ops(),
     "sym_float": float,
     "sym_int": int,
@@ -134,9 +139,8 @@ NAMES: dict[str, dict[str, Any]] = {
     "torch": _TOP_LEVEL,
     "torch._dynamo.eval_frame": _named(_compiling, "OptimizedModule"),
     "torch.accelerator": {
-        **_named(_machine, "current_accelerator device_count"),
+        **_named(_machine, "current_accelerator device_count synchronize"),
         "is_available": metal_is_usable,
-        "synchronize": lambda device=None: lucid.synchronize(),
     },
     "torch.amp": _named(lucid.amp, "GradScaler autocast"),
     "torch.amp.autocast_mode": _named(lucid.amp, "autocast"),
@@ -145,8 +149,14 @@ NAMES: dict[str, dict[str, Any]] = {
     "torch.autograd.function": _named(autograd, "Function FunctionCtx once_differentiable"),
     "torch.autograd.grad_mode": _named(lucid, "enable_grad inference_mode no_grad"),
     "torch.backends.mps": {"is_available": metal_is_usable, "is_built": metal_is_usable},
-    "torch.cpu": {"is_available": lambda: True, "synchronize": lambda: lucid.synchronize("cpu")},
+    "torch.cpu": {"is_available": lambda: True, "synchronize": _machine.synchronize},
     "torch.cuda": {"OutOfMemoryError": lucid.OutOfMemory},
+    "torch.distributions": _all_of(distributions),
+    **{
+        f"torch.distributions.{name}": {}
+        for name in _DISTRIBUTIONS
+    },
+    "torch.special": _all_of(special),
     "torch.fft": _all_of(lucid.fft),
     "torch.func": _all_of(lucid.func),
     "torch.hub": {
@@ -159,9 +169,9 @@ NAMES: dict[str, dict[str, Any]] = {
     "torch.library": _named(_python_ops, "custom_op register_autograd"),
     "torch.linalg": _all_of(lucid.linalg),
     "torch.mps": {
-        **_named(lucid, "get_rng_state manual_seed seed set_rng_state synchronize"),
+        **_named(lucid, "get_rng_state manual_seed seed set_rng_state"),
+        **_named(_machine, "Event device_count synchronize"),
         "current_allocated_memory": lucid.get_active_memory,
-        "device_count": _machine.device_count,
         "is_available": metal_is_usable,
     },
     "torch.multiprocessing": {**_all_of(multiprocessing), "spawn": _machine.spawn},

@@ -15,7 +15,7 @@ _SHARING = "cannot share a tensor between processes; send it through a queue"
 # By the reason, which completes "... cannot be used on Lucid, which", and then by module.
 _LEFT_OUT = {
     _CUDA: {
-        "torch": "Event Stream",
+        "torch": "Stream",
         "torch.cuda": """
             CUDAGraph DoubleTensor Event FloatTensor HalfTensor LongTensor Stream StreamContext
             current_device current_stream device get_device_capability get_device_name
@@ -84,8 +84,6 @@ _LEFT_OUT = {
     "fetches weights, but no code; install the repository": {"torch.hub": "help list load"},
     "lacks it": {
         "torch": "svd_lowrank",
-        "torch.distributions": "constraints Categorical Distribution",
-        "torch.distributions.wishart": "Wishart",
         "torch.nn.utils.fusion": "fuse_conv_bn_eval",
         "torch.utils._pytree": "_dict_flatten_with_keys",
     },
