@@ -18,7 +18,7 @@ import lucid
 from lucid._core.base.errors import LucidError
 from lucid._core.base.streams import lock, metal_is_usable
 from lucid._core.lazy.computing import marker, schedule
-from lucid._core.lazy.ledger import ledger
+from lucid._core.lazy.ledger import ledger, waiting
 from lucid.nn import Module
 from lucid.torch import _kinds
 
@@ -60,7 +60,7 @@ class Event:
 
     def synchronize(self) -> None:
         """Wait for the work that `record` started."""
-        with lock:
+        with waiting:  # nothing else knows the marker, so other threads may keep the lock
             mx.eval(self._reached)
 
     def elapsed_time(self, end_event: Event) -> float:
