@@ -81,7 +81,7 @@ def test_it_is_too_late_once_another_torch_is_imported():
             lucid.torch.install()
         except lucid.LucidError as error:
             print(error)
-        assert not hasattr(lucid.Tensor, "gather")
+        assert not hasattr(lucid.ones(1), "gather")
     """)
 
 
