@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
 
-from lucid import load
 from lucid._core.base.errors import LucidError
+from lucid.torch._serialization import load
 
 HASH_REGEX = re.compile(r"-([a-f0-9]*)\.")  # as in resnet18-f37072fd.pth
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import multiprocessing
 import multiprocessing.connection
+import platform
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -21,6 +22,7 @@ from lucid._core.lazy.computing import marker, schedule
 from lucid._core.lazy.ledger import ledger, waiting
 from lucid.nn import Module
 from lucid.torch import _kinds
+from lucid.torch._version import TorchVersion
 
 
 def current_accelerator(check_available: bool = False) -> lucid.device | None:
@@ -31,6 +33,12 @@ def current_accelerator(check_available: bool = False) -> lucid.device | None:
 def device_count() -> int:
     """Return the number of GPUs."""
     return int(metal_is_usable())
+
+
+def is_macos_or_newer(major: int, minor: int) -> bool:
+    """Tell whether this is a Mac with at least that version. Elsewhere Metal is emulated."""
+    version = platform.mac_ver()[0]
+    return TorchVersion(version) >= f"{major}.{minor}" if version else metal_is_usable()
 
 
 def synchronize(device: object = None) -> None:

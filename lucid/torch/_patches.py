@@ -12,8 +12,18 @@ from lucid._core.base.devices import is_metal
 from lucid._ops.pointwise import comparison
 from lucid._tensor import Tensor
 from lucid._tensor.operators import operator
-from lucid.nn import Parameter
-from lucid.torch import _arrays, _constructors, _functions, _inert, _kinds, _memory, _refused
+from lucid.nn import Module, Parameter
+from lucid.torch import (
+    _arrays,
+    _constructors,
+    _functions,
+    _inert,
+    _kinds,
+    _memory,
+    _modules,
+    _refused,
+    _training,
+)
 from lucid.torch._real import SPLITS
 from lucid.torch._size import Size
 
@@ -38,7 +48,7 @@ _checked_size = Tensor.size
 
 
 def _wrapped(wrap: Callable[[Any], Any], names: str) -> dict[str, Any]:
-    return {name: wrap(getattr(Tensor, name)) for name in names.split() if hasattr(Tensor, name)}
+    return {name: wrap(getattr(Tensor, name)) for name in names.split()}
 
 
 def _tensor_members() -> dict[str, Any]:
@@ -83,6 +93,8 @@ def apply() -> None:
     """Change the classes."""
     members: dict[type, dict[str, Any]] = {
         Tensor: _tensor_members(),
+        Module: _modules.MODULE_PATCHES,
+        **_modules.SUBCLASS_PATCHES,
         Parameter: {
             "__new__": staticmethod(_constructors.new_parameter),
             "__init__": lambda *args, **kwargs: None,
@@ -99,3 +111,5 @@ def apply() -> None:
     for cls, replacements in members.items():
         for name, member in replacements.items():
             setattr(cls, name, member)
+    for owner, name, member in _training.PATCHES:
+        setattr(owner, name, member)

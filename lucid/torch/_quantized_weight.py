@@ -6,14 +6,16 @@ matrix and not its packed form. `state_dict` and `buffers` still give the packed
 
 from __future__ import annotations
 
-import re
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn
 
 from lucid._core.base.errors import InvalidArgument
+from lucid._core.dispatch.running import read
+from lucid._core.lazy.values import Storage, Value
+from lucid._core.tensor.base import whole
 from lucid._tensor import Tensor
 from lucid.nn._quantized import Quantized
 
-_WRITES = re.compile(r"(?!requires_grad_)[a-z].*_|__setitem__|__i(add|sub|mul|\w+div|mod|pow)__")
+_value_slot: Any = vars(Storage)["value"]
 
 
 def _refuse(*args: object, **kwargs: object) -> NoReturn:
@@ -22,19 +24,21 @@ def _refuse(*args: object, **kwargs: object) -> NoReturn:
     )
 
 
+class _ReadOnlyStorage(Storage):
+    __slots__ = ()
+
+    def __init__(self, value: Value) -> None:
+        _value_slot.__set__(self, value)
+        self.partial_writes, self.scope = 0, value.scope
+
+    value: Any = property(_value_slot.__get__, _refuse)
+
+
 class UnpackedWeight(Tensor):
     """The matrix of a quantised layer. It is made for one use, so a write to it would be lost."""
 
     def __init__(self, layer: Quantized) -> None:
-        super().__init__()
-        vars(Tensor)["data"].fset(self, layer._unpacked(layer._parts()))  # which is lazy
+        matrix = read(layer._unpacked(layer._parts()))  # which is lazy
+        super().__init__(whole(_ReadOnlyStorage(matrix)))
 
-    def detach(self) -> Self:
-        """Return this tensor, which has no history, so that it stays guarded."""
-        return self
-
-    data: Any = property(detach, _refuse)
-
-
-for _name in filter(_WRITES.fullmatch, dir(Tensor)):
-    setattr(UnpackedWeight, _name, _refuse)
+    data: Any = property(Tensor.detach, _refuse)

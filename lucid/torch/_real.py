@@ -9,13 +9,24 @@ from types import ModuleType
 from typing import Any
 from urllib.parse import urlparse
 
+import mlx.core as mx
 from tqdm import tqdm
 
 import lucid
 from lucid import autograd, distributions, nn, optim, special
 from lucid._core.base.streams import metal_is_usable
-from lucid.nn import functional as F
-from lucid.nn._hooks import RemovableHandle
+from lucid.nn import (
+    _backward_hooks,
+    _convolution,
+    _dropout,
+    _hooks,
+    _losses,
+    _normalisation,
+    _state,
+    functional as F,
+)
+from lucid.nn._hook_handles import RemovableHandle
+from lucid.nn.utils import parametrizations, parametrize
 from lucid.torch import (
     _arrays,
     _compiling,
@@ -27,6 +38,7 @@ from lucid.torch import (
     _memory,
     _python_ops,
     _tensorboard,
+    _training,
     _trees,
 )
 from lucid.torch._size import Size
@@ -35,7 +47,7 @@ from lucid.utils import checkpoint, data
 
 
 def _named(owner: object, names: str) -> dict[str, Any]:
-    return {name: getattr(owner, name) for name in names.split() if hasattr(owner, name)}
+    return {name: getattr(owner, name) for name in names.split()}
 
 
 def _all_of(module: ModuleType, but: str = "") -> dict[str, Any]:
@@ -111,6 +123,7 @@ _TOP_LEVEL = {
     **{f"_foreach_{name}": _functions.for_each(name) for name in ("copy_", "norm", "zero_")},
     "__version__": VERSION,
     "_assert": _functions.require_true,
+    "_assert_async": _functions.require_true,
     "_check": _functions.require_true,
     "_check_tensor_all": _functions.require_true,
     "_check_tensor_all_with": _functions.require_with,
@@ -142,20 +155,19 @@ NAMES: dict[str, dict[str, Any]] = {
         **_named(_machine, "current_accelerator device_count synchronize"),
         "is_available": metal_is_usable,
     },
-    "torch.amp": _named(lucid.amp, "GradScaler autocast"),
-    "torch.amp.autocast_mode": _named(lucid.amp, "autocast"),
-    "torch.amp.grad_scaler": _named(lucid.amp, "GradScaler"),
     "torch.autograd": {**_all_of(autograd, but="FunctionCtx"), "Variable": _constructors.variable},
-    "torch.autograd.function": _named(autograd, "Function FunctionCtx once_differentiable"),
+    "torch.autograd.function": _all_of(autograd.function),
+    "torch.autograd.functional": _all_of(autograd.functional),
     "torch.autograd.grad_mode": _named(lucid, "enable_grad inference_mode no_grad"),
-    "torch.backends.mps": {"is_available": metal_is_usable, "is_built": metal_is_usable},
+    "torch.backends.mps": {
+        "is_available": metal_is_usable,
+        "is_built": metal_is_usable,
+        "is_macos_or_newer": _machine.is_macos_or_newer,
+    },
     "torch.cpu": {"is_available": lambda: True, "synchronize": _machine.synchronize},
     "torch.cuda": {"OutOfMemoryError": lucid.OutOfMemory},
     "torch.distributions": _all_of(distributions),
-    **{
-        f"torch.distributions.{name}": {}
-        for name in _DISTRIBUTIONS
-    },
+    **{f"torch.distributions.{name}": {} for name in _DISTRIBUTIONS},
     "torch.special": _all_of(special),
     "torch.fft": _all_of(lucid.fft),
     "torch.func": _all_of(lucid.func),
@@ -172,6 +184,7 @@ NAMES: dict[str, dict[str, Any]] = {
         **_named(lucid, "get_rng_state manual_seed seed set_rng_state"),
         **_named(_machine, "Event device_count synchronize"),
         "current_allocated_memory": lucid.get_active_memory,
+        "driver_allocated_memory": lambda: lucid.get_active_memory() + mx.get_cache_memory(),
         "is_available": metal_is_usable,
     },
     "torch.multiprocessing": {**_all_of(multiprocessing), "spawn": _machine.spawn},
@@ -187,6 +200,8 @@ NAMES: dict[str, dict[str, Any]] = {
     "torch.nn.parallel": {"DataParallel": _machine.DataParallel},
     "torch.nn.parameter": _named(nn, "Buffer Parameter"),
     "torch.nn.utils": _all_of(nn.utils),
+    "torch.nn.utils.parametrizations": _all_of(parametrizations),
+    "torch.nn.utils.parametrize": _all_of(parametrize),
     "torch.nn.utils.rnn": _all_of(nn.utils.rnn),
     "torch.optim": _all_of(optim),
     "torch.optim.lr_scheduler": {
@@ -230,14 +245,23 @@ NAMES: dict[str, dict[str, Any]] = {
     "torch.nn.modules.activation": _layers(
         "LU", "Sigmoid", "Tanh", "Hard", "Softm", "Softp", "Softs", "Mish", "MultiheadAttention"
     ),
-    "torch.nn.modules.batchnorm": _layers("BatchNorm"),
+    "torch.nn.modules.batchnorm": _layers("BatchNorm")
+    | _named(_normalisation, "_BatchNorm _NormBase"),
     "torch.nn.modules.container": _layers("Sequential", "List", "Dict"),
-    "torch.nn.modules.conv": _layers("Conv"),
-    "torch.nn.modules.dropout": _layers("Dropout"),
+    "torch.nn.modules.conv": _layers("Conv") | _named(_convolution, "_ConvNd"),
+    "torch.nn.modules.dropout": _layers("Dropout") | {"_DropoutNd": _dropout._Dropout},
     "torch.nn.modules.flatten": _layers("Flatten", "Unflatten"),
-    "torch.nn.modules.instancenorm": _layers("InstanceNorm"),
+    "torch.nn.modules.instancenorm": _layers("InstanceNorm")
+    | _named(_normalisation, "_InstanceNorm"),
     "torch.nn.modules.linear": _layers("Linear", "Bilinear", "Identity"),
-    "torch.nn.modules.module": {"Module": nn.Module, "_EXTRA_STATE_KEY_SUFFIX": "_extra_state"},
+    "torch.nn.modules.module": {
+        **_named(_hooks, "register_module_forward_hook register_module_forward_pre_hook"),
+        **_named(_backward_hooks, "register_module_full_backward_hook"),
+        **_named(_backward_hooks, "register_module_full_backward_pre_hook"),
+        "Module": nn.Module,
+        "_EXTRA_STATE_KEY_SUFFIX": _state.EXTRA_STATE,
+        "_IncompatibleKeys": _state.IncompatibleKeys,
+    },
     "torch.nn.modules.normalization": _layers("LayerNorm", "GroupNorm", "RMSNorm", "LocalResponse"),
     "torch.nn.modules.padding": _layers("Pad"),
     "torch.nn.modules.pixelshuffle": _layers("Pixel"),
@@ -246,5 +270,8 @@ NAMES: dict[str, dict[str, Any]] = {
     "torch.nn.modules.sparse": _layers("Embedding"),
     "torch.nn.modules.transformer": _layers("Transformer"),
     "torch.nn.modules.upsampling": _layers("Upsampl"),
-    "torch.nn.modules.loss": _layers("Loss"),
+    "torch.nn.modules.loss": _layers("Loss") | _named(_losses, "_Loss _WeightedLoss"),
 }
+for _dotted, _member in _training.REPLACEMENTS.items():
+    _path, _, _name = _dotted.rpartition(".")
+    NAMES.setdefault(_path, {})[_name] = _member

@@ -36,6 +36,7 @@ _LEFT_OUT = {
         "torch.export": "Dim ExportedProgram export load save",
         "torch.fx": "Graph GraphModule Interpreter Node Proxy Tracer symbolic_trace",
         "torch.fx.graph_module": "_CodeOnlyModule _USER_PRESERVED_ATTRIBUTES_KEY _copy_attr",
+        "torch.fx.node": "Argument Node Target map_arg",
         "torch.jit": "ScriptFunction ScriptModule freeze load save trace",
     },
     "does not write ONNX; see lucid.export": {
@@ -51,13 +52,14 @@ _LEFT_OUT = {
     "runs PyTorch programs in one process; see lucid.distributed": {
         "torch.distributed": """
             ProcessGroup ReduceOp all_gather all_reduce barrier broadcast destroy_process_group
-            get_rank get_world_size init_process_group new_group
+            get_rank get_world_size all_gather_object broadcast_object_list init_process_group new_group
         """,
         "torch.distributed.algorithms.join": "Join",
         "torch.distributed.device_mesh": "DeviceMesh init_device_mesh",
         "torch.distributed.fsdp": "FSDPModule FullyShardedDataParallel fully_shard",
         "torch.distributed.tensor": "DTensor Partial Replicate Shard distribute_tensor",
         "torch.nn": "SyncBatchNorm",
+        "torch.nn.modules": "SyncBatchNorm",
         "torch.nn.modules.batchnorm": "SyncBatchNorm",
         "torch.nn.parallel": "DistributedDataParallel",
         "torch.nn.parallel.distributed": "DistributedDataParallel",
@@ -84,6 +86,7 @@ _LEFT_OUT = {
     "fetches weights, but no code; install the repository": {"torch.hub": "help list load"},
     "lacks it": {
         "torch": "svd_lowrank",
+        "torch.nn": "AdaptiveLogSoftmaxWithLoss",
         "torch.nn.utils.fusion": "fuse_conv_bn_eval",
         "torch.utils._pytree": "_dict_flatten_with_keys",
     },
