@@ -45,7 +45,16 @@ class Mish(_InPlace):
 
 
 class LeakyReLU(_InPlace):
-    """Scale negative elements by `negative_slope`."""
+    """Scale negative elements by `negative_slope`.
+
+    Args:
+        negative_slope: The factor.
+        inplace: Write the result into the input.
+
+    Example:
+        >>> lucid.nn.LeakyReLU(0.25)(lucid.tensor([-4.0, 4.0])).tolist()
+        [-1.0, 4.0]
+    """
 
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
         super().__init__(inplace)
@@ -56,7 +65,16 @@ class LeakyReLU(_InPlace):
 
 
 class ELU(_InPlace):
-    """Replace negative elements by `alpha * (exp(x) - 1)`."""
+    """Replace negative elements by `alpha * (exp(x) - 1)`.
+
+    Args:
+        alpha: Very negative elements approach `-alpha`.
+        inplace: Write the result into the input.
+
+    Example:
+        >>> lucid.nn.ELU()(lucid.tensor([-100.0, 3.0])).tolist()
+        [-1.0, 3.0]
+    """
 
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         super().__init__(inplace)
@@ -96,7 +114,15 @@ class GLU(Layer):
 
 
 class GELU(Layer):
-    """Multiply by the normal distribution function, or its `"tanh"` approximation."""
+    """Multiply by the normal distribution function, or its `"tanh"` approximation.
+
+    Args:
+        approximate: `"none"` or `"tanh"`. `functional.gelu` gives the formulas.
+
+    Example:
+        >>> lucid.nn.GELU()(lucid.tensor(1.0))
+        tensor(0.8413)
+    """
 
     def __init__(self, approximate: str = "none") -> None:
         super().__init__()
@@ -107,7 +133,16 @@ class GELU(Layer):
 
 
 class Softplus(Layer):
-    """Apply `log(1 + exp(beta * x)) / beta`."""
+    """Apply `log(1 + exp(beta * x)) / beta`.
+
+    Args:
+        beta: The larger it is, the nearer this is to `ReLU`.
+        threshold: Where `beta * x` exceeds this, the result is `x` itself.
+
+    Example:
+        >>> lucid.nn.Softplus()(lucid.tensor(0.0))
+        tensor(0.6931)
+    """
 
     def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
         super().__init__()
@@ -159,7 +194,16 @@ class _AlongDim(Layer):
 
 
 class Softmax(_AlongDim):
-    """Turn scores along `dim` into probabilities."""
+    """Turn scores along `dim` into probabilities.
+
+    Args:
+        dim: The dimension that is to sum to 1. Without it, each call warns, and takes 0 for an
+            input of 0, 1 or 3 dimensions and otherwise 1.
+
+    Example:
+        >>> lucid.nn.Softmax(dim=1)(lucid.zeros(1, 2)).tolist()
+        [[0.5, 0.5]]
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         return F.softmax(input, self.dim)

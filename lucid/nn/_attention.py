@@ -28,6 +28,12 @@ class MultiheadAttention(Layer):
         batch_first: Take `(batch, length, features)` instead of `(length, batch, features)`.
         device: Where to make the parameters.
         dtype: Their dtype.
+
+    Example:
+        >>> x = lucid.ones(1, 5, 8)
+        >>> result, weights = lucid.nn.MultiheadAttention(8, 2, batch_first=True)(x, x, x)
+        >>> result.shape, weights.shape
+        ((1, 5, 8), (1, 5, 5))
     """
 
     in_proj_weight: Parameter | None  # all three projections, if they have one shape

@@ -157,7 +157,22 @@ class _Cell(Recurrent):
 
 
 class RNNCell(_Cell, ElmanStep):
-    """One step of an `RNN`: `cell(input, hidden)` gives the next hidden state."""
+    """One step of an `RNN`: `cell(input, hidden)` gives the next hidden state.
+
+    The input is of shape `(batch, input_size)`, or has no batch. A state that is left out is zeros.
+
+    Args:
+        input_size: The features of a step.
+        hidden_size: The features of a state.
+        bias: Give the linear maps a bias.
+        nonlinearity: `"tanh"` or `"relu"`.
+        device: Where to make the parameters.
+        dtype: Their dtype.
+
+    Example:
+        >>> lucid.nn.RNNCell(3, 4)(lucid.ones(2, 3)).shape
+        (2, 4)
+    """
 
     def __init__(
         self,
@@ -173,8 +188,37 @@ class RNNCell(_Cell, ElmanStep):
 
 
 class LSTMCell(_Cell, LSTMStep):
-    """One step of an `LSTM`: `cell(input, (hidden, cell_state))` gives the next such pair."""
+    """One step of an `LSTM`: `cell(input, (hidden, cell_state))` gives the next such pair.
+
+    The input is of shape `(batch, input_size)`, or has no batch. A state that is left out is zeros.
+
+    Args:
+        input_size: The features of a step.
+        hidden_size: The features of a state.
+        bias: Give the linear maps a bias.
+        device: Where to make the parameters.
+        dtype: Their dtype.
+
+    Example:
+        >>> hidden, cell = lucid.nn.LSTMCell(3, 4)(lucid.ones(2, 3))
+        >>> hidden.shape
+        (2, 4)
+    """
 
 
 class GRUCell(_Cell, GRUStep):
-    """One step of a `GRU`: `cell(input, hidden)` gives the next hidden state."""
+    """One step of a `GRU`: `cell(input, hidden)` gives the next hidden state.
+
+    The input is of shape `(batch, input_size)`, or has no batch. A state that is left out is zeros.
+
+    Args:
+        input_size: The features of a step.
+        hidden_size: The features of a state.
+        bias: Give the linear maps a bias.
+        device: Where to make the parameters.
+        dtype: Their dtype.
+
+    Example:
+        >>> lucid.nn.GRUCell(3, 4)(lucid.ones(2, 3)).shape
+        (2, 4)
+    """

@@ -98,13 +98,42 @@ class _Conv(_ConvNd):
 
 
 class Conv1d(_Conv):
-    """Slide filters along an input of shape `(batch, in_channels, length)`."""
+    """Like `Conv2d`, with its arguments, for an input of shape `(batch, in_channels, length)`.
+
+    Example:
+        >>> lucid.nn.Conv1d(3, 8, 3)(lucid.ones(1, 3, 10)).shape
+        (1, 8, 8)
+    """
 
     _rank = 1
 
 
 class Conv2d(_Conv):
-    """Slide filters over an input of shape `(batch, in_channels, height, width)`."""
+    """Slide filters over an input of shape `(batch, in_channels, height, width)`.
+
+    The batch may be left out. Each size below is one integer, or one for each dimension.
+    Along each dimension, the result has `(size + 2 * padding - span) // stride + 1` elements, where
+    `span = dilation * (kernel_size - 1) + 1`.
+
+    Args:
+        in_channels: The channels of the input.
+        out_channels: The channels of the result.
+        kernel_size: The size of a filter. `weight` has shape `(out_channels, in_channels / groups,
+            *kernel_size)`.
+        stride: The step between windows.
+        padding: How much to add on each side, or `"valid"` for none, or `"same"` to keep the size,
+            which needs a stride of 1.
+        dilation: The step between a window's elements.
+        groups: The number of independent runs of channels. It divides both counts.
+        bias: Add a trained number to each output channel.
+        padding_mode: What is added: `"zeros"`, `"reflect"`, `"replicate"` or `"circular"`.
+        device: Where to make the parameters.
+        dtype: Their dtype.
+
+    Example:
+        >>> lucid.nn.Conv2d(3, 8, 3, stride=2, padding=1)(lucid.ones(1, 3, 6, 6)).shape
+        (1, 8, 3, 3)
+    """
 
     _rank = 2
 
@@ -184,13 +213,41 @@ class _ConvTranspose(_ConvNd):
 
 
 class ConvTranspose1d(_ConvTranspose):
-    """Like `ConvTranspose2d`, for an input of shape `(batch, in_channels, length)`."""
+    """Like `ConvTranspose2d`, for an input of shape `(batch, in_channels, length)`.
+
+    Example:
+        >>> lucid.nn.ConvTranspose1d(4, 1, 2, stride=2)(lucid.ones(1, 4, 3)).shape
+        (1, 1, 6)
+    """
 
     _rank = 1
 
 
 class ConvTranspose2d(_ConvTranspose):
-    """Enlarge images by the transpose of a convolution. A call may choose the `output_size`."""
+    """Enlarge images by the transpose of `Conv2d`: each element adds a scaled copy of the filters.
+
+    Along each dimension, the result has `(size - 1) * stride + span - 2 * padding + output_padding`
+    elements, where `span = dilation * (kernel_size - 1) + 1`.
+
+    Args:
+        in_channels: The channels of the input.
+        out_channels: The channels of the result.
+        kernel_size: The size of a filter. `weight` has shape `(in_channels, out_channels / groups,
+            *kernel_size)`.
+        stride: The step between the copies of a filter.
+        padding: How much to cut from each side of the result.
+        output_padding: How much to add to its far side. It is less than the stride or dilation.
+        groups: The number of independent runs of channels. It divides both counts.
+        bias: Add a trained number to each output channel.
+        dilation: The step between a filter's elements.
+        padding_mode: Must be `"zeros"`.
+        device: Where to make the parameters.
+        dtype: Their dtype.
+
+    Example:
+        >>> lucid.nn.ConvTranspose2d(8, 3, 4, stride=2, padding=1)(lucid.ones(1, 8, 3, 3)).shape
+        (1, 3, 6, 6)
+    """
 
     _rank = 2
 

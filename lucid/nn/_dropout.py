@@ -15,7 +15,16 @@ class _Dropout(Layer):
 
 
 class Dropout(_Dropout):
-    """In training, zero each element with probability `p` and divide the rest by `1 - p`."""
+    """In training, zero each element with probability `p` and divide the rest by `1 - p`.
+
+    Args:
+        p: From 0 to 1. After `eval()`, nothing is dropped.
+        inplace: Write the result into the input.
+
+    Example:
+        >>> lucid.nn.Dropout(0.75)(lucid.ones(100)).unique().tolist()
+        [0.0, 4.0]
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         return F.dropout(input, self.p, self.training, self.inplace)

@@ -36,7 +36,20 @@ class _Norm(Layer):
 
 
 class LayerNorm(_Norm):
-    """Give the last dimensions mean 0 and variance 1, then a trained scale and shift."""
+    """Give the last dimensions mean 0 and variance 1, then a trained scale and shift.
+
+    Args:
+        normalized_shape: The sizes of those dimensions.
+        eps: Is added to the variance.
+        elementwise_affine: Have a trained scale for each of their elements.
+        bias: With the scale, have a trained shift too.
+        device: Where to make the parameters.
+        dtype: Their dtype.
+
+    Example:
+        >>> lucid.nn.LayerNorm(2, eps=0)(lucid.tensor([1.0, 5.0])).tolist()
+        [-1.0, 1.0]
+    """
 
     bias: Parameter | None
 
@@ -59,7 +72,20 @@ class LayerNorm(_Norm):
 
 
 class RMSNorm(_Norm):
-    """Divide the last dimensions by their root mean square, then apply a trained scale."""
+    """Divide the last dimensions by their root mean square, then apply a trained scale.
+
+    Args:
+        normalized_shape: The sizes of those dimensions.
+        eps: Is added to the mean square. By default it is the resolution of float32, or of float64
+            for such an input.
+        elementwise_affine: Have a trained scale for each of their elements.
+        device: Where to make the parameters.
+        dtype: Their dtype.
+
+    Example:
+        >>> lucid.nn.RMSNorm(2, eps=0)(lucid.tensor([-4.0, 4.0])).tolist()
+        [-1.0, 1.0]
+    """
 
     def __init__(
         self,
@@ -79,7 +105,21 @@ class RMSNorm(_Norm):
 
 
 class GroupNorm(_Norm):
-    """Standardise each sample's groups of channels, then scale and shift each channel."""
+    """Standardise each sample's groups of channels, then scale and shift each channel.
+
+    Args:
+        num_groups: The number of runs of channels, which divides the channels.
+        num_channels: The size of the input's dimension 1.
+        eps: Is added to the variance.
+        affine: Have a trained scale for each channel.
+        device: Where to make the parameters.
+        dtype: Their dtype.
+        bias: With the scale, have a trained shift too.
+
+    Example:
+        >>> lucid.nn.GroupNorm(2, 4, eps=0)(lucid.tensor([[1.0, 5, 7, 9]])).tolist()
+        [[-1.0, 1.0, -1.0, 1.0]]
+    """
 
     bias: Parameter | None
 
@@ -188,7 +228,22 @@ class BatchNorm2d(_BatchNorm):
     """Standardise each channel of shape `(batch, channels, height, width)`, then scale and shift.
 
     Training uses the batch's statistics and keeps running ones, which `eval()` switches to.
-    With `momentum=None`, those are the plain average over all batches.
+
+    Args:
+        num_features: The number of channels.
+        eps: Is added to the variance.
+        momentum: The share of the way that the running statistics move towards those of a batch.
+            With None, they are the plain average over all batches.
+        affine: Have a trained scale for each channel.
+        track_running_stats: If False, keep none, and always use the batch's.
+        device: Where to make the parameters and statistics.
+        dtype: Their dtype.
+        bias: With the scale, have a trained shift too.
+
+    Example:
+        >>> norm = lucid.nn.BatchNorm2d(1, eps=0, momentum=0.5)
+        >>> norm(lucid.tensor([[[[1.0, 5.0]]]])).tolist(), norm.running_mean.tolist()
+        ([[[[-1.0, 1.0]]]], [1.5])
     """
 
     _ranks = (4,)

@@ -36,7 +36,7 @@ class _MaxPool(_Pool):
 
 
 class MaxPool1d(_MaxPool):
-    """Keep the largest element of each window along the last dimension."""
+    """Like `MaxPool2d`, along the last dimension."""
 
     def forward(self, input: Tensor) -> Any:
         settings = (self.dilation, self.ceil_mode, self.return_indices)
@@ -44,7 +44,20 @@ class MaxPool1d(_MaxPool):
 
 
 class MaxPool2d(_MaxPool):
-    """Keep the largest element of each window over the last two dimensions."""
+    """Keep the largest element of each window over the last two dimensions.
+
+    Args:
+        kernel_size: The size of a window.
+        stride: The step between windows, by default their size.
+        padding: How far windows may reach past each side, at most half their size.
+        dilation: The step between a window's elements.
+        return_indices: Also return where each result lies in its flattened image.
+        ceil_mode: Keep a last window that is cut short.
+
+    Example:
+        >>> lucid.nn.MaxPool2d((1, 2))(lucid.tensor([[[1.0, 3, 7, 5]]])).tolist()
+        [[[3.0, 7.0]]]
+    """
 
     def forward(self, input: Tensor) -> Any:
         settings = (self.dilation, self.ceil_mode, self.return_indices)
@@ -72,7 +85,19 @@ class MaxUnpool1d(_MaxUnpool):
 
 
 class MaxUnpool2d(_MaxUnpool):
-    """Like `MaxUnpool2d`, for the results of `MaxPool2d`."""
+    """Give images of zeros, with each result of `MaxPool2d` back in its place.
+
+    A call takes those results, their indices, and perhaps the `output_size` before pooling.
+
+    Args:
+        kernel_size: That of the pooling.
+        stride: That of the pooling, by default `kernel_size`.
+        padding: That of the pooling.
+
+    Example:
+        >>> lucid.nn.MaxUnpool2d(2)(lucid.tensor([[[4.0]]]), lucid.tensor([[[1]]])).tolist()
+        [[[0.0, 4.0], [0.0, 0.0]]]
+    """
 
     def forward(self, input: Tensor, indices: Tensor, output_size: Size | None = None) -> Tensor:
         return F.max_unpool2d(input, indices, *self._windows(), output_size)
@@ -86,7 +111,7 @@ class MaxUnpool3d(_MaxUnpool):
 
 
 class AvgPool1d(_Pool):
-    """Average each window along the last dimension."""
+    """Like `AvgPool2d`, along the last dimension."""
 
     def __init__(
         self,
@@ -119,7 +144,20 @@ class _AvgPool(_Pool):
 
 
 class AvgPool2d(_AvgPool):
-    """Average each window over the last two dimensions."""
+    """Average each window over the last two dimensions.
+
+    Args:
+        kernel_size: The size of a window.
+        stride: The step between windows, by default their size.
+        padding: How far windows may reach past each side, at most half their size.
+        ceil_mode: Keep a last window that is cut short.
+        count_include_pad: Count the padding as zeros, and not as absent.
+        divisor_override: Divide each sum by this instead of the count.
+
+    Example:
+        >>> lucid.nn.AvgPool2d((1, 2))(lucid.tensor([[[1.0, 3, 7, 5]]])).tolist()
+        [[[2.0, 6.0]]]
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         settings = (self.ceil_mode, self.count_include_pad, self.divisor_override)
@@ -155,7 +193,18 @@ class LPPool1d(_LPPool):
 
 
 class LPPool2d(_LPPool):
-    """Like `LPPool2d`, with its arguments, ."""
+    """Give `sum(x ** p) ** (1 / p)` for each window over the last two dimensions.
+
+    Args:
+        norm_type: The power `p`, which is not 0. Infinity gives the largest magnitude.
+        kernel_size: The size of a window.
+        stride: The step between windows, by default their size.
+        ceil_mode: Keep a last window that is cut short.
+
+    Example:
+        >>> lucid.nn.LPPool2d(2, (1, 2))(lucid.tensor([[[3.0, 4.0]]])).item()
+        5.0
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         return F.lp_pool2d(input, self.norm_type, self.kernel_size, self.stride, self.ceil_mode)
@@ -182,7 +231,15 @@ class AdaptiveAvgPool1d(_AdaptivePool):
 
 
 class AdaptiveAvgPool2d(_AdaptivePool):
-    """Average the last two dimensions to `output_size`."""
+    """Average the last two dimensions to `output_size`.
+
+    Args:
+        output_size: The new height and width, or one size for both. None keeps a size.
+
+    Example:
+        >>> lucid.nn.AdaptiveAvgPool2d(1)(lucid.ones(2, 8, 5, 7)).shape
+        (2, 8, 1, 1)
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         return F.adaptive_avg_pool2d(input, self.output_size)
@@ -211,7 +268,16 @@ class AdaptiveMaxPool1d(_AdaptiveMaxPool):
 
 
 class AdaptiveMaxPool2d(_AdaptiveMaxPool):
-    """Max-pool the last two dimensions to `output_size`."""
+    """Max-pool the last two dimensions to `output_size`.
+
+    Args:
+        output_size: The new height and width, or one size for both. None keeps a size.
+        return_indices: Also return where each result lies in its flattened image.
+
+    Example:
+        >>> lucid.nn.AdaptiveMaxPool2d((2, None))(lucid.ones(8, 5, 7)).shape
+        (8, 2, 7)
+    """
 
     def forward(self, input: Tensor) -> Any:
         return F.adaptive_max_pool2d(input, self.output_size, self.return_indices)

@@ -165,11 +165,33 @@ class LSTM(_Stack, LSTMStep):
         proj_size: If not 0, map the hidden state down to this many features.
         device: Where to make the parameters.
         dtype: Their dtype.
+
+    Example:
+        >>> output, (hidden, cell) = lucid.nn.LSTM(3, 4, num_layers=2)(lucid.ones(5, 1, 3))
+        >>> output.shape, hidden.shape
+        ((5, 1, 4), (2, 1, 4))
     """
 
 
 class GRU(_Stack, GRUStep):
-    """Gated recurrent units: `gru(input, hidden)` gives `output, hidden`, shaped as in `LSTM`."""
+    """Gated recurrent units: `gru(input, hidden)` gives `output, hidden`, shaped as in `LSTM`.
+
+    Args:
+        input_size: The features of a step.
+        hidden_size: The features of a state.
+        num_layers: How many layers are stacked.
+        bias: Give the linear maps a bias.
+        batch_first: Put the batch before the length in the input and output, but not in a state.
+        dropout: The share of each layer's output, except the last's, to drop in training.
+        bidirectional: Also run from the end, and join the features of both directions.
+        device: Where to make the parameters.
+        dtype: Their dtype.
+
+    Example:
+        >>> output, hidden = lucid.nn.GRU(3, 4, bidirectional=True)(lucid.ones(5, 1, 3))
+        >>> output.shape, hidden.shape
+        ((5, 1, 8), (2, 1, 4))
+    """
 
     def __init__(
         self,
@@ -189,7 +211,25 @@ class GRU(_Stack, GRUStep):
 
 
 class RNN(_Stack, ElmanStep):
-    """Like `GRU`, but a step is `"tanh"` or `"relu"` of linear maps of the input and the state."""
+    """Like `GRU`, but a step is `"tanh"` or `"relu"` of linear maps of the input and the state.
+
+    Args:
+        input_size: The features of a step.
+        hidden_size: The features of a state.
+        num_layers: How many layers are stacked.
+        nonlinearity: `"tanh"` or `"relu"`.
+        bias: Give the linear maps a bias.
+        batch_first: Put the batch before the length in the input and output, but not in a state.
+        dropout: The share of each layer's output, except the last's, to drop in training.
+        bidirectional: Also run from the end, and join the features of both directions.
+        device: Where to make the parameters.
+        dtype: Their dtype.
+
+    Example:
+        >>> output, hidden = lucid.nn.RNN(3, 4)(lucid.ones(5, 3))
+        >>> output.shape, hidden.shape
+        ((5, 4), (1, 4))
+    """
 
     def __init__(
         self,

@@ -11,7 +11,20 @@ from lucid.nn._layer import Layer
 
 
 class Upsample(Layer):
-    """Resize signals, images or volumes. `functional.interpolate` explains the arguments."""
+    """Resize the one to three dimensions that follow the batch and the channels.
+
+    Args:
+        size: Their new sizes.
+        scale_factor: Instead of `size`, what to multiply the sizes by before rounding down.
+        mode: `"nearest"`, `"nearest-exact"` or `"area"`; or `"linear"`, `"bilinear"`, `"bicubic"`
+            or `"trilinear"`, by the rank.
+        align_corners: Match the centres of the outermost elements, not their outer edges.
+        recompute_scale_factor: Sample by the ratio of the rounded sizes, not by `scale_factor`.
+
+    Example:
+        >>> lucid.nn.Upsample(scale_factor=2)(lucid.tensor([[[1.0, 2.0]]])).tolist()
+        [[[1.0, 1.0, 2.0, 2.0]]]
+    """
 
     def __init__(
         self,

@@ -99,8 +99,22 @@ def _attend(
 class TransformerEncoderLayer(_Block):
     """Self-attention and then a two-layer network, each with a residual connection and a norm.
 
-    `activation` is `"relu"`, `"gelu"` or a function. With `norm_first`, each norm comes before
-    its block instead of after the residual sum.
+    Args:
+        d_model: The features of a position.
+        nhead: The number of attention heads, which divides them.
+        dim_feedforward: The hidden features of the two-layer network.
+        dropout: The share of attention weights, hidden features and block results to drop.
+        activation: `"relu"`, `"gelu"` or a function.
+        layer_norm_eps: The `eps` of the norms.
+        batch_first: Take `(batch, length, features)` instead of `(length, batch, features)`.
+        norm_first: Put each norm before its block, instead of after the residual sum.
+        bias: Give the linear maps and the norms a bias.
+        device: Where to make the parameters.
+        dtype: Their dtype.
+
+    Example:
+        >>> lucid.nn.TransformerEncoderLayer(8, 2, 16)(lucid.ones(5, 1, 8)).shape
+        (5, 1, 8)
     """
 
     _attentions = ("self_attn",)
@@ -125,7 +139,12 @@ class TransformerEncoderLayer(_Block):
 
 
 class TransformerDecoderLayer(_Block):
-    """Like `TransformerEncoderLayer`, with attention to an encoder's result as a middle block."""
+    """Like `TransformerEncoderLayer`, with attention to an encoder's result as a middle block.
+
+    Example:
+        >>> lucid.nn.TransformerDecoderLayer(8, 2, 16)(lucid.ones(3, 8), lucid.ones(5, 8)).shape
+        (3, 8)
+    """
 
     _attentions = ("self_attn", "multihead_attn")
 
@@ -169,9 +188,22 @@ class _Stack(Module):
 
 
 class TransformerEncoder(_Stack):
-    """Run `num_layers` copies of a layer, which start with its weights, and then perhaps `norm`.
+    """Run copies of a layer one after another.
 
-    `enable_nested_tensor` and `mask_check` have no effect.
+    Args:
+        encoder_layer: The layer to copy, with its weights.
+        num_layers: The number of copies.
+        norm: A module to apply at the end.
+        enable_nested_tensor: Give zeros, before `norm`, at padded positions where PyTorch does on
+            the CPU: after `eval()`, without gradients or a `mask`, and if all padding is at the
+            ends. The layer must have `batch_first`, biases, an even number of heads, ReLU or GELU,
+            and no `norm_first`.
+        mask_check: Has no effect: where the padding lies is always checked.
+
+    Example:
+        >>> layer = lucid.nn.TransformerEncoderLayer(8, 2, 16)
+        >>> lucid.nn.TransformerEncoder(layer, 2)(lucid.ones(5, 1, 8)).shape
+        (5, 1, 8)
     """
 
     use_nested_tensor = False  # for a stack from an older pickle
@@ -235,7 +267,18 @@ def _trailing(padding: Tensor) -> Tensor:
 
 
 class TransformerDecoder(_Stack):
-    """Like `TransformerEncoder`, for a `TransformerDecoderLayer`."""
+    """Like `TransformerEncoder`, for a `TransformerDecoderLayer`.
+
+    Args:
+        decoder_layer: The layer to copy, with its weights.
+        num_layers: The number of copies.
+        norm: A module to apply at the end.
+
+    Example:
+        >>> layer = lucid.nn.TransformerDecoderLayer(8, 2, 16)
+        >>> lucid.nn.TransformerDecoder(layer, 2)(lucid.ones(3, 8), lucid.ones(5, 8)).shape
+        (3, 8)
+    """
 
     def __init__(self, decoder_layer: Module, num_layers: int, norm: Module | None = None) -> None:
         super().__init__(decoder_layer, num_layers, norm)
@@ -268,7 +311,29 @@ class TransformerDecoder(_Stack):
 
 
 class Transformer(Module):
-    """An encoder and a decoder that attends to it. Matrices start from `init.xavier_uniform_`."""
+    """An encoder and a decoder that attends to it. Matrices start from `init.xavier_uniform_`.
+
+    Args:
+        d_model: The features of a position.
+        nhead: The number of attention heads, which divides them.
+        num_encoder_layers: The depth of the encoder.
+        num_decoder_layers: The depth of the decoder.
+        dim_feedforward: The hidden features of the two-layer network.
+        dropout: The share of attention weights, hidden features and block results to drop.
+        activation: `"relu"`, `"gelu"` or a function.
+        custom_encoder: A module to use as the encoder.
+        custom_decoder: A module to use as the decoder.
+        layer_norm_eps: The `eps` of the norms.
+        batch_first: Take `(batch, length, features)` instead of `(length, batch, features)`.
+        norm_first: Put each norm before its block, instead of after the residual sum.
+        bias: Give the linear maps and the norms a bias.
+        device: Where to make the parameters.
+        dtype: Their dtype.
+
+    Example:
+        >>> lucid.nn.Transformer(8, 2, 1, 1, 16)(lucid.ones(5, 1, 8), lucid.ones(3, 1, 8)).shape
+        (3, 1, 8)
+    """
 
     def __init__(
         self,

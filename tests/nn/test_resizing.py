@@ -44,6 +44,7 @@ CASES = [
     fails("interpolate", IMAGES, 2, align_corners=False, match="align_corners"),
     fails("interpolate", IMAGES, 2, antialias=True, match="antialias"),
     fails("interpolate", T(1, 1, 2, dtype="int64"), 3, mode="linear", error=TypeError),
+    light("interpolate", VOLUMES, (2, 3, 3), mode="area"),
     light("pixel_shuffle", T(2, 8, 1, 2), 2),
     light("pixel_unshuffle", T(2, 2, 4), 2),
     light("channel_shuffle", T(2, 6, 2), 2),
@@ -77,8 +78,7 @@ def test_every_ratio_samples_where_pytorch_does(options, width):
     torch.manual_seed(0)
     x = torch.randn(1, 2, 3, width)
     targets = [{"size": (size, size)} for size in (2, 3, 7, 22, 23, 46, 82)]
-    targets += [{"scale_factor": factor} for factor in (0.7, 1, 1.5, 3.3)]
-    targets += [] if options["mode"] == "nearest" else [{"scale_factor": 1.1}]
+    targets += [{"scale_factor": factor} for factor in (0.7, 1, 1.1, 1.5, 2.1, 3.3)]
     for target in targets:
         want = torch.nn.functional.interpolate(x, **target, **options)
         assert_matches(F.interpolate(lucid.tensor(x), **target, **options), want, 5e-5)
@@ -89,3 +89,18 @@ def test_the_same_size_gives_a_copy(mode, device):
     x = lucid.zeros(1, 1, 2, 2)
     F.interpolate(x, 2, mode=mode).add_(1)
     assert not x.any()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "uint8"])
+@pytest.mark.parametrize("mode", ["nearest", "nearest-exact"])
+@pytest.mark.parametrize("others", [(), (1,), (120,), (1, 1)])
+def test_the_neighbour_on_a_boundary_is_pytorchs_at_each_rank_and_size(others, mode, dtype):
+    torch = peer("torch")
+    targets = [
+        (old, {"size": (*others, new)}) for old, new in [(2, 41), (2, 82), (14, 46), (26, 22)]
+    ]
+    targets += [(6, {"scale_factor": (*[1] * len(others), each)}) for each in (1.1, 2.1)]
+    for width, target in targets:
+        x = torch.arange(width).to(getattr(torch, dtype)).expand(1, 1, *others, width).contiguous()
+        want = torch.nn.functional.interpolate(x, mode=mode, **target)
+        assert_matches(F.interpolate(lucid.tensor(x), mode=mode, **target), want, 0)

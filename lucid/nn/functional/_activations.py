@@ -46,14 +46,34 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
 
 @op
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
-    """Scale negative elements by `negative_slope`."""
+    """Scale negative elements by `negative_slope`.
+
+    Args:
+        input: A floating tensor.
+        negative_slope: The factor.
+        inplace: Write the result into `input`.
+
+    Example:
+        >>> lucid.nn.functional.leaky_relu(lucid.tensor([-4.0, 4.0]), 0.25).tolist()
+        [-1.0, 4.0]
+    """
     slope = as_real(negative_slope, "negative_slope")
     return delivered(input, activation(_leaky_relu, _leaky_relu_vjp, input, slope), inplace)
 
 
 @op
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
-    """Replace negative elements by `alpha * (exp(x) - 1)`."""
+    """Replace negative elements by `alpha * (exp(x) - 1)`.
+
+    Args:
+        input: A floating tensor.
+        alpha: Very negative elements approach `-alpha`.
+        inplace: Write the result into `input`.
+
+    Example:
+        >>> lucid.nn.functional.elu(lucid.tensor([-100.0, 3.0])).tolist()
+        [-1.0, 3.0]
+    """
     return delivered(input, activation(_elu, _elu_vjp, input, as_real(alpha, "alpha")), inplace)
 
 
@@ -118,7 +138,17 @@ def glu(input: Tensor, dim: int = -1) -> Tensor:
 
 @op
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
-    """Return `log(1 + exp(beta * x)) / beta`, or `x` itself where `beta * x > threshold`."""
+    """Return `log(1 + exp(beta * x)) / beta`, or `x` itself where `beta * x > threshold`.
+
+    Args:
+        input: A floating tensor.
+        beta: The larger it is, the nearer this is to `relu`. It must not be zero.
+        threshold: Where the straight line takes over.
+
+    Example:
+        >>> lucid.nn.functional.softplus(lucid.tensor([0.0, 30.0])).tolist()
+        [0.693..., 30.0]
+    """
     beta, threshold = as_real(beta, "beta"), as_real(threshold, "threshold")
     if not beta:
         raise InvalidArgument("beta must not be zero")
@@ -147,7 +177,17 @@ def logsigmoid(input: Tensor) -> Tensor:
 
 @op
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
-    """Multiply by the normal distribution function, or by its `"tanh"` approximation."""
+    """Multiply by the normal distribution function, or by its `"tanh"` approximation.
+
+    Args:
+        input: A floating tensor.
+        approximate: `"none"` for `x * (1 + erf(x / sqrt(2))) / 2`. `"tanh"` replaces the `erf` by
+            `tanh(sqrt(2 / pi) * (x + 0.044715 * x ** 3))`.
+
+    Example:
+        >>> lucid.nn.functional.gelu(lucid.tensor(1.0))
+        tensor(0.8413)
+    """
     check_choice("approximate", approximate, ("none", "tanh"))
     return (_GELU if approximate == "none" else _TANH_GELU).of(input)
 

@@ -67,6 +67,14 @@ def scaled_dot_product_attention(
         is_causal: Let query `i` attend to keys 0 to `i` only.
         scale: By default `1 / sqrt(features)`.
         enable_gqa: Let each head of keys and values (dimension -3) serve a run of query heads.
+
+    Returns:
+        Shape `(..., queries, value_features)`. A query that may attend to no key gives zeros.
+
+    Example:
+        >>> q, v = lucid.zeros(2, 4), lucid.tensor([[1.0], [3.0]])
+        >>> lucid.nn.functional.scaled_dot_product_attention(q, q, v, is_causal=True).tolist()
+        [[1.0], [2.0]]
     """
     fractional(query.dtype, or_complex=False)
     if enable_gqa:

@@ -63,7 +63,12 @@ def nll_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """Like `cross_entropy` with class labels, for an input that holds log-probabilities."""
+    """Like `cross_entropy` with class labels, for an input that holds log-probabilities.
+
+    Example:
+        >>> lucid.nn.functional.nll_loss(lucid.tensor([[-0.5, -1.0]]), lucid.tensor([1])).item()
+        1.0
+    """
     reduction = chosen_reduction(size_average, reduce, reduction)
     axis = _class_axis(input, weight)
     losses = _label_loss(wide(input), axis, target, weight, ignore_index, reduction, 0)
@@ -88,9 +93,15 @@ def cross_entropy(
         target: Integer labels, shaped like the input without its classes, or probabilities
             shaped like the input. A label out of range raises.
         weight: A factor for each class.
+        size_average: Deprecated. False means `reduction="sum"`.
         ignore_index: A label that counts for nothing.
+        reduce: Deprecated. False means `reduction="none"`.
         reduction: `"sum"`, `"none"`, or `"mean"`, which divides by the labels' total weight.
         label_smoothing: The share of each target to spread evenly over all classes.
+
+    Example:
+        >>> lucid.nn.functional.cross_entropy(lucid.zeros(1, 2), lucid.tensor([1]))
+        tensor(0.6931)
     """
     reduction = chosen_reduction(size_average, reduce, reduction)
     axis, smoothing = _class_axis(input, weight), as_fraction(label_smoothing, "label_smoothing")

@@ -63,6 +63,15 @@ def conv2d(
         padding: The zeros on each side, or `"valid"` for none, or `"same"` to keep the size.
         dilation: The step between a window's elements.
         groups: The number of independent runs of channels.
+
+    Returns:
+        Shape `(batch, out_channels, ...)`, with `(size + 2 * padding - span) // stride + 1` along
+        each dimension, where `span = dilation * (window - 1) + 1`.
+
+    Example:
+        >>> image, window = lucid.arange(6.0).view(1, 2, 3), lucid.ones(1, 1, 2, 2)
+        >>> lucid.nn.functional.conv2d(image, window).tolist()
+        [[[8.0, 12.0]]]
     """
     return _convolve(2, input, weight, bias, stride, padding, dilation, groups)
 

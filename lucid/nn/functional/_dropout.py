@@ -21,7 +21,18 @@ from lucid.nn.functional._arguments import as_fraction, spatial_axes, wide, work
 
 @op
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
-    """In training, zero each element with probability `p` and divide the rest by `1 - p`."""
+    """In training, zero each element with probability `p` and divide the rest by `1 - p`.
+
+    Args:
+        input: A floating tensor.
+        p: From 0 to 1.
+        training: If False, return the input.
+        inplace: Write the result into `input`.
+
+    Example:
+        >>> lucid.nn.functional.dropout(lucid.ones(100), 0.75).unique().tolist()
+        [0.0, 4.0]
+    """
     return _drop(input, input.shape, p, training, inplace)
 
 

@@ -47,6 +47,10 @@ def embedding(
         norm_type: The order of that norm.
         scale_grad_by_freq: Divide each row's gradient by the number of its uses.
         sparse: Must be False, since gradients are dense.
+
+    Example:
+        >>> lucid.nn.functional.embedding(lucid.tensor([1, 1]), lucid.eye(2)).tolist()
+        [[0.0, 1.0], [0.0, 1.0]]
     """
     if weight.ndim != 2:
         raise InvalidArgument(f"weight must have shape (ids, features), got {weight.shape}")
@@ -85,7 +89,14 @@ def embedding(
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     """Add a last dimension of int64 zeros, with a one at each label.
 
-    By default the largest label decides the number of classes, and is evaluated to find it.
+    Args:
+        tensor: Integer labels from 0. One out of range raises.
+        num_classes: The size of that dimension. By default the largest label decides it, and is
+            evaluated to find it.
+
+    Example:
+        >>> lucid.nn.functional.one_hot(lucid.tensor([2, 0]), 3).tolist()
+        [[0, 0, 1], [1, 0, 0]]
     """
     labels, count = as_index(tensor, tensor.device), as_int(num_classes, "num_classes")
     if count == -1:

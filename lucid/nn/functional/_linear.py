@@ -32,7 +32,17 @@ from lucid.nn.functional._arguments import check_shape_of, present, wide
 
 @op
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """Return `input @ weight.T + bias`, for a weight of shape `(out_features, in_features)`."""
+    """Return `input @ weight.T + bias`, for a weight of shape `(out_features, in_features)`.
+
+    Args:
+        input: Of shape `(..., in_features)`.
+        weight: Of the same dtype.
+        bias: One number for each output feature.
+
+    Example:
+        >>> lucid.nn.functional.linear(lucid.ones(2), lucid.tensor([[3.0, 4.0]])).tolist()
+        [7.0]
+    """
     shape, features = input.shape, weight.shape
     if not shape or not 1 <= len(features) <= 2 or shape[-1] != features[-1]:
         raise InvalidArgument(

@@ -29,9 +29,19 @@ def mse_loss(
     reduction: str = "mean",
     weight: Tensor | None = None,
 ) -> Tensor:
-    """Return the squared difference: its `"mean"`, its `"sum"`, or (`"none"`) every element.
+    """Return the squared difference, `(input - target) ** 2`.
 
-    With a `weight` for each element, the mean divides by the total weight.
+    Args:
+        input: The predictions.
+        target: What they should be. Another shape broadcasts, with a warning.
+        size_average: Deprecated. False means `reduction="sum"`.
+        reduce: Deprecated. False means `reduction="none"`.
+        reduction: `"mean"`, `"sum"`, or `"none"` for every loss.
+        weight: A factor for each element. The mean then divides by the total weight.
+
+    Example:
+        >>> lucid.nn.functional.mse_loss(lucid.tensor([1.0, 3.0]), lucid.zeros(2)).item()
+        5.0
     """
     reduction = chosen_reduction(size_average, reduce, reduction)
     return finish(_difference(input, target).square(), reduction, input, target, weight)
@@ -46,7 +56,12 @@ def l1_loss(
     reduction: str = "mean",
     weight: Tensor | None = None,
 ) -> Tensor:
-    """Return the absolute difference, weighted and reduced as in `mse_loss`."""
+    """Return the absolute difference, weighted and reduced as in `mse_loss`.
+
+    Example:
+        >>> lucid.nn.functional.l1_loss(lucid.tensor([1.0, -3.0]), lucid.zeros(2)).item()
+        2.0
+    """
     reduction = chosen_reduction(size_average, reduce, reduction)
     return finish(_difference(input, target).abs(), reduction, input, target, weight)
 
@@ -59,7 +74,19 @@ def huber_loss(
     delta: float = 1.0,
     weight: Tensor | None = None,
 ) -> Tensor:
-    """Return half the squared difference up to `delta`, continued by a straight line."""
+    """Return half the squared difference up to `delta`, continued by a straight line.
+
+    Args:
+        input: The predictions.
+        target: What they should be. Another shape broadcasts, with a warning.
+        reduction: `"mean"`, `"sum"`, or `"none"` for every loss.
+        delta: A positive size of difference, past which the loss is `delta * (size - delta / 2)`.
+        weight: A factor for each element. The mean still divides by their number.
+
+    Example:
+        >>> lucid.nn.functional.huber_loss(lucid.tensor([3.0]), lucid.zeros(1), delta=2).item()
+        4.0
+    """
     if not (delta := as_real(delta, "delta")) > 0:
         raise InvalidArgument(f"delta must be positive, got {delta}")
     losses = _huber(_difference(input, target), delta)
@@ -75,7 +102,20 @@ def smooth_l1_loss(
     reduction: str = "mean",
     beta: float = 1.0,
 ) -> Tensor:
-    """Return `huber_loss` divided by its threshold, `beta`. At 0 that is `l1_loss`."""
+    """Return `huber_loss` divided by its threshold, `beta`. At 0 that is `l1_loss`.
+
+    Args:
+        input: The predictions.
+        target: What they should be. Another shape broadcasts, with a warning.
+        size_average: Deprecated. False means `reduction="sum"`.
+        reduce: Deprecated. False means `reduction="none"`.
+        reduction: `"mean"`, `"sum"`, or `"none"` for every loss.
+        beta: The size of difference at which the parabola ends.
+
+    Example:
+        >>> lucid.nn.functional.smooth_l1_loss(lucid.tensor([3.0]), lucid.zeros(1)).item()
+        2.5
+    """
     reduction = chosen_reduction(size_average, reduce, reduction)
     if not (beta := as_real(beta, "beta")) >= 0:
         raise InvalidArgument(f"beta must not be negative, got {beta}")
@@ -96,6 +136,18 @@ def kl_div(
     """Return `target * (log(target) - input)`, for log-probabilities `input`.
 
     The reduction `"batchmean"` gives the mean Kullback-Leibler divergence of the rows.
+
+    Args:
+        input: The logarithms of the predicted probabilities.
+        target: The true probabilities.
+        size_average: Deprecated. False means `reduction="sum"`.
+        reduce: Deprecated. False means `reduction="none"`.
+        reduction: `"batchmean"`; or `"mean"`, `"sum"` or `"none"`, over the elements.
+        log_target: The target holds log-probabilities too.
+
+    Example:
+        >>> lucid.nn.functional.kl_div(-lucid.ones(2, 2), lucid.eye(2), reduction="batchmean")
+        tensor(1.)
     """
     reduction = chosen_reduction(size_average, reduce, reduction)
     check_choice("reduction", reduction, (*REDUCTIONS, "batchmean"))
@@ -115,7 +167,22 @@ def binary_cross_entropy(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """Return the cross entropy of yes-or-no probabilities. Checking their range evaluates them."""
+    """Return the cross entropy of yes-or-no probabilities. Checking their range evaluates them.
+
+    That is `-target * log(input) - (1 - target) * log(1 - input)`, with no logarithm below -100.
+
+    Args:
+        input: The predicted probabilities of a yes. One outside 0 to 1 raises.
+        target: The true ones, of the same shape.
+        weight: Factors that broadcast to that shape.
+        size_average: Deprecated. False means `reduction="sum"`.
+        reduce: Deprecated. False means `reduction="none"`.
+        reduction: `"mean"`, `"sum"`, or `"none"` for every loss.
+
+    Example:
+        >>> lucid.nn.functional.binary_cross_entropy(lucid.tensor([0.5]), lucid.ones(1))
+        tensor(0.6931)
+    """
     reduction = chosen_reduction(size_average, reduce, reduction)
     check_shape_of("target", target, input.shape)
     operands = wide(input), wide(target)
@@ -135,7 +202,21 @@ def binary_cross_entropy_with_logits(
     reduction: str = "mean",
     pos_weight: Tensor | None = None,
 ) -> Tensor:
-    """Return `binary_cross_entropy` of `sigmoid(input)`. `pos_weight` scales the yes side."""
+    """Return `binary_cross_entropy` of `sigmoid(input)`, without its rounding.
+
+    Args:
+        input: The scores of a yes.
+        target: The true probabilities, of the same shape.
+        weight: Factors that broadcast to that shape.
+        size_average: Deprecated. False means `reduction="sum"`.
+        reduce: Deprecated. False means `reduction="none"`.
+        reduction: `"mean"`, `"sum"`, or `"none"` for every loss.
+        pos_weight: Such factors for the term of a yes only.
+
+    Example:
+        >>> lucid.nn.functional.binary_cross_entropy_with_logits(lucid.zeros(1), lucid.ones(1))
+        tensor(0.6931)
+    """
     reduction = chosen_reduction(size_average, reduce, reduction)
     check_shape_of("target", target, input.shape)
     logits, yes = wide(input), wide(target)

@@ -55,7 +55,19 @@ def layer_norm(
     bias: Tensor | None = None,
     eps: float = 1e-5,
 ) -> Tensor:
-    """Give the last dimensions mean 0 and variance 1, then scale and shift each element."""
+    """Give the last dimensions mean 0 and variance 1, then scale and shift each element.
+
+    Args:
+        input: A floating tensor.
+        normalized_shape: The sizes of those dimensions.
+        weight: Factors of that shape.
+        bias: Shifts of that shape.
+        eps: Is added to the variance.
+
+    Example:
+        >>> lucid.nn.functional.layer_norm(lucid.tensor([1.0, 5.0]), 2, eps=0).tolist()
+        [-1.0, 1.0]
+    """
     fractional(input.dtype, or_complex=False)
     eps, axes = _as_eps(eps), _last_axes(input, normalized_shape, weight, bias)
     if not _fuses(input, axes) or (weight is None and bias is not None):
@@ -84,7 +96,16 @@ def rms_norm(
 ) -> Tensor:
     """Divide the last dimensions by their root mean square, then scale each element.
 
-    `eps` defaults to the resolution of the dtype that this is computed in.
+    Args:
+        input: A floating tensor.
+        normalized_shape: The sizes of those dimensions.
+        weight: Factors of that shape.
+        eps: Is added to the mean square. By default it is the resolution of float32, or of float64
+            for such an input.
+
+    Example:
+        >>> lucid.nn.functional.rms_norm(lucid.tensor([-4.0, 4.0]), 2, eps=0).tolist()
+        [-1.0, 1.0]
     """
     dtype = working_dtype(input)
     least = finfo(dtype).eps if eps is None else _as_eps(eps)
@@ -111,10 +132,26 @@ def batch_norm(
     momentum: float | Tensor = 0.1,
     eps: float = 1e-5,
 ) -> Tensor:
-    """Give each channel (dimension 1) mean 0 and variance 1, then scale and shift it.
+    """Give each channel mean 0 and variance 1 over the whole batch, then scale and shift it.
 
-    In `training`, this uses the batch's own statistics and moves the running ones, in place, the
-    share `momentum` of the way to them. Otherwise it uses the running ones.
+    Args:
+        input: Of shape `(batch, channels, ...)`.
+        running_mean: A mean for each channel. In training it may be None.
+        running_var: A variance for each channel, or None with the mean.
+        weight: A factor for each channel.
+        bias: A shift for each channel.
+        training: Use the batch's own statistics, and move the running ones towards them, in place.
+            Otherwise use the running ones.
+        momentum: The share of the way that they move.
+        eps: Is added to the variance.
+
+    Raises:
+        InvalidArgument: In training, if a channel has a single element.
+
+    Example:
+        >>> x = lucid.tensor([[1.0], [5.0]])
+        >>> lucid.nn.functional.batch_norm(x, None, None, training=True, eps=0).tolist()
+        [[-1.0], [1.0]]
     """
     x, eps = wide(input), _as_eps(eps)
     momentum = momentum if isinstance(momentum, Tensor) else as_real(momentum, "momentum")
@@ -215,7 +252,19 @@ def group_norm(
     bias: Tensor | None = None,
     eps: float = 1e-5,
 ) -> Tensor:
-    """Give each sample's groups of channels mean 0 and variance 1; scale and shift each channel."""
+    """Give each sample's groups of channels mean 0 and variance 1; scale and shift each channel.
+
+    Args:
+        input: Of shape `(batch, channels, ...)`.
+        num_groups: The number of runs of channels, which divides the channels.
+        weight: A factor for each channel.
+        bias: A shift for each channel.
+        eps: Is added to the variance.
+
+    Example:
+        >>> lucid.nn.functional.group_norm(lucid.tensor([[1.0, 5, 7, 9]]), 2, eps=0).tolist()
+        [[-1.0, 1.0, -1.0, 1.0]]
+    """
     x, eps = wide(input), _as_eps(eps)
     if x.ndim < 2:
         raise InvalidArgument(f"expected shape (batch, channels, ...), got {x.shape}")
@@ -239,14 +288,36 @@ def check_group_count(num_groups: int, channels: int) -> None:
 
 @op
 def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) -> Tensor:
-    """Divide by the `p`-norm along `dim`, or by `eps` where that is larger."""
+    """Divide by the `p`-norm along `dim`, or by `eps` where that is larger.
+
+    Args:
+        input: A floating or complex tensor.
+        p: The order of the norm.
+        dim: The dimension, or dimensions, of a vector.
+        eps: The least divisor.
+
+    Example:
+        >>> lucid.nn.functional.normalize(lucid.tensor([[1.0, 3.0]]), p=1).tolist()
+        [[0.25, 0.75]]
+    """
     x = cast(input, widened(input.dtype))
     return cast(x / vector_norm(x, p, dim, keepdim=True).clamp_min(eps), input.dtype)
 
 
 @op
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
-    """Return the cosine of the angle between vectors along `dim`. No norm is below `eps`."""
+    """Return the cosine of the angle between vectors along `dim`. No norm is below `eps`.
+
+    Args:
+        x1: Vectors.
+        x2: The vectors to compare them with. The two broadcast together.
+        dim: The dimension that they lie along, which the result lacks.
+        eps: The least norm to divide by. A smaller one gets the gradient of this.
+
+    Example:
+        >>> lucid.nn.functional.cosine_similarity(lucid.eye(2), lucid.tensor([[3.0, 0]])).tolist()
+        [1.0, 0.0]
+    """
     dtype = fractional(common_dtype(x1, x2), or_complex=False)
     shape, eps = broadcast_shapes(x1.shape, x2.shape), _as_eps(eps)
     axis, units = resolve_dim(dim, len(shape)), []

@@ -34,6 +34,10 @@ def pad(
         mode: `"constant"` adds `value`, `"reflect"` mirrors about the edge element,
             `"replicate"` repeats it, and `"circular"` wraps around.
         value: The constant, by default zero.
+
+    Example:
+        >>> lucid.nn.functional.pad(lucid.tensor([1, 2, 3]), (2, 1), "reflect").tolist()
+        [3, 2, 1, 2, 3, 2]
     """
     check_choice("mode", mode, ("constant", *EDGE_MODES))
     amounts = as_ints(pad, "pad")

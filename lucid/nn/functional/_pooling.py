@@ -57,6 +57,10 @@ def max_pool2d(
         dilation: The step between a window's elements.
         ceil_mode: Keep a last window that is cut short.
         return_indices: Also return where each result lies in its flattened image.
+
+    Example:
+        >>> lucid.nn.functional.max_pool2d(lucid.tensor([[[1.0, 3, 7, 5]]]), (1, 2)).tolist()
+        [[[3.0, 7.0]]]
     """
     windows = _sliding(input, 2, kernel_size, stride, padding, dilation, ceil_mode)
     return _largest(input, windows, return_indices)
@@ -101,9 +105,20 @@ def avg_pool2d(
     count_include_pad: bool = True,
     divisor_override: int | None = None,
 ) -> Tensor:
-    """Return the mean of each window. The windows are those of `max_pool2d`.
+    """Return the mean of each window.
 
-    Padding counts as zeros if `count_include_pad`. `divisor_override` replaces the count.
+    Args:
+        input: Of shape `(batch, channels, height, width)`. The batch may be left out.
+        kernel_size: The size of a window.
+        stride: The step between windows, by default their size.
+        padding: How far windows may reach past each side, at most half their size.
+        ceil_mode: Keep a last window that is cut short.
+        count_include_pad: Count the padding as zeros, and not as absent.
+        divisor_override: Divide each sum by this instead of the count.
+
+    Example:
+        >>> lucid.nn.functional.avg_pool2d(lucid.tensor([[[1.0, 3, 7, 5]]]), (1, 2)).tolist()
+        [[[2.0, 6.0]]]
     """
     windows = _sliding(input, 2, kernel_size, stride, padding, 1, ceil_mode, count_include_pad)
     return _average(input, windows, divisor_override)
@@ -180,7 +195,16 @@ def adaptive_avg_pool1d(input: Tensor, output_size: int | Sequence[int | None] |
 
 @op
 def adaptive_avg_pool2d(input: Tensor, output_size: int | Sequence[int | None] | None) -> Tensor:
-    """Average the last two dimensions to `output_size`, in which None keeps a size."""
+    """Average the last two dimensions to a given size, by windows that cover them evenly.
+
+    Args:
+        input: Of shape `(batch, channels, height, width)`. The batch may be left out.
+        output_size: The new height and width, or one size for both. None keeps a size.
+
+    Example:
+        >>> lucid.nn.functional.adaptive_avg_pool2d(lucid.tensor([[[1.0, 3, 7, 5]]]), 1).tolist()
+        [[[4.0]]]
+    """
     return _average(input, _adaptive(input, 2, output_size))
 
 
@@ -202,7 +226,17 @@ def adaptive_max_pool1d(
 def adaptive_max_pool2d(
     input: Tensor, output_size: int | Sequence[int | None] | None, return_indices: bool = False
 ) -> Any:
-    """Like `max_pool2d`, with the windows that give `output_size`."""
+    """Like `max_pool2d`, with the windows that give `output_size`.
+
+    Args:
+        input: Of shape `(batch, channels, height, width)`. The batch may be left out.
+        output_size: The new height and width, or one size for both. None keeps a size.
+        return_indices: Also return where each result lies in its flattened image.
+
+    Example:
+        >>> lucid.nn.functional.adaptive_max_pool2d(lucid.tensor([[[1.0, 3, 7, 5]]]), 1).tolist()
+        [[[7.0]]]
+    """
     return _largest(input, _adaptive(input, 2, output_size), return_indices)
 
 

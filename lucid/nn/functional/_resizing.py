@@ -16,12 +16,17 @@ from lucid._core.base.errors import InvalidArgument
 from lucid._core.base.limits import check_allocation
 from lucid._ops.selection.gather import take_slices
 from lucid.nn.functional._arguments import check_choice, per_axis, wide
-from lucid.nn.functional._pooling import adaptive_avg_pool1d, adaptive_avg_pool2d
+from lucid.nn.functional._pooling import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_avg_pool3d,
+)
 
 Floats = npt.NDArray[np.float64]
 
 _BLENDING = {"linear": (1,), "bilinear": (2,), "bicubic": (2,), "trilinear": (3,)}
-_RANKS = {"nearest": (1, 2, 3), "nearest-exact": (1, 2, 3), "area": (1, 2), **_BLENDING}
+_RANKS = {"nearest": (1, 2, 3), "nearest-exact": (1, 2, 3), "area": (1, 2, 3), **_BLENDING}
+_SMALL_IMAGE = 128  # height plus width, up to which PyTorch picks neighbours by another rule
 
 
 @op
@@ -45,6 +50,11 @@ def interpolate(
         align_corners: Match the centres of the outermost elements, not their outer edges.
         recompute_scale_factor: Sample by the ratio of the rounded sizes, not by `scale_factor`.
         antialias: Widen a bilinear or bicubic filter when shrinking.
+
+    Example:
+        >>> x = lucid.tensor([[[0.0, 4.0]]])
+        >>> lucid.nn.functional.interpolate(x, scale_factor=2, mode="linear").tolist()
+        [[[0.0, 1.0, 3.0, 4.0]]]
     """
     check_choice("mode", mode, _RANKS)
     old = input.shape[2:]
@@ -62,7 +72,9 @@ def interpolate(
     # The positions and weights are worked out on the host. A widened filter meets every element.
     check_allocation((max(*new, *old) if antialias else max(new),), 256)
     if mode == "area":
-        return (adaptive_avg_pool1d if len(old) == 1 else adaptive_avg_pool2d)(input, new)
+        pools = adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d
+        return pools[len(old) - 1](input, new)
+    is_small = len(new) == 2 and sum(new) <= _SMALL_IMAGE
     x = wide(input) if mode in _BLENDING else input
     targets = zip(range(2, x.ndim), new, ratios, strict=True)
     # An axis that shrinks goes before one that grows, or the step between could dwarf both ends.
@@ -70,7 +82,7 @@ def interpolate(
         if mode in _BLENDING:
             x = _blend(x, axis, count, ratio, mode == "bicubic", bool(align_corners), antialias)
         else:
-            x = _nearest(x, axis, count, ratio, mode == "nearest-exact")
+            x = _nearest(x, axis, count, ratio, mode == "nearest-exact", is_small)
     return cast(x, input.dtype)
 
 
@@ -94,11 +106,16 @@ def _targets(
     return new, [before / after for before, after in zip(old, new, strict=True)]
 
 
-def _nearest(x: Tensor, axis: int, count: int, ratio: float, exact: bool) -> Tensor:
-    # On a boundary, the rounding of float32 decides which neighbour PyTorch takes.
-    offset = 0.5 if exact else 0.0
-    centres = ((np.arange(count) + offset) * float(np.float32(ratio)) - offset).astype(np.float32)
-    sources = np.minimum((centres + offset).astype(np.int64), x.shape[axis] - 1)
+def _nearest(x: Tensor, axis: int, count: int, ratio: float, exact: bool, is_small: bool) -> Tensor:
+    """Pick the neighbour that PyTorch picks. On a boundary, its order of rounding decides."""
+    size, offset = x.shape[axis], 0.5 if exact else 0.0
+    if is_small and not exact and count in (size, 2 * size):  # whatever the scale_factor was
+        ratio = size / count
+    real = np.float64 if x.dtype is dtypes.float64 and not is_small else np.float32
+    centres = (np.arange(count) + offset) * float(real(ratio))
+    if not is_small:
+        centres = (centres - offset).astype(real) + offset
+    sources = np.minimum(centres.astype(np.float32).astype(np.int64), size - 1)
     return take_slices(x, axis, constant_table(sources, dtypes.int64, x.device))
 
 

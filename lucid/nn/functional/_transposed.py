@@ -56,6 +56,11 @@ def conv_transpose2d(
         output_padding: How much to add to its far side. It is less than the stride or dilation.
         groups: The number of independent runs of channels.
         dilation: The step between a filter's elements.
+
+    Example:
+        >>> image, window = lucid.tensor([[[1.0, 2.0]]]), lucid.ones(1, 1, 1, 2)
+        >>> lucid.nn.functional.conv_transpose2d(image, window, stride=2).tolist()
+        [[[1.0, 1.0, 2.0, 2.0]]]
     """
     return _spread(2, input, weight, bias, stride, padding, output_padding, groups, dilation)
 
