@@ -56,5 +56,6 @@ def outcome(call, tensors):
     seen["ranges"] = [*map(known_bounds, results)]
     seen["strides"] = [each.stride() for each in everything]
     seen["histories"] = [(each.requires_grad, each.is_leaf) for each in everything]
+    lucid.eval(everything)  # at once, since each evaluation waits for another thread
     seen["contents"] = [*map(contents, everything)]
     return results, seen

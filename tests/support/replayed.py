@@ -105,6 +105,7 @@ def inside_a_larger_base(x):
 
 
 def assert_same(results, expected):
+    lucid.eval([*results, *expected])  # at once, since each evaluation waits for another thread
     for got, want in zip(results, expected, strict=True):
         assert (got.shape, got.dtype) == (want.shape, want.dtype)
         limit = 20 * TOLERANCE.get(want.dtype.name, 0)

@@ -58,19 +58,21 @@ def assert_as_compact(results, eager):
         assert runs_backwards(want) or not runs_backwards(got)
 
 
-def check_mapped(function, samples, dims):
+def check_mapped(function, samples, dims, expected):
+    """`expected` is what the function gives for the first sample."""
     columns = [
         column if dim == 0 else [column[0]] * len(samples)
         for column, dim in zip(zip(*samples, strict=True), dims, strict=True)
     ]
     batch = [lucid.stack(x) if dim == 0 else x[0] for x, dim in zip(columns, dims, strict=True)]
+    _, *later = zip(*columns, strict=True)
     try:
-        one_by_one = [seeded(function, *sample) for sample in zip(*columns, strict=True)]
+        one_by_one = [expected, *[seeded(function, *sample) for sample in later]]
     except (ZeroDivisionError, lucid.linalg.LinAlgError):  # a later sample happens to be invalid
         return
     results = seeded(lucid.func.vmap(function, dims, randomness="same"), *batch)
     assert_same(results, [lucid.stack(each) for each in zip(*one_by_one, strict=True)])
-    assert_as_compact(results, one_by_one[0])
+    assert_as_compact(results, expected)
 
 
 def check_exported(function, tensors, expected, path):
@@ -102,12 +104,13 @@ def test_compile_and_vmap_change_nothing(case, loops):
     function = as_function(case, lucid.clone if writes_to_its_weight(case) else lambda x: x)
     for dtype, tensors, expected in accepted(case, case.options.dtypes, function):
         assert_same(seeded(lucid.compile(function), *tensors), expected)
-        samples, count = [case.tensors(lucid, dtype, seed) for seed in range(3)], len(tensors)
+        samples = [tensors, *[case.tensors(lucid, dtype, seed) for seed in (1, 2)]]
+        count = len(tensors)
         patterns = {(0,) * count} | {
             tuple(0 if i == k else None for i in range(count)) for k in range(count)
         }
         for dims in patterns if expected else ():
-            check_mapped(function, samples, dims)
+            check_mapped(function, samples, dims, expected)
         if "LUCID_TEST_EXAMPLES" not in os.environ:
             break
     assert not loops
@@ -134,7 +137,7 @@ def test_a_convolution_and_its_gradients_batch(
     if on_gpu:
         request.getfixturevalue("as_on_gpu")
     samples = [[lucid.randint(-2, 3, each).float() for each in (images, filters)] for _ in range(3)]
-    check_mapped(both_passes, samples, dims)
+    check_mapped(both_passes, samples, dims, both_passes(*samples[0]))
     assert not loops
 
 
@@ -144,7 +147,7 @@ def test_vmap_on_the_routes_of_large_tensors(case, lowered, loops):
     for dtype, tensors, expected in accepted(case, first_of_each_kind(case), function):
         if expected:
             samples = [tensors, case.tensors(lucid, dtype, 1)]
-            check_mapped(function, samples, (0,) * len(tensors))
+            check_mapped(function, samples, (0,) * len(tensors), expected)
     assert not loops
 
 
