@@ -72,6 +72,13 @@ def save(obj: object, path: File) -> None:
     A deferred tensor is computed and written a piece at a time, so it may be larger than memory,
     and may come from the very file that is replaced.
 
+    Args:
+        obj: What to save.
+        path: A `str`, a `Path`, or a file opened in binary mode, which stays open.
+
+    Raises:
+        InvalidType: The format cannot hold something in `obj`. The old file is unchanged.
+
     Example:
         >>> import lucid, tempfile
         >>> with tempfile.TemporaryDirectory() as folder:
@@ -121,6 +128,14 @@ def load(
         device: The device that the tensors are copied onto, or the default device.
         map_location: PyTorch's name for `device`.
         weights_only: Accepted as in PyTorch, and changes nothing.
+
+    Returns:
+        A tensor from NPY, the saved object from a checkpoint or a PyTorch file, and otherwise a
+        dict from names to tensors.
+
+    Raises:
+        InvalidArgument: The file is damaged, of another format, or holds other objects.
+        OSError: It is missing or cannot be read.
 
     Example:
         >>> import lucid, tempfile

@@ -112,6 +112,16 @@ def custom_fwd(
         device_type: The type of device whose setting counts.
         cast_inputs: Under autocast, cast the floating arguments to this dtype, and run `forward`
             with autocast off. By default it runs with the caller's setting.
+
+    Example:
+        >>> class Square(lucid.autograd.Function):
+        ...     @staticmethod
+        ...     @lucid.amp.custom_fwd(device_type="cpu", cast_inputs=lucid.float32)
+        ...     def forward(ctx, x):
+        ...         return x @ x
+        >>> with lucid.amp.autocast("cpu"):
+        ...     Square.apply(lucid.eye(2, dtype=lucid.bfloat16, device="cpu")).dtype
+        lucid.float32
     """
     name = _type_of(device_type)
     if fwd is None:
@@ -139,6 +149,10 @@ def custom_bwd(bwd: Callable[..., Any] | None = None, *, device_type: DeviceLike
     """Decorate the `backward` of an `autograd.Function`, to run with the setting of its `forward`.
 
     That `forward` must have `custom_fwd`. Without these two, `backward` runs with autocast off.
+
+    Args:
+        bwd: The method. Leave it out to get a decorator.
+        device_type: The type of device whose setting counts.
     """
     name = _type_of(device_type)
     if bwd is None:

@@ -117,7 +117,16 @@ class GradScaler:
     def step(self, optimizer: Optimizer, *args: Any, **kwargs: Any) -> Any:
         """Unscale the gradients and call `optimizer.step`, unless one of them is not finite.
 
-        Other arguments are passed on, but for a closure. Returns what that gave, or else None.
+        Args:
+            optimizer: The optimiser to step.
+            *args: Passed on to its `step`, but a closure raises.
+            **kwargs: Likewise.
+
+        Returns:
+            What its `step` gave, or None if that was skipped.
+
+        Raises:
+            LucidError: No parameter has a gradient, or `update` has not followed the last step.
         """
         if not self._enabled:
             return optimizer.step(*args, **kwargs)
@@ -153,7 +162,11 @@ class GradScaler:
         return outcome
 
     def update(self, new_scale: float | Tensor | None = None) -> None:
-        """End a step, after every optimiser's: shrink or grow the factor, or set it to a value."""
+        """End a step, after every optimiser's: shrink the factor after an overflow, or let it grow.
+
+        Args:
+            new_scale: Set the factor to this number, or tensor of one element, instead.
+        """
         if not self._enabled:
             return
         flags = [flag for flag, _ in self._unscaled.values() if flag is not None]

@@ -115,6 +115,10 @@ def init_process_group(
             it raises. A `timedelta` or seconds; 30 minutes by default.
         world_size: Only checked, since the launcher decides it.
         rank: Likewise.
+
+    Raises:
+        InvalidArgument: It was called before, or an argument disagrees with the launcher.
+        LucidError: Another rank did not connect in time.
     """
     global _initialized
     if _initialized:
@@ -166,7 +170,12 @@ def get_world_size(group: None = None) -> int:
 
 @decorators.op(planned=False)
 def barrier(group: None = None, async_op: bool = False) -> _Work | None:
-    """Wait until every rank has called `barrier`."""
+    """Wait until every rank has called `barrier`.
+
+    Args:
+        group: Must be None, since there are no subgroups.
+        async_op: Return an object with `wait()`. The work has finished either way.
+    """
     with _collective("barrier", group) as (ring, _):
         pass
     ring.finish()
@@ -177,7 +186,26 @@ def barrier(group: None = None, async_op: bool = False) -> _Work | None:
 def all_reduce(
     tensor: Tensor, op: ReduceOp = ReduceOp.SUM, group: None = None, async_op: bool = False
 ) -> _Work | None:
-    """Replace `tensor` on every rank by the combination of all of them, element by element."""
+    """Replace `tensor` on every rank by the combination of all of them, element by element.
+
+    Args:
+        tensor: This rank's part, and then the result. Half precision is combined in float32.
+        op: How to combine them. `AVG` needs a floating or complex dtype.
+        group: Must be None, since there are no subgroups.
+        async_op: Return an object with `wait()`. The work has finished either way.
+
+    Raises:
+        InvalidArgument: The ranks differ in the call, a shape or a dtype. No tensor has changed.
+        LucidError: Another rank has gone, or did not answer in time.
+
+    Example:
+        In a world of one:
+
+        >>> total = lucid.tensor([1.0, 2.0])
+        >>> lucid.distributed.all_reduce(total)
+        >>> total / lucid.distributed.get_world_size()
+        tensor([1., 2.])
+    """
     with _collective("all_reduce", group) as (ring, plan):
         if not isinstance(op, ReduceOp):
             raise InvalidType(f"op must be a ReduceOp, got {describe(op)}")
@@ -195,7 +223,26 @@ def all_reduce(
 def all_gather(
     tensor_list: Sequence[Tensor], tensor: Tensor, group: None = None, async_op: bool = False
 ) -> _Work | None:
-    """Write the `tensor` of rank i into `tensor_list[i]`, on every rank."""
+    """Write the `tensor` of rank i into `tensor_list[i]`, on every rank.
+
+    Args:
+        tensor_list: A tensor for each rank, with the shape and dtype of `tensor`.
+        tensor: This rank's part.
+        group: Must be None, since there are no subgroups.
+        async_op: Return an object with `wait()`. The work has finished either way.
+
+    Raises:
+        InvalidArgument: The ranks differ in the call, a shape or a dtype. No tensor has changed.
+        LucidError: Another rank has gone, or did not answer in time.
+
+    Example:
+        In a world of one:
+
+        >>> parts = [lucid.zeros(2) for _ in range(lucid.distributed.get_world_size())]
+        >>> lucid.distributed.all_gather(parts, lucid.ones(2))
+        >>> parts
+        [tensor([1., 1.])]
+    """
     with _collective("all_gather", group) as (ring, plan):
         (mine,) = _prepare([tensor], plan)
         if not isinstance(tensor_list, list | tuple) or len(tensor_list) != ring.size:
@@ -218,14 +265,40 @@ def all_gather(
 
 @decorators.op(planned=False)
 def broadcast(tensor: Tensor, src: int, group: None = None, async_op: bool = False) -> _Work | None:
-    """Replace `tensor` on every rank by an exact copy of that of rank `src`."""
+    """Replace `tensor` on every rank by an exact copy of that of rank `src`.
+
+    Args:
+        tensor: What is sent, or overwritten. It has one shape and dtype on all ranks.
+        src: The rank that sends.
+        group: Must be None, since there are no subgroups.
+        async_op: Return an object with `wait()`. The work has finished either way.
+
+    Raises:
+        InvalidArgument: The ranks differ in the call, a shape or a dtype. No tensor has changed.
+        LucidError: Another rank has gone, or did not answer in time.
+
+    Example:
+        >>> seed = lucid.tensor(7 + lucid.distributed.get_rank())
+        >>> lucid.distributed.broadcast(seed, src=0)
+        >>> seed
+        tensor(7)
+    """
     _broadcast("broadcast", [tensor], src, group)
     return _Work() if async_op else None
 
 
 @decorators.op(planned=False)
 def broadcast_parameters(parameters: _Parameters, src: int = 0) -> None:
-    """Like `broadcast`, for many tensors in few transfers. A `state_dict` covers buffers too."""
+    """Like `broadcast`, for many tensors in few transfers.
+
+    Args:
+        parameters: Tensors, or a module's `state_dict`, which covers its buffers too.
+        src: The rank that sends.
+
+    Example:
+        >>> model = lucid.nn.Linear(2, 1)
+        >>> lucid.distributed.broadcast_parameters(model.state_dict())
+    """
     _broadcast("broadcast_parameters", parameters, src, None)
 
 
@@ -234,6 +307,20 @@ def average_gradients(parameters: _Parameters) -> None:
     """Replace each parameter's `grad` by its mean over the ranks, in few transfers.
 
     A rank that has no gradient for a parameter counts as zero. If none has one, it stays None.
+
+    Args:
+        parameters: The same parameters, in the same order, on every rank.
+
+    Raises:
+        InvalidArgument: The ranks differ in the call, a shape or a dtype. No tensor has changed.
+        LucidError: Another rank has gone, or did not answer in time.
+
+    Example:
+        >>> model = lucid.nn.Linear(2, 1)
+        >>> model(lucid.ones(2)).backward()
+        >>> lucid.distributed.average_gradients(model.parameters())
+        >>> model.bias.grad
+        tensor([1.])
     """
     with _collective("average_gradients", None) as (ring, plan):
         listed = _as_list(parameters)

@@ -15,7 +15,13 @@ from typing import IO, Any
 import lucid
 from lucid._core.api.arguments import describe
 from lucid._core.base.devices import CPU
-from lucid._core.base.errors import DeviceUnavailable, InvalidArgument, InvalidType, Unsupported
+from lucid._core.base.errors import (
+    DeviceUnavailable,
+    InvalidArgument,
+    InvalidType,
+    LucidError,
+    Unsupported,
+)
 from lucid._files.access import File, reading, writing
 from lucid._files.archive import open_archive
 from lucid._files.pickle_tree import damaged_error
@@ -28,7 +34,8 @@ from lucid.torch._pickler import Pickler
 from lucid.torch._unpickler import Unpickler, WeightsUnpickler
 
 _OLD_FORMAT = re.compile(rb"\x80[\x02-\x05](\x95.{8})?\x8a\x0al\xfc\x9cF", re.DOTALL)
-_DAMAGE = (EOFError, struct.error, UnicodeDecodeError)
+_CUT_SHORT = (EOFError, struct.error)
+_NONSENSE = (AttributeError, LookupError, OverflowError, TypeError, ValueError)
 
 _safe_globals: list[Any] = []
 
@@ -97,8 +104,10 @@ def load(
             if start.startswith(b"PK") and is_torch_archive(archive := open_archive(stream)):
                 file = TorchFile(stream, archive, CPU)
                 return unpickler(io.BytesIO(file.read_pickle()), file.read_storage).load()
-        except _DAMAGE as error:
-            raise damaged_error(f"{error!s:.200}" or "it ends early") from error
+        except LucidError:
+            raise
+        except _CUT_SHORT + (() if is_trusted else _NONSENSE) as error:  # trusted code has its own
+            raise damaged_error(f"{error!r:.200}") from error
         if isinstance(f, str | os.PathLike) and os.fspath(f).endswith(".safetensors"):
             return lucid.load(f, _destination(map_location, "cpu"))
         raise InvalidArgument(

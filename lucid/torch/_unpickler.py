@@ -131,6 +131,14 @@ _HARMLESS = {
     **{name: PLAIN_CONSTRUCTORS[name] for name in _PLAIN.split()},
     "collections.OrderedDict": OrderedDict,
 }
+# Pickles name the module that defines a thing, and only some of those exist here.
+_PUBLIC_HOMES = {
+    "torch._C._nn": "torch.nn.functional",
+    "torch.distributions.": "torch.distributions",
+    "torch.nn.modules.": "torch.nn",
+    "torch.optim.": "torch.optim",
+    "torch.utils.data.": "torch.utils.data",
+}
 _LEFT_OUT = {
     "torch._utils._rebuild_sparse_tensor": "sparse tensors",
     "torch._utils._rebuild_qtensor": "quantised tensors",
@@ -246,19 +254,16 @@ class WeightsUnpickler(Unpickler):
 
 
 def _torch_member(module: str, name: str) -> Any:
-    """Look a name up in one of PyTorch's modules or, since Lucid has fewer, in one above it."""
-    path = "torch.nn.functional" if module == "torch._C._nn" else module
-    if module.partition(".")[0] != "torch" or sys.modules.get("torch") is not lucid.torch:
+    """Return what one of PyTorch's names means here, or None. Nothing is imported."""
+    if module.partition(".")[0] != "torch":
         return None
     if name == "NonDynamicallyQuantizableLinear":  # the output layer of attention
         return lucid.nn.Linear
-    if name == "_VariableFunctionsClass":
-        return lucid.torch  # whose attributes are functions such as `tanh`
-    while path:
-        if name in (members := getattr(sys.modules.get(path), "__dict__", {})):
-            return members[name]
-        path = path.rpartition(".")[0] if path.count(".") > 1 else ""
-    return None
+    if name == "_VariableFunctionsClass":  # whose attributes are functions such as `tanh`
+        return lucid.torch
+    homes = [module, *(home for start, home in _PUBLIC_HOMES.items() if module.startswith(start))]
+    members = [getattr(sys.modules.get(home), "__dict__", {}) for home in homes]
+    return next((each[name] for each in members if name in each), None)
 
 
 def _refusal(path: str) -> Refusal:

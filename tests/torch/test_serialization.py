@@ -21,6 +21,7 @@ BAD = {
     "code": "refused.*builtins.print",
     "attributes": "refused.*builtins.type",
     "deep": "nested too deep",
+    "nonsense": "truncated or damaged",
     "cut": "truncated or damaged",
     "cut old": "truncated",
     "short storage": "has 4 bytes, and the pickle claims 8",
@@ -39,6 +40,7 @@ def write_bad_files(folder):
     changed("code.bad", "data.pkl", pickle.dumps(print, 2))
     changed("attributes.bad", "data.pkl", b"\x80\2ctorch\nTensor\n}b.")
     changed("deep.bad", "data.pkl", b"\x80\2})" + b"\x85" * 10**6 + b"Ns.")
+    changed("nonsense.bad", "data.pkl", b"\x80\2\xff.")
     changed("short storage.bad", "data/0", bytes(4))
     (folder / "cut.bad").write_bytes((folder / "weights.pt").read_bytes()[:-99])
     torch.save(torch.ones(2), old := folder / "cut old.bad", _use_new_zipfile_serialization=False)

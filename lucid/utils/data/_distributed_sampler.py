@@ -31,6 +31,10 @@ class DistributedSampler(TensorSampler):
         shuffle: Use a random order, which depends only on `seed` and the epoch.
         seed: The same number in every process.
         drop_last: Make the shares equal by leaving samples out, and not by repeating some.
+
+    Example:
+        >>> list(lucid.utils.data.DistributedSampler(range(5), 2, rank=1, shuffle=False))
+        [1, 3, 0]
     """
 
     def __init__(

@@ -176,6 +176,17 @@ class DataLoader(Generic[Sample]):
         """Make the next loop go on where the saved one was, and later ones follow as they would.
 
         This sets the generator that the sampler uses, which may be the default one.
+
+        Raises:
+            InvalidArgument: The state was saved with another length, batch size or sampler.
+
+        Example:
+            >>> first, second = (lucid.utils.data.DataLoader([1, 2, 3]) for _ in range(2))
+            >>> next(iter(first))
+            tensor([1])
+            >>> second.load_state_dict(first.state_dict())
+            >>> list(second)
+            [tensor([2]), tensor([3])]
         """
         keys = {"settings", "generator", "source", "epoch"}
         if not isinstance(state_dict, Mapping) or set(state_dict) != keys:

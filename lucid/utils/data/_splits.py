@@ -28,8 +28,21 @@ def random_split(
 ) -> list[Subset[Sample]]:
     """Divide a data set at random into parts that do not overlap.
 
-    `lengths` are counts that add up to its length, or fractions that add up to 1. What rounding
-    the fractions down leaves over goes to the first parts, one sample each.
+    Args:
+        dataset: Anything with indices and a length.
+        lengths: Counts that add up to its length, or fractions that add up to 1. What rounding
+            the fractions down leaves over goes to the first parts, one sample each.
+        generator: The source of the draws, or else the default generator.
+
+    Returns:
+        A `Subset` for each length.
+
+    Raises:
+        InvalidArgument: The lengths add up to something else.
+
+    Example:
+        >>> [len(part) for part in lucid.utils.data.random_split(range(10), [0.75, 0.25])]
+        [8, 2]
     """
     size = _size(dataset)
     counts = _counts([as_real(length, "each of lengths") for length in lengths], size)
@@ -55,6 +68,14 @@ def kfold(
             most one too.
         shuffle: Assign samples to folds at random, and not in consecutive runs.
         generator: The source of that randomness.
+
+    Raises:
+        InvalidArgument: There are fewer samples than folds, or not one label for each sample.
+
+    Example:
+        >>> folds = lucid.utils.data.kfold(range(4), 2, shuffle=False)
+        >>> [(training.indices, validation.indices) for training, validation in folds]
+        [([2, 3], [0, 1]), ([0, 1], [2, 3])]
     """
     size, k = _size(dataset), as_count(k, "k", minimum=2)
     if k > size:
