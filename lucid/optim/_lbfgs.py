@@ -195,7 +195,8 @@ def _remember(state: dict[str, Any], grad: Tensor, history_size: int) -> None:
 def _direction(state: dict[str, Any], grad: Tensor) -> Tensor:
     """Return the estimated inverse Hessian times `-grad`, by the two-loop recursion."""
     history = list(zip(state["old_dirs"], state["old_stps"], state["ro"], strict=True))
-    direction, shares = -grad, []
+    direction: Tensor = -grad
+    shares = []
     for change, move, weight in reversed(history):
         shares.append(move.dot(direction) * weight)
         direction = direction - shares[-1] * change

@@ -52,9 +52,11 @@ class LRScheduler:
                 f"last_epoch={last_epoch} resumes a schedule, so every group needs an "
                 "'initial_lr'; load the optimiser's state first"
             )
-        self.base_lrs = [
-            group.setdefault("initial_lr", as_real(group["lr"], "lr")) for group in groups
-        ]
+        for group in groups:  # an optimiser that chooses its own rate has None
+            group.setdefault(
+                "initial_lr", None if group["lr"] is None else as_real(group["lr"], "lr")
+            )
+        self.base_lrs = [group["initial_lr"] for group in groups]
         self._last_lr: list[float] = []
         self._initial_step()
 

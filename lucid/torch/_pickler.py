@@ -80,7 +80,8 @@ class Pickler(pickle._Pickler):  # the one in C can only write names that it can
             kind = "mps" if is_metal(obj) else obj.type
             return _named("torch.device"), (kind,) if obj.index is None else (kind, obj.index)
         if isinstance(obj, Module):
-            make, arguments, *rest = obj.__reduce_ex__(2)
+            reduced: Any = obj.__reduce_ex__(2)
+            make, arguments, *rest = reduced
             if rest and isinstance(rest[0], dict):
                 rest[0] = state_for_pytorch(obj, rest[0])
             return make, arguments, *rest
@@ -155,8 +156,8 @@ def _renamed(obj: Any) -> Any:
     if not isinstance(obj, type | FunctionType) or not str(obj.__module__).startswith("lucid"):
         return obj
     # `lucid.nn.Linear` is `torch.nn.Linear`, but `lucid.gather` is not `torch.gather`.
-    module = obj.__module__.replace("lucid", "torch", 1)
+    module, name = obj.__module__.replace("lucid", "torch", 1), obj.__name__
     for home in (module, "torch"):
-        if getattr(sys.modules.get(home), "__dict__", {}).get(obj.__name__) is obj:
-            return _named(f"{home}.{obj.__name__}")
+        if getattr(sys.modules.get(home), "__dict__", {}).get(name) is obj:
+            return _named(f"{home}.{name}")
     return obj

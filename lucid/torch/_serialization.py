@@ -35,7 +35,7 @@ from lucid.torch._unpickler import Unpickler, WeightsUnpickler
 
 _OLD_FORMAT = re.compile(rb"\x80[\x02-\x05](\x95.{8})?\x8a\x0al\xfc\x9cF", re.DOTALL)
 _CUT_SHORT = (EOFError, struct.error)
-_NONSENSE = (AttributeError, LookupError, OverflowError, TypeError, ValueError)
+_NONSENSE = (*_CUT_SHORT, AttributeError, LookupError, OverflowError, TypeError, ValueError)
 
 _safe_globals: list[Any] = []
 
@@ -94,7 +94,10 @@ def load(
     _check_pickle_module(pickle_module or pickle)
     is_trusted = weights_only is not None and not weights_only
     kind = Unpickler if is_trusted else partial(WeightsUnpickler, _safe_by_name())
-    unpickler = partial(kind, place=partial(_destination, map_location), **pickle_load_args)
+    unpickler: Callable[..., Unpickler] = partial(
+        kind, place=partial(_destination, map_location), **pickle_load_args
+    )
+    signs_of_damage = _CUT_SHORT if is_trusted else _NONSENSE  # trusted code has errors of its own
     with _opened(f) as stream:
         position, start = stream.tell(), stream.read(64)
         stream.seek(position)
@@ -106,7 +109,7 @@ def load(
                 return unpickler(io.BytesIO(file.read_pickle()), file.read_storage).load()
         except LucidError:
             raise
-        except _CUT_SHORT + (() if is_trusted else _NONSENSE) as error:  # trusted code has its own
+        except signs_of_damage as error:
             raise damaged_error(f"{error!r:.200}") from error
         if isinstance(f, str | os.PathLike) and os.fspath(f).endswith(".safetensors"):
             return lucid.load(f, _destination(map_location, "cpu"))

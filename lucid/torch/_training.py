@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 from collections.abc import Callable, Iterable
 from contextlib import ContextDecorator
@@ -11,13 +10,14 @@ from typing import Any, Self
 import lucid
 from lucid import amp
 from lucid._core.base.context import GradMode
-from lucid._core.base.errors import InvalidArgument, Unsupported, warn
+from lucid._core.base.errors import InvalidArgument, warn
 from lucid._core.base.streams import metal_is_usable
 from lucid._tensor import Tensor
 from lucid.nn import utils
 from lucid.nn._normalisation import _BatchNorm, _InstanceNorm
 from lucid.optim import _kernel_optimizer, _optimizer
-from lucid.torch import _checkpoint, _kinds, _serialization
+from lucid.torch import _checkpoint, _kinds, _serialization, _workers
+from lucid.torch._refusing import refused
 from lucid.utils import data
 
 
@@ -125,22 +125,6 @@ def _clipping(clip: Callable[..., Any]) -> Callable[..., Any]:
     return checked
 
 
-def initial_seed() -> int:
-    """Return the seed of the generator or, in a loader's worker, that of the worker."""
-    worker = data.get_worker_info()
-    return lucid.initial_seed() if worker is None else worker.seed
-
-
-def _stream_for_each_worker(loader: data.DataLoader[Any]) -> list[Any]:
-    try:
-        return [copy.deepcopy(loader.dataset) for _ in range(loader.num_workers)]
-    except TypeError as error:
-        raise Unsupported(
-            "each worker reads its own copy of an IterableDataset, but copying failed "
-            f"({error}); open files in __iter__, or pass num_workers=0"
-        ) from error
-
-
 def _use_grad_for_differentiable(step: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(step)
     def in_its_mode(optimizer: Any, *args: Any, **kwargs: Any) -> Any:
@@ -189,7 +173,14 @@ REPLACEMENTS: dict[str, Any] = {
         noop_context_fn=_checkpoint.noop_context_fn,
     ),
     "torch.nn.functional.batch_norm": _checkpoint.batch_norm,
-    **_in("torch torch.random", initial_seed=initial_seed),
+    **{
+        path: refused(path, "has no DataPipes; use an IterableDataset")
+        for path in (
+            "torch.utils.data.IterDataPipe",
+            "torch.utils.data.MapDataPipe",
+            "torch.utils.data.datapipes.iter.combinatorics.ShufflerIterDataPipe",
+        )
+    },
     **_in("torch torch.serialization", save=_serialization.save, load=_serialization.load),
     **_in(
         "torch.serialization",
@@ -223,7 +214,8 @@ _WITH_STATISTICS = [
 PATCHES: list[tuple[Any, str, Any]] = [
     (_kernel_optimizer, "moment_dtype", lambda dtype: dtype),  # so half precision stays half
     *[(each, "forward", _checkpoint.counting_layer(each.forward)) for each in _WITH_STATISTICS],
-    (data.DataLoader, "_streams", _stream_for_each_worker),
+    (data.DataLoader, "_new_workers", _workers.new_workers),
+    (data.DataLoader, "_plan_epoch", _workers.plan_in_turns),
     # Optimisers written for PyTorch ask these whether a CUDA graph is being captured.
     (_optimizer.Optimizer, "_accelerator_graph_capture_health_check", lambda optimizer: None),
     (_optimizer.Optimizer, "_cuda_graph_capture_health_check", lambda optimizer: None),

@@ -7,7 +7,7 @@ import sys
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO, Any, ClassVar
 
 import lucid
 from lucid._core.base import dtypes
@@ -28,6 +28,7 @@ from lucid.torch._module_state import state_for_lucid
 from lucid.torch._size import Size
 
 _OLD_MODULES = {"__builtin__": "builtins", "copy_reg": "copyreg"}  # protocol 2 uses Python 2's
+_INSTRUCTIONS: dict[int, Any] = pickle._Unpickler.dispatch
 _DTYPES = {code: dtype for dtype, code in CODES.items()}
 
 
@@ -152,7 +153,7 @@ _LEFT_OUT = {
 class Unpickler(pickle._Unpickler):  # the one in C does not let its instructions be replaced
     """Builds whatever a pickle names. `storages` holds those that it has referred to."""
 
-    dispatch = pickle._Unpickler.dispatch.copy()
+    dispatch: ClassVar[dict[int, Any]] = _INSTRUCTIONS.copy()
     stack: list[Any]
 
     def __init__(
@@ -195,17 +196,17 @@ class Unpickler(pickle._Unpickler):  # the one in C does not let its instruction
         self._check_target(target)
         if isinstance(target, Module) and isinstance(state, dict):
             self.stack[-1] = state_for_lucid(state)
-        pickle._Unpickler.dispatch[pickle.BUILD[0]](self)
+        _INSTRUCTIONS[pickle.BUILD[0]](self)
 
     def _check_target(self, target: object) -> None:
         """Raise unless the pickle may set the attributes of an object."""
 
-    dispatch[pickle.BUILD[0]] = _build  # type: ignore[assignment]
+    dispatch[pickle.BUILD[0]] = _build
 
 
 def _measuring(instruction: bytes) -> Callable[[Any], None]:
     def load(self: WeightsUnpickler) -> None:
-        Unpickler.dispatch[instruction[0]](self)
+        _INSTRUCTIONS[instruction[0]](self)
         self.measure(self.stack[-1])
 
     return load

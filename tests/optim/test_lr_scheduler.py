@@ -149,6 +149,11 @@ def test_plateaus_match_pytorch(mode, options):
     assert found[0] == found[1]
 
 
+def test_a_subclass_may_report_the_rate_of_an_optimiser_that_has_none():
+    reporting = type("Reporting", (lr_scheduler.LRScheduler,), {"get_lr": lambda _: [0.5]})
+    assert reporting(lucid.optim.Optimizer([lucid.ones(1)], {"lr": None})).get_last_lr() == [0.5]
+
+
 def test_a_subclass_may_replace_step():
     def first_rates(library):
         class Doubling(library.optim.lr_scheduler.LRScheduler):

@@ -202,9 +202,11 @@ class DataLoader(Generic[Sample]):
         self._set_generator(state_dict["generator"])
         self._progress, self._resuming = progress, True
 
+    _plan_epoch = plan_epoch
+
     def _start(self, progress: Progress) -> Epoch:
         stopping = threading.Event()
-        plan = plan_epoch(self, self._roles(progress.seed), stopping)
+        plan = self._plan_epoch(self._roles(progress.seed), stopping)
         return Epoch(plan, progress, stopping, self.prefetch_factor, self.timeout)
 
     def _new_seed(self) -> int:
@@ -214,21 +216,21 @@ class DataLoader(Generic[Sample]):
         return random.Random(repr((state, self._epochs))).getrandbits(62)
 
     def _roles(self, seed: int) -> list[WorkerInfo]:
-        """Return the workers of an epoch, initialised."""
         if self._kept_roles or not self.num_workers:
             return list(self._kept_roles)
-        is_stream = isinstance(self.dataset, IterableDataset)
-        datasets = self._streams() if is_stream else [self.dataset] * self.num_workers
-        roles = [WorkerInfo(i, len(datasets), seed + i, each) for i, each in enumerate(datasets)]
-        if self.worker_init_fn is not None:
-            initialise(roles, self.worker_init_fn)
+        roles = self._new_workers(seed)
         if self.persistent_workers:
             self._kept_roles = roles
         return roles
 
-    def _streams(self) -> list[Any]:
-        """Return what each worker reads of an `IterableDataset`."""
-        return [self.dataset]
+    def _new_workers(self, seed: int) -> list[WorkerInfo]:
+        count = 1 if isinstance(self.dataset, IterableDataset) else self.num_workers
+        workers = [
+            WorkerInfo(number, count, seed + number, self.dataset) for number in range(count)
+        ]
+        if self.worker_init_fn is not None:
+            initialise(workers, self.worker_init_fn)
+        return workers
 
     def _resume(self, progress: Progress) -> Epoch:
         """Repeat the epoch's draws from its start, and leave the generator as it is now."""

@@ -160,7 +160,7 @@ def _stream_plan(
             items = until_stopped(iter(role.dataset if role else loader._source()), stopping)
         return role, items if size is None else batched(items, size, loader.drop_last)
 
-    stream = _in_turn(deque(map(started, roles or [None])))
+    stream = _in_turn(deque(map(started, roles) if roles else [started(None)]))
 
     def prepare(_: None) -> Finish | None:
         role, item = next(stream, (None, END))

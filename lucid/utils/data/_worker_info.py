@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +22,10 @@ class WorkerInfo:
     num_workers: int
     seed: int
     dataset: Any
+
+    def _turn(self) -> AbstractContextManager[None]:
+        """Return the block that this worker's work runs in."""
+        return nullcontext()
 
 
 class _Current(threading.local):
@@ -59,7 +63,8 @@ def acting_as(worker: WorkerInfo | None) -> Iterator[None]:
     before = _current.worker
     try:
         _current.worker = worker or before
-        yield
+        with worker._turn() if worker else nullcontext():
+            yield
     finally:
         _current.worker = before
 
@@ -69,13 +74,23 @@ def initialise(workers: list[WorkerInfo], function: Callable[[int], object]) -> 
 
     Most of them seed those. Threads share them, so each epoch would repeat the program's draws.
     """
-    own, pythons, numpys = default_generator.get_state(), random.getstate(), np.random.get_state()
+    before = global_draws()
     try:
         for worker in workers:
             default_generator.manual_seed(worker.seed)  # which `initial_seed` then gives
             with acting_as(worker):
                 function(worker.id)
     finally:
-        default_generator.set_state(own)
-        random.setstate(pythons)
-        np.random.set_state(numpys)
+        set_global_draws(before)
+
+
+def global_draws() -> list[Any]:
+    """Return the states of Lucid's, Python's and NumPy's global generators."""
+    return [default_generator.get_state(), random.getstate(), np.random.get_state()]
+
+
+def set_global_draws(states: list[Any]) -> None:
+    """Restore what `global_draws` returned."""
+    default_generator.set_state(states[0])
+    random.setstate(states[1])
+    np.random.set_state(states[2])

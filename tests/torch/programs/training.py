@@ -2,8 +2,10 @@
 
 import itertools
 import json
+import random
 import warnings
 
+import numpy as np
 import torch
 from torch import nn
 from torch.utils import data
@@ -65,6 +67,25 @@ def batches(shards, **options):
     return [each.tolist() for each in data.DataLoader(Stream(shards), 3, num_workers=2, **options)]
 
 
+class Noisy(data.Dataset):
+    def __len__(self):
+        return 6
+
+    def __getitem__(self, index):
+        return [data.get_worker_info().id, random.random(), np.random.rand()]
+
+
+def seed_worker(number):
+    random.seed(number)
+    np.random.seed(number + 5)
+
+
+def seeded_workers():
+    random.seed(9)
+    loader = data.DataLoader(Noisy(), None, num_workers=2, worker_init_fn=seed_worker)
+    return [[*sample, random.random()] for sample in loader]
+
+
 def half_precision_state():
     weight = torch.ones(1, dtype=torch.bfloat16, requires_grad=True)
     optimizer = torch.optim.Adam([weight], 0.25, betas=(0.5, 0.75))
@@ -93,6 +114,7 @@ CASES = {
     "segments": lambda: checkpointed(lambda f, x: checkpoint_sequential(f, 2, x, True), False),
     "sharded stream": lambda: batches(shards=True),
     "whole streams": lambda: batches(shards=False, worker_init_fn=thin_out),
+    "seeded workers": seeded_workers,
     "half-precision state": half_precision_state,
 }
 
