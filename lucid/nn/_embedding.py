@@ -106,7 +106,7 @@ class EmbeddingBag(_Table):
         embedding_dim: The length of a row.
         max_norm: First shrink the rows that a call uses to this norm, in place, if they exceed it.
         norm_type: The order of that norm.
-        scale_grad_by_freq: Divide each row's gradient by the number of its uses in the call.
+        scale_grad_by_freq: Must be False.
         mode: `"sum"`, `"mean"` or `"max"`.
         sparse: Must be False, since gradients are dense.
         _weight: The table to use, in place of standard normal draws.

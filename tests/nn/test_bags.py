@@ -24,6 +24,7 @@ DETAILS = [
         for starts in ([1, 2], [0, 3, 2], [0, 7])
     ],
     fails("embedding_bag", IDS, TABLE, STARTS, include_last_offset=True, match="end at 6"),
+    fails("embedding_bag", IDS, TABLE, STARTS, scale_grad_by_freq=True, match="not supported"),
     fails("embedding_bag", IDS, TABLE, match="vector of offsets"),
     fails("embedding_bag", IDS, TABLE, STARTS, per_sample_weights=T(6), match="'sum'"),
     fails("embedding_bag", Index([[4]]), TABLE, error=IndexError),

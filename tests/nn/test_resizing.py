@@ -4,7 +4,7 @@ import pytest
 
 import lucid
 from lucid.nn import functional as F
-from tests.nn.cases import case, fails, light
+from tests.nn.cases import case, fails, light, once
 from tests.support.peers import peer
 from tests.support.table import T, assert_matches, table_test
 
@@ -44,12 +44,12 @@ CASES = [
     fails("interpolate", IMAGES, 2, align_corners=False, match="align_corners"),
     fails("interpolate", IMAGES, 2, antialias=True, match="antialias"),
     fails("interpolate", T(1, 1, 2, dtype="int64"), 3, mode="linear", error=TypeError),
-    light("interpolate", VOLUMES, (2, 3, 3), mode="area"),
     light("pixel_shuffle", T(2, 8, 1, 2), 2),
     light("pixel_unshuffle", T(2, 2, 4), 2),
     light("channel_shuffle", T(2, 6, 2), 2),
 ]
 DETAILS = [
+    once("interpolate", VOLUMES, (2, 3, 3), mode="area"),
     fails("pixel_shuffle", T(3, 2, 2), 2, match="square divides"),
     fails("pixel_unshuffle", T(3, 2, 3), 2, match="divides"),
     fails("channel_shuffle", T(1, 3, 2), 2, match="divide"),

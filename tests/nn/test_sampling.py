@@ -26,6 +26,12 @@ DETAILS = [
         for padding in PADDINGS
     ],
     once("grid_sample", T(0, 2, 3, 4), T(0, 2, 3, 2), align_corners=False),
+    *[
+        once("grid_sample", T(1, 1, 2, 2), Data([[[[nan, 0], [inf, 0]]]]), "bilinear", *each).using(
+            grad=0
+        )
+        for each in PADDINGS[::2]
+    ],
     once("affine_grid", T(1, 3, 4), (1, 1, 2, 1, 3), True),
     fails("grid_sample", IMAGES, T(1, 2, 2, 2), match="rows, columns"),
     fails("grid_sample", IMAGES, POINTS, padding_mode="edge", match="'border'"),

@@ -44,7 +44,7 @@ def embedding_bag(
         offsets: For a vector, where each bag starts, rising from 0. Checking them evaluates them.
         max_norm: First shrink the rows that are used to this norm, in place, if they exceed it.
         norm_type: The order of that norm.
-        scale_grad_by_freq: Divide each row's gradient by the number of its uses.
+        scale_grad_by_freq: Must be False.
         mode: `"sum"`, `"mean"` or `"max"`.
         sparse: Must be False, since gradients are dense.
         per_sample_weights: For `"sum"`, a factor for each id, shaped like `input`.
@@ -60,10 +60,14 @@ def embedding_bag(
         [[0.5, 0.5], [0.0, 1.0]]
     """
     check_choice("mode", mode, BAG_MODES)
+    if scale_grad_by_freq:  # PyTorch divides by the counts of other ids, so no answer would do
+        raise InvalidArgument(
+            "scale_grad_by_freq is not supported; use embedding, and pool its rows"
+        )
     ids = as_index(input, weight.device)
     bags, count = _bags(ids, offsets, include_last_offset)
     ids = ids.flatten()
-    rows = wide(embedding(ids, weight, None, max_norm, norm_type, scale_grad_by_freq, sparse))
+    rows = wide(embedding(ids, weight, None, max_norm, norm_type, sparse=sparse))
     if per_sample_weights is not None:
         if mode != "sum":
             raise InvalidArgument(f"per_sample_weights needs mode 'sum', got {mode!r}")
@@ -102,7 +106,8 @@ def _bags(ids: Tensor, offsets: Tensor | None, has_end: bool) -> tuple[Tensor, i
 
 def _find_disorder(length: int, has_end: bool, starts: mx.array) -> list[mx.array]:
     sizes = mx.concatenate([starts[1:], mx.array([length], starts.dtype)]) - starts
-    return [(starts[0] != 0) | (sizes < 0).any() | ((sizes[-1] != 0) & has_end)]
+    is_faulty = (starts[0] != 0) | (sizes < 0).any()
+    return [is_faulty | (sizes[-1] != 0) if has_end else is_faulty]
 
 
 def _largest(blank: Tensor, bags: Tensor, rows: Tensor) -> Tensor:

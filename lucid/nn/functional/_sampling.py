@@ -121,10 +121,10 @@ class _Sampler(NamedTuple):
             start = mx.round(centre) if self.mode == "nearest" else mx.floor(centre)
             taps = mx.stack([start + offset for offset in _OFFSETS[self.mode]])
             taps = self._padded(taps, size) if self.mode == "bicubic" else taps
-            valid = (taps >= 0) & (taps <= size - 1)  # which NaN is not
+            valid = mx.logical_and(taps >= 0, taps <= size - 1)  # which NaN is not
             places = mx.minimum(mx.where(valid, taps, 0).astype(mx.int32), size - 1)
             rows = (rows[:, None] * size + places).flatten(0, 1)
-            inside = (inside[:, None] & valid).flatten(0, 1)
+            inside = mx.logical_and(inside[:, None], valid).flatten(0, 1)
         return mx.where(inside, rows, len(grid) * math.prod(self.sizes))
 
     def weights(self, grid: mx.array) -> mx.array:
@@ -155,7 +155,8 @@ class _Sampler(NamedTuple):
             edge = 0.0 if self.aligned else -0.5
             turns = mx.stop_gradient(mx.round((places - edge) / (2 * span)))
             places = mx.abs(places - edge - turns * (2 * span)) + edge
-        return mx.where(places <= 0, 0, mx.where(places >= size - 1, size - 1, places))
+        # As in PyTorch, NaN goes to the start, and a place on an end gets no gradient.
+        return mx.where(places > 0, mx.where(places < size - 1, places, size - 1), 0)
 
 
 def _near(distance: mx.array) -> mx.array:
