@@ -13,6 +13,7 @@ import mlx.core as mx
 from tqdm import tqdm
 
 import lucid
+import lucid.torch
 from lucid import autograd, distributions, nn, optim, special
 from lucid._core.base.streams import metal_is_usable
 from lucid.nn import (
@@ -135,6 +136,7 @@ _TOP_LEVEL = {
     "clone": _functions.in_any_memory_format(lucid.clone),
     "compile": _compiling.compile,
     "ops": _python_ops.Ops(),
+    "torch": lucid.torch,
     "sym_float": float,
     "sym_int": int,
     "sym_max": max,
@@ -253,7 +255,8 @@ NAMES: dict[str, dict[str, Any]] = {
     "torch.nn.modules.flatten": _layers("Flatten", "Unflatten"),
     "torch.nn.modules.instancenorm": _layers("InstanceNorm")
     | _named(_normalisation, "_InstanceNorm"),
-    "torch.nn.modules.linear": _layers("Linear", "Bilinear", "Identity"),
+    "torch.nn.modules.linear": _layers("Linear", "Bilinear", "Identity")
+    | {"NonDynamicallyQuantizableLinear": nn.Linear},
     "torch.nn.modules.module": {
         **_named(_hooks, "register_module_forward_hook register_module_forward_pre_hook"),
         **_named(_backward_hooks, "register_module_full_backward_hook"),

@@ -37,6 +37,7 @@ _LEFT_OUT = {
         "torch.fx": "Graph GraphModule Interpreter Node Proxy Tracer symbolic_trace",
         "torch.fx.graph_module": "_CodeOnlyModule _USER_PRESERVED_ATTRIBUTES_KEY _copy_attr",
         "torch.fx.node": "Argument Node Target map_arg",
+        "torch.fx.proxy": "Proxy TraceError",
         "torch.jit": "ScriptFunction ScriptModule freeze load save trace",
     },
     "does not write ONNX; see lucid.export": {
@@ -52,7 +53,8 @@ _LEFT_OUT = {
     "runs PyTorch programs in one process; see lucid.distributed": {
         "torch.distributed": """
             ProcessGroup ReduceOp all_gather all_reduce barrier broadcast destroy_process_group
-            get_rank get_world_size all_gather_object broadcast_object_list init_process_group new_group
+            get_rank get_world_size init_process_group new_group
+            all_gather_object broadcast_object_list
         """,
         "torch.distributed.algorithms.join": "Join",
         "torch.distributed.device_mesh": "DeviceMesh init_device_mesh",
@@ -85,7 +87,9 @@ _LEFT_OUT = {
     },
     "fetches weights, but no code; install the repository": {"torch.hub": "help list load"},
     "lacks it": {
-        "torch": "svd_lowrank",
+        "torch": "_sample_dirichlet empty_strided",
+        "torch._higher_order_ops.associative_scan": "associative_scan",
+        "torch.masked": "mean var",
         "torch.nn": "AdaptiveLogSoftmaxWithLoss",
         "torch.nn.utils.fusion": "fuse_conv_bn_eval",
         "torch.utils._pytree": "_dict_flatten_with_keys",
