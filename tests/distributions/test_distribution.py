@@ -22,6 +22,14 @@ def test_a_compiled_function_checks_every_call(unfused):
         entropy(lucid.tensor(-1.0))
 
 
+def test_a_compiled_function_sees_a_new_parameter(unfused):
+    normal = Normal(0.0, 1.0)
+    quantile = lucid.compile(lambda level: normal.icdf(level))
+    assert quantile(lucid.tensor(0.5)).item() == 0
+    normal.loc = lucid.tensor(3.0)
+    assert quantile(lucid.tensor(0.5)).item() == 3
+
+
 def test_probabilities_first_used_without_gradients_still_have_them():
     policy = Categorical(logits=lucid.zeros(2, requires_grad=True))
     with lucid.no_grad():

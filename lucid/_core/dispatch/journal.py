@@ -124,7 +124,7 @@ def read_noted(tensor: Tensor) -> Value:
     if journal is None or view is None or context.trace is not None:
         return read(tensor)
     base, value = tensor._storage.value, read_view(tensor, view)
-    if value is not base and base.depth != DEFERRED:
+    if value is not base and base.depth != DEFERRED and view.window.seen_as is None:
         inputs = [base] if view.shift is None else [base, read(view.shift)]
         step = reading_step(view.layout, view.part, *[each.spec for each in inputs])
         journal.note(step, inputs, [value])

@@ -59,6 +59,6 @@ def part_edge(edge: Edge, part: Part) -> Edge:
 def _edge_from_base(view: View) -> Edge | None:
     if view.base._edge is None:
         return None
-    spec = spec_for(view.layout.shape, view.base.dtype, view.base.device)
+    spec = spec_for(view.layout.shape, view.window.seen_as or view.base.dtype, view.base.device)
     edge: Edge = (ViewNode(view.base._edge, spec, view.layout, view.shift), 0)
     return part_edge(edge, view.part) if view.part else edge

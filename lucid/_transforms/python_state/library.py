@@ -31,6 +31,7 @@ _EFFECTS = {
 _FILE_READERS = "lucid._files.save_load", "lucid.labeled._io"
 _WITH_OBJECTS = (
     "lucid.nn", "lucid.optim", "lucid.amp", "lucid.labeled", "lucid.autograd", "lucid.func",
+    "lucid.distributions",
 )  # fmt: skip
 # These use no setting of a child.
 _MODULE_MACHINERY = (

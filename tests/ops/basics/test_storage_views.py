@@ -102,9 +102,18 @@ def test_the_gradient_follows_a_later_write_to_the_base(name, dtype, device):
         base = leaf * 2
         view = getattr(xp, f"view_as_{name}")(base[1:])
         base.mul_(leaf + 1)
-        return xp.autograd.grad((view + 1).abs().sum(), leaf)
+        return xp.autograd.grad((view + 1).abs().sum() + (view[1:] * (2 + 1j)).real.sum(), leaf)
 
     assert_matches(run(lucid), run(peer("torch")), 1e-5)
+
+
+def test_a_checkpoint_replays_these_views(device):
+    def function(x):
+        return lucid.view_as_real(lucid.view_as_complex(x * 2).exp()).sin().sum()
+
+    x = lucid.arange(6.0).reshape(3, 2) / 4
+    replayed = lucid.func.grad(lambda x: lucid.utils.checkpoint.checkpoint(function, x))(x)
+    assert lucid.allclose(replayed, lucid.func.grad(function)(x))
 
 
 def test_a_rotation_by_complex_numbers_has_its_gradient_under_compile(device, unfused):
