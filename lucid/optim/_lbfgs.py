@@ -194,9 +194,10 @@ def _remember(state: dict[str, Any], grad: Tensor, history_size: int) -> None:
 
 def _direction(state: dict[str, Any], grad: Tensor) -> Tensor:
     """Return the estimated inverse Hessian times `-grad`, by the two-loop recursion."""
-    history = list(zip(state["old_dirs"], state["old_stps"], state["ro"], strict=True))
-    direction: Tensor = -grad
-    shares = []
+    columns: list[list[Tensor]] = [state[key] for key in ("old_dirs", "old_stps", "ro")]
+    history = list(zip(*columns, strict=True))
+    direction = -grad
+    shares: list[Tensor] = []
     for change, move, weight in reversed(history):
         shares.append(move.dot(direction) * weight)
         direction = direction - shares[-1] * change
