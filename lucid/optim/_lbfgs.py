@@ -196,14 +196,14 @@ def _direction(state: dict[str, Any], grad: Tensor) -> Tensor:
     """Return the estimated inverse Hessian times `-grad`, by the two-loop recursion."""
     columns: list[list[Tensor]] = [state[key] for key in ("old_dirs", "old_stps", "ro")]
     history = list(zip(*columns, strict=True))
-    direction = -grad
+    direction = grad.neg()
     shares: list[Tensor] = []
     for change, move, weight in reversed(history):
         shares.append(move.dot(direction) * weight)
-        direction = direction - shares[-1] * change
-    direction = direction * state["H_diag"]
+        direction = direction.sub(shares[-1] * change)
+    direction = direction.mul(state["H_diag"])
     for change, move, weight in history:
-        direction = direction + (shares.pop() - change.dot(direction) * weight) * move
+        direction = direction.add((shares.pop() - change.dot(direction) * weight) * move)
     return direction
 
 
