@@ -250,14 +250,14 @@ def _is_standard(layer: Module) -> bool:
     """Tell whether a layer is of the kind for which PyTorch can leave out padding."""
     if not isinstance(layer, TransformerEncoderLayer) or layer.norm_first:
         return False
-    attention = layer.self_attn
+    attention = layer.self_attn  # a subclass may have put in other kinds of attention and norm
     return bool(
-        attention.batch_first
-        and attention.kdim == attention.vdim == attention.embed_dim
+        getattr(attention, "_qkv_same_embed_dim", False)
+        and attention.batch_first
         and attention.in_proj_bias is not None
         and attention.num_heads % 2 == 0
         and layer.activation_relu_or_gelu
-        and layer.norm1.eps == layer.norm2.eps
+        and getattr(layer.norm1, "eps", None) == getattr(layer.norm2, "eps", None)
     )
 
 

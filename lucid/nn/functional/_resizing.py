@@ -111,7 +111,9 @@ def _nearest(x: Tensor, axis: int, count: int, ratio: float, exact: bool, is_sma
     size, offset = x.shape[axis], 0.5 if exact else 0.0
     if is_small and not exact and count in (size, 2 * size):  # whatever the scale_factor was
         ratio = size / count
-    real = np.float64 if x.dtype is dtypes.float64 and not is_small else np.float32
+    real: type[np.floating] = (
+        np.float64 if x.dtype is dtypes.float64 and not is_small else np.float32
+    )
     centres = (np.arange(count) + offset) * float(real(ratio))
     if not is_small:
         centres = (centres - offset).astype(real) + offset
