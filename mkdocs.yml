@@ -46,6 +46,7 @@ nav:
       - index.md
       - tutorial.md
   - Guides:
+      - pytorch-programs.md
       - selection.md
       - deferred.md
       - labeled.md

@@ -80,7 +80,13 @@ def public_paths(module):
 
 
 def test_the_reference_has_every_public_name(reference):
-    assert {"lucid.sum", "lucid.array_api.fft.rfft"} <= set(public_paths(lucid)) <= reference.keys()
+    paths = set(public_paths(lucid))
+    assert {"lucid.sum", "lucid.array_api.fft.rfft"} <= paths
+    for path in paths - reference.keys():  # it may be described with its package instead
+        package, _, name = path.rsplit(".", 2)
+        assert f"{package}.{name}" in reference, path
+        assert pkgutil.resolve_name(f"{package}.{name}") is pkgutil.resolve_name(path), path
+    assert "lucid.torch.install" in reference
     methods = {name for name in dir(lucid.Tensor) if not name.startswith("_")}
     assert methods - reference["lucid.Tensor"].members.keys() == {"gather"}
 

@@ -22,7 +22,14 @@ def modules():
     paths = [path.relative_to(root.parent).with_suffix("") for path in root.rglob("*.py")]
     names = sorted(".".join(path.parts).removesuffix(".__init__") for path in paths)
     public = [name for name in names if "._" not in name and f"{NAMING_LAYER}." not in name]
-    return {name: members for name in public if (members := _members_of(name))}
+    found = {name: _members_of(name) for name in public}
+    return {name: members for name, members in found.items() if _adds_to_package(name, found)}
+
+
+def _adds_to_package(module_name, found):
+    """A module needs no page if its package offers all that it does, under the same names."""
+    package = found.get(module_name.rpartition(".")[0], {})
+    return any(package.get(name) is not member for name, member in found[module_name].items())
 
 
 def _members_of(module_name):
