@@ -91,6 +91,14 @@ CASES = [
         is_job=True,
         **_FILE,
     ),
+    Case(
+        "benchmarks.cases.hugging_face",
+        "generate",
+        "transformers' `generate`, 64 tokens of a tiny Llama",
+        {"torch": 2},
+        as_torch=True,
+        **_TINY,
+    ),
     _steps("decode", "Llama of 10 layers, decoding 300 tokens", {"mlx": 1.6}, **_DECODE),
     _steps(
         "decode_bfloat16",

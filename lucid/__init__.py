@@ -68,6 +68,7 @@ from lucid._core.base.errors import (
     MissingAttribute as MissingAttribute,
     OutOfMemory as OutOfMemory,
     TraceError as TraceError,
+    Unsupported as Unsupported,
 )
 from lucid._core.base.type_info import finfo as finfo, iinfo as iinfo
 from lucid._core.lazy import process as _lifecycle

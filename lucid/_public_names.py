@@ -10,7 +10,8 @@ from lucid._core.api.shown_signatures import show_signatures_in
 # The modules that re-export from private ones. What several of them offer belongs to the first.
 _HOMES = """
     lucid.labeled lucid lucid.autograd lucid.fft lucid.linalg lucid.array_api lucid.nn
-    lucid.nn.functional lucid.nn.utils lucid.optim lucid.utils.data lucid.amp lucid._pickling
+    lucid.nn.functional lucid.nn.utils lucid.optim lucid.optim.lr_scheduler
+    lucid.utils.data lucid.amp lucid._pickling
 """
 
 defined_in: dict[object, str] = {}  # the `__module__` that each object had before

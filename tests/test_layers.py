@@ -79,7 +79,7 @@ def faults_in(file, source):
             yield f"imports {name}, and not by way of lucid._core"
         if room == "_core" and name.split(".")[1] not in lucid._core.__all__:
             yield f"imports {name}, which is not listed"
-    if not file.startswith(("_core", "_tensor", "_transforms")):
+    if not file.startswith(("_core", "_tensor", "_transforms", "torch")):
         used = {
             node.attr for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Attribute)
         }

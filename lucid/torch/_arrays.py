@@ -14,7 +14,6 @@ import numpy as np
 import numpy.typing as npt
 
 import lucid
-from lucid._core.base.context import context
 from lucid._core.base.devices import CPU
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.lazy.evaluation import to_host
@@ -59,19 +58,20 @@ class _Place:
 
 def from_numpy(ndarray: npt.NDArray[Any]) -> Tensor:
     """Return a CPU tensor with an array's values, whose writes reach the array too."""
-    tensor = lucid.from_numpy(ndarray)
-    if not ndarray.flags.writeable or context.trace is not None:
-        return tensor
-    return whole(_ArrayStorage(tensor._storage.value, ndarray))
+    return _linked(lucid.from_numpy(ndarray), ndarray)
 
 
 def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
     """Like `tensor`, but writes reach `data` if that needs no conversion."""
     tensor = lucid.as_tensor(data, dtype, device)
     is_unconverted = isinstance(data, np.ndarray) and data.dtype.name == tensor.dtype.name
-    if is_unconverted and tensor.device is CPU and data.flags.writeable and context.trace is None:
-        return whole(_ArrayStorage(tensor._storage.value, data))
-    return tensor
+    return _linked(tensor, data) if is_unconverted and tensor.device is CPU else tensor
+
+
+def _linked(copy: Tensor, array: npt.NDArray[Any]) -> Tensor:
+    if not array.flags.writeable or copy._storage.scope:  # a trace has a constant in its place
+        return copy
+    return whole(_ArrayStorage(copy._storage.value, array))
 
 
 class _Origin:

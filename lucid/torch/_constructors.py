@@ -71,7 +71,7 @@ def new_parameter(
 
 def _check_subclass(cls: type) -> None:
     intercepts = getattr(cls, "__torch_function__", None) or hasattr(cls, "__torch_dispatch__")
-    is_lucids = cls.__module__.partition(".")[0] == "lucid"
+    is_lucids = getattr(cls, "__module__", "").partition(".")[0] == "lucid"
     if intercepts or not (is_lucids or issubclass(cls, Parameter)):
         raise Unsupported(
             f"{cls.__name__} cannot be used on Lucid, whose ops return plain tensors and never "

@@ -31,7 +31,7 @@ def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False)
         raise Unsupported("Lucid has no sparse tensors; leave out sparse_grad")
     if 0 in index.shape:
         return input.reshape(-1)[:0].reshape(index.shape).clone()
-    source, picks = lucid.atleast_1d(input), lucid.atleast_1d(index)
+    source, picks = [each if each.shape else each.reshape(1) for each in (input, index)]
     axis = resolve_dim(dim, source.ndim)
     others = [each for each in range(source.ndim) if each != axis]
     if picks.ndim != source.ndim or any(picks.shape[at] > source.shape[at] for at in others):
@@ -50,7 +50,7 @@ def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False)
 def _as_pytorch_reads(key: Any) -> Any:
     """Read a uint8 tensor as a mask, and a short list of indices as a tuple of them."""
     if isinstance(key, list) and len(key) <= _MAX_INDICES_IN_A_LIST:
-        nested = Tensor | Sequence | np.ndarray | slice
+        nested = (Tensor, Sequence, np.ndarray, slice)
         if any(part is None or part is ... or isinstance(part, nested) for part in key):
             key = tuple(key)
     if isinstance(key, tuple):

@@ -133,10 +133,10 @@ class _RawBytes(Tensor):
     dtype would be converted again on every use.
     """
 
-    def view(self, *args: Any, **kwargs: Any) -> Tensor:  # type: ignore[override]
+    def view(self, *args: Any, **kwargs: Any) -> Tensor:
         return _RawBytes(snapshot(Tensor.view(self, *args, **kwargs)))
 
-    def reshape(self, *args: Any, **kwargs: Any) -> Tensor:  # type: ignore[override]
+    def reshape(self, *args: Any, **kwargs: Any) -> Tensor:
         return snapshot(Tensor.reshape(self, *args, **kwargs))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import urlparse
 
 import mlx.core as mx
-from tqdm import tqdm
+from tqdm import tqdm  # type: ignore[import-untyped]
 
 import lucid
 import lucid.torch

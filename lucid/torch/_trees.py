@@ -46,9 +46,9 @@ _NAMED_TUPLE: tuple[Flatten, Unflatten] = lambda it: (it, type(it)), lambda item
 
 
 def _handlers(cls: type | None) -> tuple[Flatten, Unflatten] | None:
-    if cls is None or cls in SUPPORTED_NODES:
-        return cls and SUPPORTED_NODES[cls]
-    return _NAMED_TUPLE if issubclass(cls, tuple) and hasattr(cls, "_fields") else None
+    if cls in SUPPORTED_NODES:
+        return SUPPORTED_NODES[cls]
+    return _NAMED_TUPLE if cls and issubclass(cls, tuple) and hasattr(cls, "_fields") else None
 
 
 @dataclass

@@ -17,7 +17,9 @@ def command(*arguments, cwd=None):
 def test_a_script_gets_its_arguments_its_folder_and_its_exit_status(tmp_path):
     (tmp_path / "neighbour.py").write_text("import torch\nNAME = torch.__name__")
     script = tmp_path / "script.py"
-    script.write_text("import sys, neighbour\nprint(neighbour.NAME, __name__, *sys.argv[1:])\nexit(3)")
+    script.write_text(
+        "import sys, neighbour\nprint(neighbour.NAME, __name__, *sys.argv[1:])\nexit(3)"
+    )
     finished = command("run", script, "--help", "-m", "a b")
     assert (finished.returncode, finished.stdout) == (3, "lucid.torch __main__ --help -m a b\n")
 
@@ -86,7 +88,7 @@ def test_it_is_too_late_once_another_torch_is_imported():
 
 
 def test_nothing_changes_before_install_and_libraries_find_torch_after_it():
-    assert "2.13.0" == run_python("""
+    assert run_python("""
         import importlib.metadata, importlib.util, sys
         assert "lucid.torch" not in sys.modules
         import lucid.torch
@@ -97,7 +99,7 @@ def test_nothing_changes_before_install_and_libraries_find_torch_after_it():
         assert torch is lucid.torch and torch.Tensor is lucid.Tensor
         assert importlib.util.find_spec("torch") and not importlib.util.find_spec("torch.absent")
         print(importlib.metadata.version("torch"))
-    """)
+    """) == "2.13.0"
 
 
 def test_each_name_is_pytorchs_and_in_one_table_and_the_refused_raise():

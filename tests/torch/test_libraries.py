@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 import lucid
 from tests.support.peers import peer
 from tests.support.processes import ROOT, run

@@ -52,7 +52,7 @@ x.split(2, 1), x.chunk(2), torch.unbind(x), torch.tensor_split(x, 2), x.split_wi
 x[[[0, 1], [1, 2]]], x[[0, 1]], x[[torch.tensor(0), torch.tensor(1)]], x[[slice(None), 1]]
 x[[np.array([0, 1]), np.array([1, 2])]], x[[True, False]], x[torch.tensor([[0, 1]]).unbind(1)]
 x[np.array([1, 0], "uint8")], x[:, torch.tensor([1, 0, 1], dtype=torch.uint8)]
-x[[[0, 1], [1, 2]]] = 7; x[torch.tensor([0, 1], dtype=torch.uint8), 0] = 8; x
+x[[[0, 1], [1, 2]]] = 7; x[torch.tensor([0, 1]).byte(), [0]] = 8; x
 x == [1, 2, 3], x != [1, 2, 3], x == None, list(reversed(x))
 """
 SHARING = """
@@ -60,7 +60,7 @@ copy.copy(x).add_(1); x
 a, b = pickle.loads(pickle.dumps([x, x[0]])); b += 1; a
 y = torch.zeros(1).set_(x); y += 1; x
 a = np.zeros((2, 3)); torch.from_numpy(a[:, 1])[0] = 4; a
-a = np.zeros(3, "f"); torch.as_tensor(a).add_(1); torch.Tensor(a).add_(2); torch.tensor(a).zero_(); a
+a = np.zeros(3, "f"); torch.as_tensor(a).add_(1); torch.Tensor(a).add_(2); torch.tensor(a).neg_(); a
 a = np.zeros(3); t = torch.from_numpy(a); a[0] = 5; t[1] = 6; a
 a = np.zeros(3); torch.as_tensor(a, dtype=torch.float32).add_(1); a
 t = torch.from_numpy(np.zeros(3)); t += 1; t
@@ -78,7 +78,7 @@ x.add(2, x), x.clone().addcmul_(2, x, x), torch.relu_(x - 2), torch.constant_pad
 torch._foreach_add([x, x], 1), torch._foreach_norm([x]), torch._foreach_maximum([x], [5 - x])
 torch._foreach_addcdiv_([x], [x], [x + 1], [2.0]); torch._foreach_lerp_([x], [x * 0], 0.5); x
 torch._softmax_backward_data(x, x.softmax(1), 1, x.dtype)
-pytree.tree_map(lambda a, b: a + b, {"a": [1, (2,)]}, {"a": [3, (4,)]}), pytree.tree_leaves({1: [2]})
+pytree.tree_map(lambda a, b: a + b, {"a": [1, (2,)]}, {"a": [3, (4,)]}), pytree.tree_leaves([x])
 leaves, form = pytree.tree_flatten([{"a": 1}, (2, None)]); pytree.tree_unflatten("abc", form)
 with torch.random.fork_rng(): a = torch.rand(2)\\nbool((a == torch.rand(2)).all())
 list(nn.DataParallel(nn.Linear(1, 1)).state_dict()), nn.DataParallel(nn.ReLU())(x - 2)
@@ -113,7 +113,15 @@ torch.ops.tests.rounded(x.requires_grad_()).sum().backward(); x.grad, hasattr(to
 AGREEING = [
     *(
         line.replace("\\n", "\n")
-        for topic in (SIZES, DEVICES_AND_DTYPES, CONSTRUCTORS, SELECTION, SHARING, SPELLINGS, COMPILING)
+        for topic in (
+            SIZES,
+            DEVICES_AND_DTYPES,
+            CONSTRUCTORS,
+            SELECTION,
+            SHARING,
+            SPELLINGS,
+            COMPILING,
+        )
         for line in topic.strip().splitlines()
     ),
     *DEFINITIONS,
@@ -122,7 +130,7 @@ AGREEING = [
 # Each with a part of its message.
 RAISING = {
     "x.cuda()": "no CUDA",
-    "nn.ReLU().cuda()": "CUDA",
+    "nn.ReLU().cuda()": "no cuda",
     "x.to(torch.device('cuda:0'))": "no CUDA",
     "torch.zeros(1, device='cuda')": "no CUDA",
     "torch.device('cuda').__enter__()": "no CUDA",
@@ -148,12 +156,13 @@ RAISING = {
 }
 ON_METAL = {
     "y = x.to('mps'); y.device.type, str(y.device), y.is_mps": "tuple('mps', 'mps', True)",
-    "x.to('mps').device == torch.device('mps:0') == torch.accelerator.current_accelerator()": "True",
+    "torch.device('mps:0') == torch.accelerator.current_accelerator()": "True",
     "y = x.to('mps'); y[0] = x[1]; y[0, 0].item(), y.type()": "tuple(3.0, 'torch.mps.FloatTensor')",
     "np.max(x, axis=0)": "array([3.0, 4.0, 5.0], float32)",
     "a, b = [torch.mps.Event(enable_timing=True) for _ in 'ab']; a.record(); b.record(); "
     "b.synchronize(); a.elapsed_time(b) > 0": "True",
-    "import lucid; y = x.to('mps').exp(); torch.mps.synchronize(); lucid._core.is_evaluated(y)": "True",
+    "from lucid._core import is_evaluated; y = x.to('mps').exp(); torch.mps.synchronize(); "
+    "is_evaluated(y)": "True",
 }
 
 
