@@ -12,9 +12,9 @@ unexport PYTHONDONTWRITEBYTECODE
 example: .venv/installed-test
 	$(BIN)/python examples/quickstart.py
 
-install: .venv/installed-dev
+install: .venv/installed-dev .venv/vision
 
-test: .venv/installed-dev
+test: install
 	$(PYTEST)
 
 # Installs no peers, such as PyTorch. A test skips if the peer that it compares with is missing.
@@ -31,6 +31,12 @@ docs: .venv/installed-dev
 
 benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(BENCHMARK_FLAGS)
+
+# Kept apart, since PyPI's torchvision does not import beside a CPU build of PyTorch, and
+# transformers would then fail too.
+.venv/vision: Makefile | $(BIN)/python
+	rm -rf $@
+	$(BIN)/python -m pip install --quiet --no-compile --no-deps --target $@ timm==1.0.32 torchvision==0.28.0
 
 $(BIN)/python:
 	$(if $(PYTHON),,$(error Lucid needs Python 3.11 or later; install one, or set PYTHON))

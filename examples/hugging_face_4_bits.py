@@ -39,7 +39,9 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("prompt", nargs="?", default="Why is the sky blue?")
-    parser.add_argument("--model", default=MODEL, help="a name on the Hugging Face hub, or a folder")
+    parser.add_argument(
+        "--model", default=MODEL, help="a name on the Hugging Face hub, or a folder"
+    )
     parser.add_argument("--device", default="auto", help="cpu, metal or auto")
     parser.add_argument("--max-tokens", type=int, default=60)
     run_or_exit(run, parser.parse_args(), parser)

@@ -7,7 +7,6 @@ since a prompt of that length would take minutes on the CPU. `scale` is not used
 import importlib
 import json
 import runpy
-import sys
 from functools import partial
 from pathlib import Path
 
@@ -202,7 +201,6 @@ def _mlx_lm_model(bits=None):
 
 
 def _torch_model():
-    sys.modules["torchvision"] = None  # text needs none, and PyPI's fails beside a CPU PyTorch
     models = importlib.import_module("transformers").AutoModelForCausalLM
     return models.from_pretrained(_folder(), dtype="float32")
 

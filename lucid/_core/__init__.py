@@ -50,6 +50,7 @@ from lucid._core.dispatch.ops import (
     same_bounds,
     selection,
 )
+from lucid._core.dispatch.read_only import read_only
 from lucid._core.dispatch.reading import host, is_evaluated, known_bounds, load_deferred
 from lucid._core.dispatch.value_checks import (
     as_index,
@@ -134,6 +135,7 @@ __all__ = [  # noqa: RUF022
     "lowered",
     "lowered_dtype",
     # Views and writes.
+    "read_only",
     "borrowed",
     "sources_of",
     "make_dtype_view",

@@ -61,7 +61,7 @@ def compile(fn: Function | None = None, state: Any = ()) -> Any:
         raise InvalidType(f"compile: expected a function, got {describe(fn)}")
     if isinstance(state, Iterator):
         state = list(state)
-    if hasattr(fn, "_tensors"):
+    if hasattr(fn, "__lucid_tensors__"):
         return _compiled_module(fn, state)
     return _compiled_function(fn, _Traces(state))
 

@@ -277,7 +277,7 @@ def _changeable(call: Call, state: Any) -> Flattener:
     for holder in flattener.holders:  # grows as holders turn out to hold others
         if id(holder) not in seen:
             seen.add(id(holder))
-            flattener.form(tuple(holder._tensors()))
+            flattener.form(tuple(holder.__lucid_tensors__()))
     return flattener
 
 

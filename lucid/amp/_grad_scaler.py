@@ -241,7 +241,7 @@ class GradScaler:
         self._scale.fill_(scale)
         self._growth_factor, self._backoff_factor, self._growth_interval = settings
 
-    def _tensors(self) -> list[Any]:
+    def __lucid_tensors__(self) -> list[Any]:
         """Tell `compile` what a step changes."""
         return [self._scale, self._good_steps, self._unscaled]
 

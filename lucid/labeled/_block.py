@@ -293,11 +293,11 @@ class TensorBlock(Stored):
         gradients = self._each_gradient(lambda gradient: gradient._transform(change, properties))
         return self._replace(change(self.values), properties=properties, gradients=gradients)
 
-    def _tensors(self) -> Iterator[Tensor]:
+    def __lucid_tensors__(self) -> Iterator[Tensor]:
         """Yield every tensor held, for `lucid.eval`."""
         yield self._values
         for gradient in self._gradients.values():
-            yield from gradient._tensors()
+            yield from gradient.__lucid_tensors__()
 
     @property
     def _component_names(self) -> list[str]:

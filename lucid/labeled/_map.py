@@ -419,10 +419,10 @@ class TensorMap(Stored):
         keys, blocks = _moving.merge_blocks(self._keys, self._blocks, keys_to_move, merge)
         return self._replace(blocks, keys)
 
-    def _tensors(self) -> Iterator[Tensor]:
+    def __lucid_tensors__(self) -> Iterator[Tensor]:
         """Yield every tensor held, for `lucid.eval`."""
         for block in self._blocks:
-            yield from block._tensors()
+            yield from block.__lucid_tensors__()
 
     @classmethod
     def _read(cls, stream: IO[bytes]) -> Self:

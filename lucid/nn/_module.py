@@ -119,6 +119,8 @@ class Module:
             members = own.get(registry, ())
             if name in members:
                 return members[name]
+        if hasattr(packed := own.get("_modules", {}).get(f"{name}_packed"), "_unpacked_weight"):
+            return packed._unpacked_weight()  # `nn.quantize` has put it in place of a parameter
         return object.__getattribute__(self, name)  # raises, with a failing property's own message
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -323,7 +325,7 @@ class Module:
         """Do `to(lucid.float64)`."""
         return self.to(dtypes.float64)
 
-    def _tensors(self) -> list[dict[str, Any]]:
+    def __lucid_tensors__(self) -> list[dict[str, Any]]:
         """Return the tree's own dicts of tensors, for `lucid.eval` and `lucid.compile`."""
         found: list[dict[str, Any]] = []
         modules, seen = [self], {id(self), id(None)}

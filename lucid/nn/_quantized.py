@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Self
+from typing import Any, NoReturn, Self
 
+from lucid._core import read_only
 from lucid._core.base.devices import DeviceLike
 from lucid._core.base.dtypes import DTypeLike, dtype as DType
+from lucid._core.base.errors import InvalidArgument
 from lucid._core.kernels.quantization import Scheme
 from lucid._ops.basics.creation import empty
 from lucid._ops.linalg.quantized import dequantize, quantize, quantized_matmul, scheme_for
@@ -16,6 +18,8 @@ from lucid.nn._embedding import Embedding
 from lucid.nn._layer import Layer
 from lucid.nn._linear import Linear
 from lucid.nn._parameter import Parameter
+
+_NOT_WRITABLE = "the weight of a quantised layer cannot be written; change it before nn.quantize"
 
 
 class Quantized(Layer):
@@ -34,9 +38,12 @@ class Quantized(Layer):
         return twin
 
     def _set_up(self, layer: Linear | Embedding, parts: Sequence[Tensor], scheme: Scheme) -> None:
+        self._hold(parts, scheme, layer.weight.dtype)
+
+    def _hold(self, parts: Sequence[Tensor], scheme: Scheme, dtype: DType) -> None:
         super().__init__()
         self.bits, self.group_size, self.mode = scheme
-        self._dtype = layer.weight.dtype
+        self._dtype = dtype
         for name, part in zip(("weight", "scales", "biases"), (*parts, None), strict=False):
             self._buffers[name] = part
 
@@ -67,6 +74,33 @@ class Quantized(Layer):
             group_size=self.group_size,
             mode=self.mode,
         )
+
+
+class UnpackedWeight(Tensor):
+    """The matrix of a quantised layer, for code that reads it as a weight. It is lazy."""
+
+    def __init__(self, layer: Quantized) -> None:
+        super().__init__()
+        vars(Tensor)["data"].fset(self, read_only(layer._unpacked(layer._parts()), _NOT_WRITABLE))
+
+    def _refuse(self, data: object) -> NoReturn:
+        raise InvalidArgument(_NOT_WRITABLE)
+
+    data: Any = property(Tensor.detach, _refuse)
+
+
+class PackedWeight(Quantized):
+    """Stands for the parameter `name` of a layer with its own code, as its child `name_packed`."""
+
+    def __init__(self, parts: Sequence[Tensor], scheme: Scheme, dtype: DType) -> None:
+        self._hold(parts, scheme, dtype)
+
+    def _unpacked_weight(self) -> Tensor:
+        return UnpackedWeight(self)
+
+    def extra_repr(self) -> str:
+        """Return the settings that printing the module shows."""
+        return f"bits={self.bits}, group_size={self.group_size}"
 
 
 class QuantizedLinear(Quantized):

@@ -15,10 +15,12 @@ from lucid._ops.basics.evaluation import eval
 from lucid._ops.linalg import quantized
 from lucid._ops.shapes.join import cat
 from lucid._tensor import Tensor
+from lucid.nn._cells import Recurrent
+from lucid.nn._convolution import _ConvNd
 from lucid.nn._embedding import Embedding
 from lucid.nn._linear import Linear
 from lucid.nn._module import Module
-from lucid.nn._quantized import Quantized, QuantizedEmbedding, QuantizedLinear
+from lucid.nn._quantized import PackedWeight, Quantized, QuantizedEmbedding, QuantizedLinear
 
 Model = TypeVar("Model", bound=Module)
 _Predicate = Callable[[str, Module], bool | Mapping[str, Any]]
@@ -33,12 +35,14 @@ _NOT_USED_IN_A_CALL = {
     "__weakref__",
 }
 
+packs_custom_layers = False  # the default of `custom_layers`
+
 
 class _Job(NamedTuple):
-    """One weight, and every place in the model that holds a layer with it."""
+    """One weight, and every place in the model that holds it: a layer's path, and a name there."""
 
     scheme: Scheme
-    paths: list[str]
+    places: list[tuple[str, str]]
 
 
 @op(planned=False)
@@ -48,11 +52,12 @@ def quantize(
     group_size: int | None = None,
     mode: str = "affine",
     predicate: Callable[[str, Module], bool | Mapping[str, Any]] | None = None,
+    custom_layers: bool | None = None,
 ) -> Model:
     """Swap the `Linear` and `Embedding` layers of a model for quantised ones, and return it.
 
     Layers that share a weight go on sharing it. Weights from `lucid.open` are read a piece at a
-    time. A layer stays as it is if it has methods of its own, such as `forward`, holds further
+    time. A layer is not swapped if it has methods of its own, such as `forward`, holds further
     tensors or modules, or is an embedding with `max_norm`. A failure changes nothing.
 
     Args:
@@ -63,6 +68,11 @@ def quantize(
         mode: How values are coded, as in `lucid.quantize`.
         predicate: `predicate(name, layer)` returns False to leave a layer, True to quantise it,
             or a dict of `bits`, `group_size` and `mode` for that layer alone.
+        custom_layers: Also pack the matrices of innermost layers that have code of their own, such
+            as GPT-2's `Conv1D` or a stack of experts, wherever `group_size` fits them. Such a layer
+            stays, and its weight is unpacked each time it is read, which saves memory and costs
+            time. `predicate` is asked about these too. By default this is on only after
+            `lucid.torch.install()`.
 
     Returns:
         The model; or a new layer, if `model` is itself one that is swapped.
@@ -78,39 +88,75 @@ def quantize(
     """
     if not isinstance(model, Module):
         raise InvalidType(f"expected a Module, got {describe(model)}; see lucid.quantize")
-    twins: dict[str, Quantized] = {}  # all are made before any is put in, as packing may fail
-    for scheme, paths in _jobs(model, quantized.scheme_for(bits, group_size, mode), predicate):
-        layers = {path: cast(Linear | Embedding, model.get_submodule(path)) for path in paths}
-        parts = _packed(layers[paths[0]].weight, scheme, paths[0])
-        made = {layer: _counterpart(layer, parts, scheme) for layer in layers.values()}
-        twins |= {path: made[layer] for path, layer in layers.items()}
+    default = quantized.scheme_for(bits, group_size, mode)
+    custom_layers = packs_custom_layers if custom_layers is None else custom_layers
+    # All are made before any is put in, as packing may fail.
+    twins: dict[str, Quantized] = {}
+    packed: dict[tuple[Module, str], PackedWeight] = {}
+    for scheme, places in _jobs(model, default, predicate, custom_layers):
+        weight = model.get_parameter(_dotted(*places[0]))
+        parts = _packed(weight, scheme, _dotted(*places[0]))
+        made: dict[Module, Quantized] = {}
+        for path, name in places:
+            layer: Any = model.get_submodule(path)
+            if _is_plain(layer):
+                twins[path] = made.setdefault(layer, _counterpart(layer, parts, scheme))
+            else:
+                packed[layer, name] = PackedWeight(parts, scheme, weight.dtype)
     if "" in twins:
         return cast(Model, twins[""])
     for path, twin in twins.items():
         model.set_submodule(path, twin)
+    for (layer, name), stand_in in packed.items():
+        delattr(layer, name)
+        layer.add_module(f"{name}_packed", stand_in)
     return model
 
 
-def _jobs(model: Module, default: Scheme, predicate: _Predicate | None) -> list[_Job]:
+def _jobs(
+    model: Module, default: Scheme, predicate: _Predicate | None, custom_layers: bool
+) -> list[_Job]:
     """Decide on every layer, and raise for one that cannot be quantised."""
-    users: defaultdict[int, list[tuple[str, Scheme | None]]] = defaultdict(list)
+    users: defaultdict[int, dict[tuple[str, str], Scheme | None]] = defaultdict(dict)
     for path, layer in model.named_modules(remove_duplicate=False):
-        scheme = _scheme_of(path, layer, default, predicate) if _is_plain(layer) else None
+        is_plain = _is_plain(layer)
+        matrices = ["weight"] if is_plain else _matrices_of(layer) if custom_layers else []
+        scheme = _scheme_of(path, layer, default, predicate) if matrices else None
         for name, parameter in layer.named_parameters(recurse=False, remove_duplicate=False):
-            users[id(parameter)].append((path, scheme if name == "weight" else None))
+            is_chosen = scheme and name in matrices and (is_plain or _fits(parameter, scheme))
+            users[id(parameter)][path, name] = scheme if is_chosen else None
     jobs = []
     for uses in users.values():
-        paths, schemes = [path for path, _ in uses], {scheme for _, scheme in uses}
+        places, schemes = list(uses), set(uses.values())
         if len(schemes) > 1:
+            paths = " and ".join(repr(path) for path, _ in places)
             warn(
-                f"quantize: {' and '.join(map(repr, paths))} share a weight but are not all to be "
-                "quantised alike, so they are left as they are"
+                f"quantize: {paths} share a weight but are not all to be quantised alike, so they "
+                "are left as they are"
             )
         elif (scheme := schemes.pop()) is not None:
-            weight = model.get_submodule(paths[0]).weight
-            quantized.check_packable(weight, scheme, _weight_at(paths[0]))
-            jobs.append(_Job(scheme, paths))
+            name = _dotted(*places[0])
+            quantized.check_packable(model.get_parameter(name), scheme, repr(name))
+            jobs.append(_Job(scheme, places))
     return jobs
+
+
+def _matrices_of(layer: Module) -> list[str]:
+    """Name the matrices, or stacks of them, of an innermost layer with code of its own.
+
+    Those of an outer layer are positions, tokens and the like, which are small and sensitive.
+    """
+    has_own_forward = not type(layer).forward.__module__.startswith("lucid.")
+    is_innermost = not any(True for child in layer.children() for _ in child.parameters())
+    is_other_kind = isinstance(layer, _ConvNd | Recurrent) or getattr(layer, "max_norm", None)
+    if not (has_own_forward and is_innermost) or is_other_kind:
+        return []
+    return [name for name, x in layer.named_parameters(recurse=False) if x.ndim in (2, 3)]
+
+
+def _fits(weight: Tensor, scheme: Scheme) -> bool:
+    rows, columns = weight.shape[-2:]
+    return rows >= scheme.group_size and not columns % scheme.group_size
 
 
 def _is_plain(layer: Module) -> bool:
@@ -141,14 +187,14 @@ def _scheme_of(
     return quantized.scheme_for(settings.get("bits"), settings.get("group_size"), mode)
 
 
-def _packed(weight: Tensor, scheme: Scheme, path: str) -> list[Tensor]:
+def _packed(weight: Tensor, scheme: Scheme, name: str) -> list[Tensor]:
     """Quantise a weight now, so that nothing keeps it in memory afterwards."""
     made = []
     for piece in [weight] if weight.is_meta else pieces(weight):
         try:
             made.append(quantized.quantize(piece, *scheme))
         except InvalidArgument as error:
-            raise InvalidArgument(f"{_weight_at(path)}: {error.args[0]}") from None
+            raise InvalidArgument(f"{name!r}: {error.args[0]}") from None
         eval(made[-1])
     parts = [cat(each) for each in zip(*made, strict=True)]
     eval(parts)
@@ -164,5 +210,5 @@ def _counterpart(layer: Linear | Embedding, parts: list[Tensor], scheme: Scheme)
     return twin.train(layer.training)
 
 
-def _weight_at(path: str) -> str:
-    return repr(f"{path}.weight".lstrip("."))
+def _dotted(path: str, name: str) -> str:
+    return f"{path}.{name}".lstrip(".")

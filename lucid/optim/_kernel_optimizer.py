@@ -112,9 +112,9 @@ class KernelOptimizer(Optimizer):
             for update in [each for index in indices for each in self._plan(index)]:
                 update(skips)
 
-    def _tensors(self) -> list[Any]:
+    def __lucid_tensors__(self) -> list[Any]:
         if type(self).step is not KernelOptimizer.step:
-            return super()._tensors()
+            return super().__lucid_tensors__()
         return [*Optimizer._params(self), self.state]
 
     def _has_state(self) -> bool:

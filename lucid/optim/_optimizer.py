@@ -187,7 +187,7 @@ class Optimizer:
         # Subclasses bring old checkpoints up to date there.
         self.__setstate__({"state": self.state, "param_groups": self.param_groups})
 
-    def _tensors(self) -> list[Any]:
+    def __lucid_tensors__(self) -> list[Any]:
         """Tell `compile` what a step reads and writes.
 
         An unknown `step` reads hyperparameters as Python numbers, so a change must retrace it.

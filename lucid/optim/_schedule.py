@@ -87,7 +87,7 @@ class LRScheduler:
         self._check_saved(state_dict)
         vars(self).update({key: copy.copy(value) for key, value in state_dict.items()})
 
-    def _tensors(self) -> list[Any]:
+    def __lucid_tensors__(self) -> list[Any]:
         """Let `compile` list a schedule as state, although it holds only Python numbers."""
         return []
 

@@ -17,13 +17,12 @@ import lucid
 from lucid._core.base.devices import CPU
 from lucid._core.base.errors import InvalidArgument
 from lucid._core.lazy.evaluation import to_host
-from lucid._core.lazy.values import Storage, Value
+from lucid._core.lazy.values import Storage, Value, value_slot
 from lucid._core.tensor.base import View, new_tensor, whole
 from lucid._ops.basics.conversion import numpy as read_only_array
 from lucid._ops.basics.interchange import numpy_function
 from lucid._tensor import Tensor
 
-_value_slot: Any = vars(Storage)["value"]
 _WRITING_FUNCTIONS = (np.copyto, np.put, np.putmask, np.place, np.fill_diagonal, np.put_along_axis)
 
 
@@ -37,16 +36,16 @@ class _ArrayStorage(Storage):
         while isinstance(owner.base, np.ndarray):
             owner = owner.base
         self._owner, self._place = weakref.ref(owner), _Place(array)
-        _value_slot.__set__(self, value)
+        value_slot.__set__(self, value)
         self.partial_writes, self.scope = 0, 0
 
     def _write(self, value: Value) -> None:
         if (_kept_alive := self._owner()) is not None:
             new = to_host(value)
             np.copyto(np.asarray(self._place), new, where=new != to_host(self.value))
-        _value_slot.__set__(self, value)
+        value_slot.__set__(self, value)
 
-    value: Any = property(_value_slot.__get__, _write)
+    value: Any = property(value_slot.__get__, _write)
 
 
 class _Place:

@@ -14,9 +14,8 @@ from lucid._core.base.errors import DeviceUnavailable, InvalidArgument, LucidErr
 from lucid._tensor import Tensor
 from lucid.nn import _conversion, _state
 from lucid.nn._hook_handles import CALL_DICTS, STATE_DICTS
-from lucid.nn._quantized import Quantized
+from lucid.nn._quantized import Quantized, UnpackedWeight
 from lucid.torch import _compiling
-from lucid.torch._quantized_weight import UnpackedWeight
 
 _lucid_init, _lucid_copy = nn.Module.__init__, nn.Module.__copy__
 
@@ -172,5 +171,6 @@ SUBCLASS_PATCHES: dict[type, dict[str, Any]] = {
         "__getitem__": _keeping_class(nn.Sequential, lambda part: OrderedDict(part._modules))
     },
     nn.ModuleList: {"__getitem__": _keeping_class(nn.ModuleList, list)},
+    # Models cast their input to `layer.weight.dtype`, or compute with the weight themselves.
     Quantized: {"weight": property(UnpackedWeight)},
 }

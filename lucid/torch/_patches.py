@@ -12,7 +12,7 @@ from lucid._core.base.devices import is_metal
 from lucid._ops.pointwise import comparison
 from lucid._tensor import Tensor
 from lucid._tensor.operators import operator
-from lucid.nn import Module, Parameter
+from lucid.nn import Module, Parameter, _quantizing
 from lucid.torch import (
     _arrays,
     _constructors,
@@ -111,5 +111,6 @@ def apply() -> None:
     for cls, replacements in members.items():
         for name, member in replacements.items():
             setattr(cls, name, member)
+    _quantizing.packs_custom_layers = True
     for owner, name, member in _training.PATCHES:
         setattr(owner, name, member)

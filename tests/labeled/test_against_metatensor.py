@@ -48,7 +48,7 @@ def random_map(random, smallest=1, components=True, dense=False):
 def similar(random, tensor):
     """A map with the same metadata and other values, its keys in another order."""
     other = tensor.copy()
-    for values in other._tensors():
+    for values in other.__lucid_tensors__():
         values[...] = labeled.block_from_array(random.uniform(0.5, 2, values.shape)).values
     return labeled.sort(other, "keys", descending=True)
 

@@ -113,7 +113,7 @@ def test_copies(duplicate, shares, device):
     assert tensor.info() == {"unit": "eV"}
     for original in (tensor, atoms_block(nested=True)):
         other = duplicate(original)
-        list(other._tensors())[-1].zero_()
+        list(other.__lucid_tensors__())[-1].zero_()
         assert (other == original) == shares
 
 
@@ -121,7 +121,7 @@ def test_to_moves_every_tensor(device):
     with lucid.device("cpu"):
         tensor = atoms_map(dtype=np.float64, nested=True)
     moved = tensor.to(device, lucid.float16)
-    assert {(x.device, x.dtype) for x in moved._tensors()} == {(device, lucid.float16)}
+    assert {(x.device, x.dtype) for x in moved.__lucid_tensors__()} == {(device, lucid.float16)}
     assert labeled.allclose(moved.to(device="cpu"), tensor, rtol=1e-3)
     with pytest.raises(TypeError, match=r"TensorMap.to: .*\.to\('metal', lucid.float32\)"):
         tensor.to("metal")
@@ -130,7 +130,7 @@ def test_to_moves_every_tensor(device):
 def test_eval_takes_a_map(evaluations):
     tensor = atoms_map(nested=True) * 2
     lucid.eval(tensor)
-    assert len([values.tolist() for values in tensor._tensors()]) == 9
+    assert len([values.tolist() for values in tensor.__lucid_tensors__()]) == 9
     assert len(evaluations) == 1
 
 

@@ -120,7 +120,7 @@ def test_other_operations_refuse_nested_gradients(name):
 
 
 def score(tensor):
-    return sum((values * values.sin()).sum() for values in tensor._tensors())
+    return sum((values * values.sin()).sum() for values in tensor.__lucid_tensors__())
 
 
 @pytest.fixture(scope="module", params=CARRYING | FLATTENING)
@@ -138,7 +138,7 @@ def test_backward_matches_finite_differences(reference, device):
     result = function(leaves)
     assert result.dtype is lucid.float32
     score(result).backward()
-    pairs = zip(leaves._tensors(), direction._tensors(), strict=True)
+    pairs = zip(leaves.__lucid_tensors__(), direction.__lucid_tensors__(), strict=True)
     terms = [np.sum(x.grad.numpy() * d.numpy()) for x, d in pairs if x.grad is not None]
     assert sum(terms) == pytest.approx(slope, rel=2e-3, abs=1e-3)
 
@@ -150,7 +150,7 @@ def test_operations_are_lazy_valid_and_leave_their_input_alone(name, evaluations
     assert not evaluations
     assert labeled.load_buffer(result.save_buffer()) == result.to("cpu")  # loading checks it all
     if name not in ("drop", "append", "rename", "permute"):  # these share their values
-        for values in result._tensors():
+        for values in result.__lucid_tensors__():
             values.zero_()
     assert tensor == atoms_map()
 
@@ -184,10 +184,12 @@ def test_a_tensor_scalar_receives_a_gradient(device):
 def test_detach_and_requires_grad():
     tensor = atoms_map()
     leaves = labeled.requires_grad(tensor)
-    assert all(values.requires_grad and values.is_leaf for values in leaves._tensors())
+    assert all(values.requires_grad and values.is_leaf for values in leaves.__lucid_tensors__())
     for plain in (tensor, labeled.detach(leaves * 2), labeled.requires_grad(leaves, False)):
-        assert not any(values.requires_grad for values in plain._tensors())
-    assert all(x.requires_grad for x in labeled.zeros_like(tensor, requires_grad=True)._tensors())
+        assert not any(values.requires_grad for values in plain.__lucid_tensors__())
+    assert all(
+        x.requires_grad for x in labeled.zeros_like(tensor, requires_grad=True).__lucid_tensors__()
+    )
 
 
 @pytest.mark.parametrize("groups", [1, 3])

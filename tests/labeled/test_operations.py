@@ -83,7 +83,7 @@ def test_gradients_keep_the_dtype_of_their_values(device):
         (labeled.std_over_samples(halves, "atom"), lucid.float16),
         (abs(halves.to(lucid.complex64) * 1j), lucid.float32),
     ]:
-        assert {values.dtype for values in result._tensors()} == {dtype}
+        assert {values.dtype for values in result.__lucid_tensors__()} == {dtype}
     total = labeled.sum_over_samples(integers, ["atom", "system"])[0].values
     np.testing.assert_array_equal(total, integers[0].values.numpy().sum(0, keepdims=True))
     assert labeled.allclose(abs(atoms_map() * 1j), atoms_map(), rtol=1e-6)

@@ -103,18 +103,20 @@ def test_module_has_no_private_names_that_pytorchs_lacks():
     own = {name for kind in containers for name in dir(kind()) if not name.startswith("__")}
     assert own - set(dir(peer("torch").nn.Module())) - {*dir(list), *dir(dict)} <= {
         "_no_forward",
-        "_tensors",
     }
 
 
 @pytest.mark.parametrize(
-    "name", ["_revision", "_named", "_add", "_register", "_optional_state", "_non_persistent"]
+    "name",
+    ["_revision", "_tensors", "_named", "_add", "_register", "_optional_state", "_non_persistent"],
 )
 def test_a_users_private_attribute_is_left_alone(name):
     model = nn.Sequential(nn.Linear(2, 2))
     setattr(model[0], name, ["weight"])
     setattr(model, name, nn.ReLU())
     model = copy.deepcopy(model).half()
+    lucid.eval(model)
+    assert lucid.compile(model)(lucid.ones(2).half()).shape == (2,)
     assert model.load_state_dict({}, strict=False).missing_keys == ["0.weight", "0.bias"]
     assert (getattr(model[0], name), type(getattr(model, name))) == (["weight"], nn.ReLU)
 

@@ -176,3 +176,49 @@ def test_an_input_cast_to_the_packed_dtype_raises():
     layer = nn.QuantizedLinear(64, 2)
     with pytest.raises(lucid.InvalidArgument, match="uint32"):
         layer(lucid.ones(64).to(layer.weight.dtype))
+
+
+class Experts(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.matrices = nn.Parameter(lucid.randn(3, 64, 64))
+        self.narrow = nn.Parameter(lucid.randn(2, 64))
+
+    def forward(self, x):
+        return x @ self.matrices.transpose(1, 2) + self.narrow[0]
+
+
+class ScaledEmbedding(nn.Embedding):
+    def forward(self, ids):
+        return 8 * super().forward(ids)
+
+
+def custom_model(device):
+    model = nn.Sequential(ScaledEmbedding(70, 64), Experts(), nn.Linear(64, 70, bias=False))
+    model[2].weight = model[0].weight
+    return model.to(device)
+
+
+def test_custom_layers_compute_with_their_unpacked_weights(device):
+    model, ids = custom_model(device), lucid.tensor([3, 69], device=device)
+    rounded = copy.deepcopy(model)
+    for weight in (rounded[0].weight, rounded[1].matrices):
+        weight.data = lucid.dequantize(*lucid.quantize(weight))
+    nn.quantize(model, custom_layers=True)
+
+    assert [name for name, _ in model.named_parameters()] == ["1.narrow"]
+    assert model[0].weight_packed.scales is model[2].scales
+    reloaded = nn.quantize(custom_model(device), custom_layers=True)
+    reloaded.load_state_dict(model.state_dict())
+    assert "1.matrices_packed.weight" in model.state_dict()
+    for each in (model, reloaded, copy.deepcopy(model), lucid.compile(model)):
+        lucid.testing.assert_close(each(ids), rounded(ids), rtol=1e-4, atol=0.05)
+    assert model.half()[1].matrices.dtype is lucid.float16
+
+
+@pytest.mark.parametrize(
+    "write", [lambda w: w.mul_(2), lambda w: w.data[0].zero_(), lambda w: setattr(w, "data", w + 1)]
+)
+def test_a_write_to_an_unpacked_weight_raises(write):
+    with pytest.raises(lucid.InvalidArgument, match="cannot be written"):
+        write(nn.quantize(Experts(), custom_layers=True).matrices)

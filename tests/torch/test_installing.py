@@ -88,7 +88,8 @@ def test_it_is_too_late_once_another_torch_is_imported():
 
 
 def test_nothing_changes_before_install_and_libraries_find_torch_after_it():
-    assert run_python("""
+    assert (
+        run_python("""
         import importlib.metadata, importlib.util, sys
         assert "lucid.torch" not in sys.modules
         import lucid.torch
@@ -99,7 +100,9 @@ def test_nothing_changes_before_install_and_libraries_find_torch_after_it():
         assert torch is lucid.torch and torch.Tensor is lucid.Tensor
         assert importlib.util.find_spec("torch") and not importlib.util.find_spec("torch.absent")
         print(importlib.metadata.version("torch"))
-    """) == "2.13.0"
+    """)
+        == "2.13.0"
+    )
 
 
 def test_each_name_is_pytorchs_and_in_one_table_and_the_refused_raise():

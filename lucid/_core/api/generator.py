@@ -79,7 +79,7 @@ class Generator:
             )
         return self._restart(_STATE.unpack(host(new_state).tobytes()))
 
-    def _tensors(self) -> list[Tensor]:
+    def __lucid_tensors__(self) -> list[Tensor]:
         """Compiled functions advance any generator, so one that is listed as state adds nothing."""
         return []
 

@@ -130,7 +130,7 @@ class Flattener:
     def _note_leaf(self, node: Any) -> None:
         if isinstance(node, np.ndarray) and not self._distinct:
             raise InvalidType("expected tensors, got a NumPy array; convert it with lucid.tensor")
-        if hasattr(type(node), "_tensors"):
+        if hasattr(type(node), "__lucid_tensors__"):
             self.holders.append(node)
         if type(node) is not float:
             self.objects.append(node)
@@ -271,8 +271,8 @@ def tensors_in(*trees: Any) -> list[Tensor]:
                 continue
             elif isinstance(node, (list, tuple, Iterator)):
                 nodes += node
-            elif hasattr(node, "_tensors"):
-                nodes += node._tensors()
+            elif hasattr(node, "__lucid_tensors__"):
+                nodes += node.__lucid_tensors__()
             else:
                 raise InvalidType(f"expected tensors or containers of them, got {describe(node)}")
     return tensors

@@ -81,3 +81,6 @@ class Storage:
         self.value = value
         self.partial_writes = 0
         self.scope = context.scope
+
+
+value_slot: Any = vars(Storage)["value"]  # for subclasses, which put a property in its place

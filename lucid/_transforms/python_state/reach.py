@@ -416,7 +416,7 @@ class _Class:
         self.is_builtin = is_builtin(kind)
         self.is_transparent = hazards.is_transparent(kind)
         self.container = places.container_base(kind)
-        self.is_module = hasattr(kind, "named_modules") and hasattr(kind, "_tensors")
+        self.is_module = hasattr(kind, "named_modules") and hasattr(kind, "__lucid_tensors__")
         self.intercepts = type(kind.__getattribute__) is FunctionType
         self.own_names: dict[str, None] = {}  # what the user's classes define, and any slots
         self.library_names: set[str] = set()

@@ -22,7 +22,7 @@ class Holder:
     def __init__(self, *held):
         self.held = held
 
-    def _tensors(self):
+    def __lucid_tensors__(self):
         yield from self.held
 
 

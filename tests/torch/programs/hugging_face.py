@@ -34,7 +34,7 @@ ARCHITECTURES = {
 
 
 def array(tensor):
-    return np.array(tensor.detach().cpu())
+    return tensor.detach().cpu().numpy()
 
 
 def noise(*shape):
@@ -102,7 +102,9 @@ def lora_trainer():
 def four_bits():
     import lucid  # noqa: PLC0415
 
-    config = hf.AutoConfig.for_model("llama", **{**DECODER, "hidden_size": 64})
+    config = hf.AutoConfig.for_model(
+        "llama", **{**DECODER, "hidden_size": 64, "intermediate_size": 64}
+    )
     model = hf.AutoModelForCausalLM.from_config(config).to(DEVICE)
     yield "before", array(model(tokens()).logits)
     lucid.nn.quantize(model)
