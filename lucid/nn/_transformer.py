@@ -194,11 +194,9 @@ class TransformerEncoder(_Stack):
         encoder_layer: The layer to copy, with its weights.
         num_layers: The number of copies.
         norm: A module to apply at the end.
-        enable_nested_tensor: Give zeros, before `norm`, at padded positions where PyTorch does on
-            the CPU: after `eval()`, without gradients or a `mask`, and if all padding is at the
-            ends. The layer must have `batch_first`, biases, an even number of heads, ReLU or GELU,
-            and no `norm_first`.
-        mask_check: Has no effect: where the padding lies is always checked.
+        enable_nested_tensor: Has no effect: padded positions are computed like any others. Only
+            after `lucid.torch.install()` does it give zeros there, wherever PyTorch's does.
+        mask_check: Has no effect.
 
     Example:
         >>> layer = lucid.nn.TransformerEncoderLayer(8, 2, 16)
@@ -207,6 +205,7 @@ class TransformerEncoder(_Stack):
     """
 
     use_nested_tensor = False  # for a stack from an older pickle
+    _may_skip_padding = False  # `lucid.torch` switches it on
 
     def __init__(
         self,
@@ -241,7 +240,9 @@ class TransformerEncoder(_Stack):
 
     def _skips_padding(self, src: Tensor) -> bool:
         """Tell whether PyTorch would leave out the padded positions, and give zeros for them."""
-        if not (self.use_nested_tensor and src.ndim == 3 and self.layers):
+        if not (
+            self._may_skip_padding and self.use_nested_tensor and src.ndim == 3 and self.layers
+        ):
             return False
         return not self.layers[0].training and not needs_grad(src, *self.layers[0].parameters())
 

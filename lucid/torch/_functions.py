@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -109,6 +110,16 @@ def with_a_leading_factor(function: Callable[..., Tensor]) -> Callable[..., Tens
 
     method.__name__, method.__doc__ = function.__name__, function.__doc__
     return op(method)
+
+
+def with_a_stack_level(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Give a softmax PyTorch's third argument, which comes before `dtype`."""
+
+    @functools.wraps(function, updated=())
+    def softmax(input: Tensor, dim: Any = None, _stacklevel: int = 3, dtype: Any = None) -> Tensor:
+        return function(input, dim, dtype)
+
+    return softmax
 
 
 def is_contiguous(input: Tensor, memory_format: object = None) -> bool:

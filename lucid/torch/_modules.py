@@ -170,6 +170,7 @@ SUBCLASS_PATCHES: dict[type, dict[str, Any]] = {
     nn.Sequential: {
         "__getitem__": _keeping_class(nn.Sequential, lambda part: OrderedDict(part._modules))
     },
+    nn.TransformerEncoder: {"_may_skip_padding": True},
     nn.ModuleList: {"__getitem__": _keeping_class(nn.ModuleList, list)},
     # Models cast their input to `layer.weight.dtype`, or compute with the weight themselves.
     Quantized: {"weight": property(UnpackedWeight)},

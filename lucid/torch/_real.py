@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import multiprocessing
+import re
 from collections.abc import Iterable
 from pkgutil import iter_modules
 from types import ModuleType
@@ -144,10 +145,41 @@ _TOP_LEVEL = {
 }
 
 _LAYERS = _all_of(nn, but="KVCache QuantizedEmbedding QuantizedLinear quantize")
+# PyTorch's module for each layer, by a pattern of its name. Imports and pickles use these paths.
+_LAYER_HOMES = {
+    "activation": r"LU6?$|Sigmoid|Tanh|^Hard|Soft[mps]|Mish|Threshold|MultiheadAttention",
+    "batchnorm": "BatchNorm",
+    "channelshuffle": "ChannelShuffle",
+    "container": "Sequential|List|Dict",
+    "conv": "Conv",
+    "distance": "Similarity|Distance",
+    "dropout": "Dropout",
+    "flatten": "Flatten|Unflatten",
+    "fold": "Fold|Unfold",
+    "instancenorm": "InstanceNorm",
+    "linear": "^Linear|^Bilinear|Identity",
+    "loss": "Loss",
+    "normalization": "(Layer|Group|RMS|Response)Norm",
+    "padding": "Pad",
+    "pixelshuffle": "Pixel",
+    "pooling": "Pool|Unpool",
+    "rnn": "RNN|LSTM|GRU",
+    "sparse": "^Embedding",
+    "transformer": "Transformer",
+    "upsampling": "Upsampl",
+}
+_BASE_CLASSES = {
+    "batchnorm": _named(_normalisation, "_BatchNorm _NormBase"),
+    "conv": _named(_convolution, "_ConvNd"),
+    "dropout": {"_DropoutNd": _dropout._Dropout},
+    "instancenorm": _named(_normalisation, "_InstanceNorm"),
+    "linear": {"NonDynamicallyQuantizableLinear": nn.Linear},
+    "loss": _named(_losses, "_Loss _WeightedLoss"),
+}
 
 
-def _layers(*words: str) -> dict[str, Any]:
-    return {name: layer for name, layer in _LAYERS.items() if any(each in name for each in words)}
+def _layers(pattern: str) -> dict[str, Any]:
+    return {name: layer for name, layer in _LAYERS.items() if re.search(pattern, name)}
 
 
 NAMES: dict[str, dict[str, Any]] = {
@@ -157,7 +189,10 @@ NAMES: dict[str, dict[str, Any]] = {
         **_named(_machine, "current_accelerator device_count synchronize"),
         "is_available": metal_is_usable,
     },
-    "torch.autograd": {**_all_of(autograd, but="FunctionCtx"), "Variable": _constructors.variable},
+    "torch.autograd": {
+        **_all_of(autograd, but="FunctionCtx once_differentiable"),
+        "Variable": _constructors.variable,
+    },
     "torch.autograd.function": _all_of(autograd.function),
     "torch.autograd.functional": _all_of(autograd.functional),
     "torch.autograd.grad_mode": _named(lucid, "enable_grad inference_mode no_grad"),
@@ -191,14 +226,22 @@ NAMES: dict[str, dict[str, Any]] = {
     },
     "torch.multiprocessing": {**_all_of(multiprocessing), "spawn": _machine.spawn},
     "torch.nn": {**_LAYERS, "DataParallel": _machine.DataParallel},
-    "torch.nn.functional": _all_of(F, but="rope"),
+    "torch.nn.functional": {
+        **_all_of(F, but="rope"),
+        **{
+            name: _functions.with_a_stack_level(each)
+            for name, each in _named(F, "log_softmax softmax softmin").items()
+        },
+    },
     "torch.nn.init": {},
-    "torch.nn.modules": _layers(""),
+    "torch.nn.modules": _layers("^(?!Buffer$|Parameter$)"),
     "torch.nn.modules.utils": {
-        name: _repeating(count)
-        for count, name in enumerate(["_single", "_pair", "_triple", "_quadruple"], start=1)
-    }
-    | {"_ntuple": _repeating},
+        "_ntuple": _repeating,
+        "_single": _repeating(1),
+        "_pair": _repeating(2),
+        "_triple": _repeating(3),
+        "_quadruple": _repeating(4),
+    },
     "torch.nn.parallel": {"DataParallel": _machine.DataParallel},
     "torch.nn.parameter": _named(nn, "Buffer Parameter"),
     "torch.nn.utils": _all_of(nn.utils),
@@ -244,19 +287,6 @@ NAMES: dict[str, dict[str, Any]] = {
         sampler="BatchSampler RandomSampler Sampler SequentialSampler SubsetRandomSampler "
         "WeightedRandomSampler",
     ),
-    "torch.nn.modules.activation": _layers(
-        "LU", "Sigmoid", "Tanh", "Hard", "Softm", "Softp", "Softs", "Mish", "MultiheadAttention"
-    ),
-    "torch.nn.modules.batchnorm": _layers("BatchNorm")
-    | _named(_normalisation, "_BatchNorm _NormBase"),
-    "torch.nn.modules.container": _layers("Sequential", "List", "Dict"),
-    "torch.nn.modules.conv": _layers("Conv") | _named(_convolution, "_ConvNd"),
-    "torch.nn.modules.dropout": _layers("Dropout") | {"_DropoutNd": _dropout._Dropout},
-    "torch.nn.modules.flatten": _layers("Flatten", "Unflatten"),
-    "torch.nn.modules.instancenorm": _layers("InstanceNorm")
-    | _named(_normalisation, "_InstanceNorm"),
-    "torch.nn.modules.linear": _layers("Linear", "Bilinear", "Identity")
-    | {"NonDynamicallyQuantizableLinear": nn.Linear},
     "torch.nn.modules.module": {
         **_named(_hooks, "register_module_forward_hook register_module_forward_pre_hook"),
         **_named(_backward_hooks, "register_module_full_backward_hook"),
@@ -265,15 +295,10 @@ NAMES: dict[str, dict[str, Any]] = {
         "_EXTRA_STATE_KEY_SUFFIX": _state.EXTRA_STATE,
         "_IncompatibleKeys": _state.IncompatibleKeys,
     },
-    "torch.nn.modules.normalization": _layers("LayerNorm", "GroupNorm", "RMSNorm", "LocalResponse"),
-    "torch.nn.modules.padding": _layers("Pad"),
-    "torch.nn.modules.pixelshuffle": _layers("Pixel"),
-    "torch.nn.modules.pooling": _layers("Pool", "Unpool"),
-    "torch.nn.modules.rnn": _layers("RNN", "LSTM", "GRU"),
-    "torch.nn.modules.sparse": _layers("Embedding"),
-    "torch.nn.modules.transformer": _layers("Transformer"),
-    "torch.nn.modules.upsampling": _layers("Upsampl"),
-    "torch.nn.modules.loss": _layers("Loss") | _named(_losses, "_Loss _WeightedLoss"),
+    **{
+        f"torch.nn.modules.{home}": _layers(pattern) | _BASE_CLASSES.get(home, {})
+        for home, pattern in _LAYER_HOMES.items()
+    },
 }
 for _dotted, _member in _training.REPLACEMENTS.items():
     _path, _, _name = _dotted.rpartition(".")

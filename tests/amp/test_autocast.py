@@ -21,7 +21,7 @@ from tests.support.table import assert_matches, flat
 FACTORISATIONS = "cholesky cholesky_solve det eig eigh eigvals eigvalsh qr solve solve_triangular"
 # Where Lucid may give float32 and PyTorch half precision, mostly as a by-product of a last step.
 MORE_PRECISE = {
-    "cpu": "corrcoef cov det einsum l1_loss matrix_power mse_loss pinv",
+    "cpu": "affine_grid corrcoef cov det einsum l1_loss matrix_power mse_loss pinv",
     "metal": f"{FACTORISATIONS} svd svdvals binary_cross_entropy cross index_copy l1_loss "
     "matrix_power norm polar",
 }

@@ -277,8 +277,11 @@ def test_functions_take_pytorchs_arguments():
 @pytest.mark.parametrize("heads", [1, 2])
 @pytest.mark.parametrize("dtype", ["bool", "float32"])
 @pytest.mark.filterwarnings("ignore:.*nested.tensor")
-def test_an_encoder_gives_what_pytorch_does_at_padded_positions(padding, heads, dtype):
+def test_an_encoder_can_give_what_pytorch_does_at_padded_positions(
+    padding, heads, dtype, monkeypatch
+):
     torch = peer("torch")
+    monkeypatch.setattr(lucid.nn.TransformerEncoder, "_may_skip_padding", True)
     layer = Row("TransformerEncoderLayer", 4, heads, 4, 0.0, batch_first=True)
     row = Row("TransformerEncoder", layer, 2, Row("LayerNorm", 4))
     mine, theirs = row.build(lucid).eval(), row.build(torch).eval()

@@ -23,11 +23,12 @@ Rule = Cast | Chooser
 
 _LOWER = """
     matmul mm bmm addmm baddbmm multi_dot linear conv1d conv2d conv_transpose1d conv_transpose2d
-    scaled_dot_product_attention MultiheadAttention
+    conv3d prelu scaled_dot_product_attention MultiheadAttention
 """
 _LOSSES = """
     cross_entropy nll_loss binary_cross_entropy binary_cross_entropy_with_logits kl_div l1_loss
-    mse_loss smooth_l1_loss huber_loss
+    mse_loss smooth_l1_loss huber_loss cosine_embedding_loss hinge_embedding_loss
+    margin_ranking_loss poisson_nll_loss soft_margin_loss triplet_margin_loss
 """
 # PyTorch lists only some of these, for the CPU. Without a cast, all would refuse half precision.
 _FACTORISATIONS = """
@@ -80,8 +81,11 @@ def _rules(lower: str, float32: str, widest: str, **by_arguments: Chooser) -> di
 
 RULES = {
     "cpu": _rules(
-        lower="vecdot",
-        float32=f"{_TRANSFORMS} trace",
+        lower="vecdot conv_transpose3d",
+        float32=f"""
+            {_TRANSFORMS} trace ctc_loss grid_sample adaptive_avg_pool3d adaptive_max_pool3d
+            avg_pool3d lp_pool3d max_pool3d max_unpool1d max_unpool2d max_unpool3d
+        """,
         widest="",
         einsum=_for_einsum,
         inner=_for_inner,
@@ -94,8 +98,13 @@ RULES = {
             acos asin cosh erfinv exp expm1 log log10 log1p log2 pow reciprocal rsqrt sinh square
             tan softplus softmax log_softmax logsumexp sum cumsum cumprod vecdot
             batch_norm group_norm layer_norm cosine_similarity dist norm vector_norm matrix_norm
+            softmin gumbel_softmax instance_norm local_response_norm lp_pool1d lp_pool2d
+            multilabel_soft_margin_loss conv_transpose3d
         """,
-        widest="addcdiv addcmul atan2 cross dot index_put inner scatter_add tensordot",
+        widest="""
+            addcdiv addcmul atan2 bilinear cross dot grid_sample index_put inner scatter_add
+            tensordot
+        """,
     ),
 }
 

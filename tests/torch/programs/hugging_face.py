@@ -26,7 +26,7 @@ ARCHITECTURES = {
     "bert": (hf.AutoModelForSequenceClassification, {**LAYERS, **WORDS}),
     "t5": (
         hf.AutoModelForSeq2SeqLM,
-        {**WORDS, "d_model": 16, "d_ff": 8, "num_layers": 1, "decoder_start_token_id": 0},
+        {**WORDS, "d_model": 16, "d_ff": 8, "num_layers": 1, "decoder_start_token_id": 5},
     ),
     "resnet": (hf.AutoModel, {"embedding_size": 4, "hidden_sizes": [8], "depths": [1]}),
     "wav2vec2": (hf.AutoModel, {**LAYERS, **WAVES, "num_conv_pos_embeddings": 4}),
