@@ -153,7 +153,7 @@ def test_raw_mlx_meets_lucid_only_for_its_blas(probe, matmul_bound):
 
 
 @pytest.mark.parametrize(
-    "case", [case for case in CATALOG if "Llama" in case.title], ids=lambda case: case.name
+    "case", [case for case in CATALOG if "Llama of" in case.title], ids=lambda case: case.name
 )
 def test_both_llamas_compute_the_same(case, monkeypatch, unfused):
     monkeypatch.setattr(steps, "NEW_TOKENS", 6)

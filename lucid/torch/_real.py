@@ -152,7 +152,7 @@ _LAYER_HOMES = {
     "channelshuffle": "ChannelShuffle",
     "container": "Sequential|List|Dict",
     "conv": "Conv",
-    "distance": "Similarity|Distance",
+    "distance": "Similarity|Distance$",
     "dropout": "Dropout",
     "flatten": "Flatten|Unflatten",
     "fold": "Fold|Unfold",

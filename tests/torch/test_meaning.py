@@ -77,7 +77,8 @@ SPELLINGS = """
 x.add(2, x), x.clone().addcmul_(2, x, x), torch.relu_(x - 2), torch.constant_pad_nd(x, (1, 0), 2)
 torch._foreach_add([x, x], 1), torch._foreach_norm([x]), torch._foreach_maximum([x], [5 - x])
 torch._foreach_addcdiv_([x], [x], [x + 1], [2.0]); torch._foreach_lerp_([x], [x * 0], 0.5); x
-F.softmax(x, 1, 3, torch.float64), F.log_softmax(x), torch._softmax_backward_data(x, x.softmax(1), 1, x.dtype)
+F.softmax(x, 1, 3, torch.float64), F.log_softmax(x)
+torch._softmax_backward_data(x, x.softmax(1), 1, x.dtype)
 pytree.tree_map(lambda a, b: a + b, {"a": [1, (2,)]}, {"a": [3, (4,)]}), pytree.tree_leaves([x])
 leaves, form = pytree.tree_flatten([{"a": 1}, (2, None)]); pytree.tree_unflatten("abc", form)
 with torch.random.fork_rng(): a = torch.rand(2)\\nbool((a == torch.rand(2)).all())
