@@ -98,6 +98,13 @@ def cast_all(self: AnyModule, dst_type: DTypeLike) -> AnyModule:
     return self
 
 
+def cast_floats(self: AnyModule, dtype: DTypeLike) -> AnyModule:
+    """Cast the floating tensors. Complex ones would lose their imaginary parts, so they stay."""
+    with undone_on_failure(self):
+        self._apply(lambda old: old.to(dtype) if old.is_floating_point() else old)
+    return self
+
+
 def apply_to_tensors(
     self: AnyModule, fn: Callable[[Tensor], Tensor], recurse: bool = True
 ) -> AnyModule:

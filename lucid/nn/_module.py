@@ -310,20 +310,20 @@ class Module:
         return self.to("cpu")
 
     def half(self) -> Self:
-        """Do `to(lucid.float16)`."""
-        return self.to(dtypes.float16)
+        """Cast the floating parameters and buffers to float16, and return the module."""
+        return _conversion.cast_floats(self, dtypes.float16)
 
     def bfloat16(self) -> Self:
-        """Do `to(lucid.bfloat16)`."""
-        return self.to(dtypes.bfloat16)
+        """Cast the floating parameters and buffers to bfloat16, and return the module."""
+        return _conversion.cast_floats(self, dtypes.bfloat16)
 
     def float(self) -> Self:
-        """Do `to(lucid.float32)`."""
-        return self.to(dtypes.float32)
+        """Cast the floating parameters and buffers to float32, and return the module."""
+        return _conversion.cast_floats(self, dtypes.float32)
 
     def double(self) -> Self:
-        """Do `to(lucid.float64)`."""
-        return self.to(dtypes.float64)
+        """Cast the floating parameters and buffers to float64, and return the module."""
+        return _conversion.cast_floats(self, dtypes.float64)
 
     def __lucid_tensors__(self) -> list[dict[str, Any]]:
         """Return the tree's own dicts of tensors, for `lucid.eval` and `lucid.compile`."""

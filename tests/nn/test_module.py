@@ -167,6 +167,17 @@ def test_the_batch_count_may_be_absent():
     assert nn.BatchNorm1d(2).load_state_dict(state) == ([], [])
 
 
+@pytest.mark.parametrize(
+    ("method", "dtype"),
+    [("half", "float16"), ("bfloat16", "bfloat16"), ("float", "float32"), ("double", "float64")],
+)
+def test_casting_the_floats_leaves_complex_tensors_whole(method, dtype):
+    layer = nn.Linear(1, 1, device="cpu")
+    layer.register_buffer("phase", lucid.tensor([1j], device="cpu"))
+    assert getattr(layer, method)().weight.dtype is getattr(lucid, dtype)
+    assert layer.phase.tolist() == [1j]
+
+
 def test_assign_takes_on_the_dtype():
     model = nn.Linear(2, 2)
     weight = model.weight
