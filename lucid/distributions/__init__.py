@@ -1,5 +1,6 @@
 """Probability distributions, with the names and the modules of `torch.distributions`."""
 
+from lucid._core.api.shown_signatures import show_signatures_in as _show_signatures_in
 from lucid.distributions import constraints, transforms, utils
 from lucid.distributions.bernoulli import Bernoulli
 from lucid.distributions.beta import Beta
@@ -68,3 +69,5 @@ __all__ = [
     "transforms",
     "utils",
 ]
+
+_show_signatures_in(__name__)

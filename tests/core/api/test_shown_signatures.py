@@ -1,7 +1,11 @@
 import copy
+import importlib
 import inspect
 import pickle
+import pkgutil
 import pydoc
+import re
+from pathlib import Path
 
 import pytest
 
@@ -18,6 +22,7 @@ SHOWN = [
     (lucid.compile, "(fn: Callable[..., Any] | None = None,"),
     (lucid.from_mlx, "(array: mx.array,"),
     (lucid.from_numpy, "(ndarray: np.ndarray)"),
+    (lucid.distributions.Normal.sample, "sample_shape: Sequence[int] = ()"),
     (lucid.utils.data.kfold, "stratify: Tensor | npt.ArrayLike | None"),
 ]
 
@@ -26,6 +31,29 @@ SHOWN = [
 def test_help_spells_aliases_out(member, expected):
     assert expected in str(inspect.signature(member))
     assert expected.split(",")[0] in pydoc.render_doc(member)
+
+
+def public_callables():
+    found = pkgutil.walk_packages(lucid.__path__, "lucid.")
+    names = [each.name for each in found if not re.search(r"\._|\.torch", each.name)]
+    for module in [lucid, *map(importlib.import_module, names)]:
+        for member in (getattr(module, name) for name in getattr(module, "__all__", ())):
+            if isinstance(member, type):
+                methods = inspect.getmembers(member, inspect.isfunction)
+                yield from (each for name, each in methods if name[0] != "_" or name == "__init__")
+            elif inspect.isfunction(member):
+                yield member
+
+
+def test_no_public_signature_shows_an_alias_or_bare_options():
+    sources = "".join(path.read_text() for path in Path(lucid.__file__).parent.rglob("*.py"))
+    aliases = set(re.findall(r"^([A-Z][a-z]\w*)(?:: TypeAlias)? = .*[|\[]", sources, re.M))
+    aliases -= set(re.findall(r"^class _?(\w+)", sources, re.M))
+    aliases -= set(re.findall(r'TypeVar\("(\w+)"\)', sources))
+    assert {"Cuts", "Dims", "Shape"} <= aliases
+    shown = {each.__qualname__: str(inspect.signature(each)) for each in {*public_callables()}}
+    unclear = re.compile(rf"\*\*options|(?<![\w.])(_[A-Z]\w*|{'|'.join(aliases)})\b")
+    assert {name: text for name, text in shown.items() if unclear.search(text)} == {}
 
 
 def test_the_keywords_shown_for_options_are_real():
