@@ -5,6 +5,7 @@ from __future__ import annotations
 import multiprocessing
 import re
 from collections.abc import Iterable
+from functools import partial
 from pkgutil import iter_modules
 from types import ModuleType
 from typing import Any
@@ -232,6 +233,9 @@ NAMES: dict[str, dict[str, Any]] = {
             name: _functions.with_a_stack_level(each)
             for name, each in _named(F, "log_softmax softmax softmin").items()
         },
+        "upsample": F.interpolate,
+        "upsample_bilinear": partial(F.interpolate, mode="bilinear", align_corners=True),
+        "upsample_nearest": partial(F.interpolate, mode="nearest"),
     },
     "torch.nn.init": {},
     "torch.nn.modules": _layers("^(?!Buffer$|Parameter$)"),
@@ -244,7 +248,7 @@ NAMES: dict[str, dict[str, Any]] = {
     },
     "torch.nn.parallel": {"DataParallel": _machine.DataParallel},
     "torch.nn.parameter": _named(nn, "Buffer Parameter"),
-    "torch.nn.utils": _all_of(nn.utils),
+    "torch.nn.utils": {**_all_of(nn.utils), "clip_grad_norm": nn.utils.clip_grad_norm_},
     "torch.nn.utils.parametrizations": _all_of(parametrizations),
     "torch.nn.utils.parametrize": _all_of(parametrize),
     "torch.nn.utils.rnn": _all_of(nn.utils.rnn),

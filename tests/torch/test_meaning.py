@@ -78,6 +78,8 @@ x.add(2, x), x.clone().addcmul_(2, x, x), torch.relu_(x - 2), torch.constant_pad
 torch._foreach_add([x, x], 1), torch._foreach_norm([x]), torch._foreach_maximum([x], [5 - x])
 torch._foreach_addcdiv_([x], [x], [x + 1], [2.0]); torch._foreach_lerp_([x], [x * 0], 0.5); x
 F.softmax(x, 1, 3, torch.float64), F.log_softmax(x)
+y = x[None, None]; F.upsample(y, 4), F.upsample_nearest(y, None, 2), F.upsample_bilinear(y, (3, 5))
+x.grad = x * 2; nn.utils.clip_grad_norm([x], 1, float("inf")), x.grad
 torch._softmax_backward_data(x, x.softmax(1), 1, x.dtype)
 pytree.tree_map(lambda a, b: a + b, {"a": [1, (2,)]}, {"a": [3, (4,)]}), pytree.tree_leaves([x])
 leaves, form = pytree.tree_flatten([{"a": 1}, (2, None)]); pytree.tree_unflatten("abc", form)
