@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 from functools import partial
 
@@ -21,6 +22,7 @@ elif sys.platform != "darwin":  # a GPU that borrows the CPU's kernels lacks the
     on_cpu = {"stream": mx.new_thread_unsafe_stream(mx.Device(mx.cpu))}
     mx.quantize, mx.dequantize = partial(mx.quantize, **on_cpu), partial(mx.dequantize, **on_cpu)
 os.environ["SCIPY_ARRAY_API"] = "1"  # read when SciPy is imported
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores Ctrl-C
 
 settings.register_profile(
     "lucid",

@@ -124,6 +124,7 @@ def test_a_module_means_what_it_does_in_pytorch(program):
 
 def test_no_public_attribute_of_pytorchs_module_is_missing():
     names = set(dir(peer("torch").nn.Module())) - set(dir(nn.Module()))
+    names.discard("smart_apply")  # which transformers adds to it
     assert {name for name in names if not name.startswith("_")} == {"T_destination"}
 
 

@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any, TypeVar
 
@@ -196,8 +197,10 @@ class Observer:
             self.may_catch_checks |= any(catches_errors(x.f_code) for x in _followed_frames())
         elif code is Trace.on_every_call.__code__:
             given = frame.f_locals
-            if inspect.ismethod(given["action"]) and not given["random"]:
-                self._rehearse(given["action"])
+            action = given["action"]
+            method = action.func if isinstance(action, partial) else action
+            if inspect.ismethod(method) and given["save"] and not given["random"]:
+                self._rehearse(method)
         elif code is not Observer._has_started.__code__:
             return self._library.before_call(frame, home)
         return True
