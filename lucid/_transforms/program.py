@@ -19,6 +19,7 @@ from lucid._core.base.errors import warn
 from lucid._core.base.limits import Shape
 from lucid._core.base.streams import metal_is_emulated, on_stream, streams
 from lucid._core.dispatch.ops import Kernel
+from lucid._core.kernels.fusing import traced_arrays
 from lucid._core.lazy.computing import BRIEF_WORK
 from lucid._core.lazy.values import Value
 from lucid._transforms.trace import TracedKernel
@@ -50,12 +51,17 @@ class Program:
 
     def __call__(self, *arrays: mx.array) -> list[mx.array]:
         """Return the outputs for these inputs."""
+        slots = self.filled(arrays)
+        return [slots[slot] for slot in self.outputs]
+
+    def filled(self, arrays: Sequence[mx.array]) -> dict[int, mx.array]:
+        """Return what each slot holds for these inputs."""
         slots = dict(zip(self.inputs, arrays, strict=True)) | self.constants
         for kernel, reads, fills, on, _, _, _ in self.instructions:
             with on_stream(on._name):
                 results = kernel(*[slots[slot] for slot in reads])
             slots.update(zip(fills, listed(results), strict=True))
-        return [slots[slot] for slot in self.outputs]
+        return slots
 
     @property
     def device(self) -> device:
@@ -158,21 +164,34 @@ def _warn_of_no_compiler() -> None:
     warn("g++ was not found, so compiled functions run unfused on the CPU; install it to fuse them")
 
 
+class _Recorder:
+    """A program that keeps the arrays of its first run, for `explain`. Give that run blanks."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+
+    def __call__(self, *arrays: mx.array) -> list[mx.array]:
+        slots = self._program.filled(arrays)
+        traced_arrays.setdefault(self, [*slots.values()])
+        return [slots[slot] for slot in self._program.outputs]
+
+
 class _Fused:
     """A program under `mx.compile`, cut in two wherever Metal would refuse a kernel of it."""
 
     def __init__(self, program: Program) -> None:
         self._program = program
         fenced = replace(program, instructions=[_fenced(each) for each in program.instructions])
-        self._kernel: Kernel = mx.compile(fenced.__call__)
-        self._is_checked = program.device is CPU
+        self._kernel: Kernel = mx.compile(_Recorder(fenced).__call__)
+        self._is_traced = False
 
     def __call__(self, *arrays: mx.array) -> Any:
-        if not self._is_checked:
+        if not self._is_traced:
             blanks = [mx.zeros(x.shape, x.dtype, stream=streams["cpu"]) for x in arrays]
-            if _most_buffers(self._kernel(*blanks)) > _METAL_BUFFERS:
+            results = self._kernel(*blanks)
+            if self._program.device is not CPU and _most_buffers(results) > _METAL_BUFFERS:
                 self._kernel = self._halved()
-            self._is_checked = True
+            self._is_traced = True
         return self._kernel(*arrays)
 
     def _halved(self) -> Program:

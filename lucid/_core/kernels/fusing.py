@@ -6,10 +6,14 @@ import io
 import re
 from collections.abc import Callable
 from functools import cache, partial
+from weakref import WeakKeyDictionary
 
 import mlx.core as mx
 
 Kernel = Callable[..., mx.array]
+
+# The arrays in the trace of each live compiled function. They hold no data, and tell its sizes.
+traced_arrays: WeakKeyDictionary[object, list[mx.array]] = WeakKeyDictionary()
 
 
 def in_float32(function: Kernel, *arrays: mx.array) -> mx.array:

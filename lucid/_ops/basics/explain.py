@@ -54,8 +54,7 @@ class Explanation:
     @property
     def nbytes(self) -> int:
         """The bytes that the steps are known to produce. Fewer are alive at any one time."""
-        copying = [step for step in self._steps if step.op not in _SHARES_MEMORY]
-        return sum(array.nbytes for step in copying for array in step.outputs)
+        return sum(array.nbytes for array in self._produced())
 
     @property
     def dot(self) -> str:
@@ -85,7 +84,7 @@ class Explanation:
             rows = [*rows[: _MAX_LINES // 2], hidden, *rows[-_MAX_LINES // 2 :]]
         width = min(max(len(left) for left, _ in rows), 48)
         table = [f"  {left:<{width}}  {right}".rstrip() for left, right in rows]
-        sized = all(array.dtype for step in self._steps for array in step.outputs)
+        sized = all(array.dtype for array in self._produced())
         total = f"{'' if sized else 'at least '}{_size(self.nbytes)}"
         heading = f"{len(self._steps)} pending ops, producing {total}"
         if self._to_read is not None:
@@ -98,6 +97,9 @@ class Explanation:
             return None
         drawn = subprocess.run([program, "-Tsvg"], input=self.dot, capture_output=True, text=True)
         return drawn.stdout or None
+
+    def _produced(self) -> list[Array]:
+        return [x for step in self._steps if step.op not in _SHARES_MEMORY for x in step.outputs]
 
     def _ready(self) -> list[Array]:
         made = {array.name for step in self._steps for array in step.outputs}
@@ -117,8 +119,8 @@ def explain(input: Tensor) -> Explanation:
     of all its rows.
 
     MLX reports no sizes for a graph that holds a fused kernel, a compacting copy or an LU
-    factorisation. Sizes then come from the tensors that are still in use, among them those kept for
-    `backward`. The rest show as `?`, and the total is a lower bound.
+    factorisation. Sizes then come from the traces of `compile` and from the tensors that are still
+    in use. The rest show as `?`, and the total is a lower bound.
 
     Args:
         input: A tensor with values, pending or not.

@@ -1,3 +1,4 @@
+import gc
 import io
 import re
 import shutil
@@ -73,6 +74,37 @@ def test_sizes_that_are_worked_out_are_those_that_mlx_reports():
     worked_out = sizes(lucid.custom_op(mx.contiguous)(result))  # which MLX cannot export
     assert len(worked_out) > 30
     assert set(worked_out) <= reported | {(None, *each[1:]) for each in reported}
+
+
+def sized_steps(result):
+    return [(step.op, *step.outputs[0][1:]) for step in lucid.explain(result)._steps]
+
+
+def test_a_compiled_model_has_sizes_without_a_tape(device):
+    sizes = [(8, 16), (16, 12), (12, 3)]
+    first, second, last = (nn.Linear(*each, bias=False) for each in sizes)
+    model, x = lucid.compile(nn.Sequential(first, nn.SiLU(), second, last)), lucid.ones(5, 8)
+    lucid.eval(first, second, last, x)
+    with lucid.no_grad():
+        steps = sized_steps(model(x))
+    assert [shape for op, shape, *_ in steps if op == "Matmul"] == [(5, 16), (5, 12), (5, 3)]
+    assert [shape for op, shape, *_ in steps if op.startswith("Compiled")] == [(5, 16)]
+
+
+def test_each_call_of_a_compiled_function_has_steps_of_its_own():
+    activation = lucid.custom_op(mx.compile(lambda x: mx.erf(x) * x, shapeless=True))
+    wide = activation(lucid.tensor([[1.0, 2.0, 3.0]]))
+    steps = sized_steps(activation(wide.sum(1)))
+    assert [shape for op, shape, *_ in steps if op.startswith("Compiled")] == [(1, 3), (1,)]
+
+
+def test_a_compiled_function_keeps_no_data_for_it(unfused):
+    function = lucid.compile(lambda x: x.exp().sin() + 1)
+    gc.collect()
+    before = lucid.get_active_memory()
+    assert function(lucid.zeros(2**20)).sum().item() > 0
+    gc.collect()
+    assert lucid.get_active_memory() - before < 2**20
 
 
 def test_it_leaves_the_graph_as_it_was():
