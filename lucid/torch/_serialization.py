@@ -82,8 +82,8 @@ def load(
         map_location: Where the tensors go, by default where they were: a device, a dict from saved
             devices to new ones, or a function such as `lambda storage, saved_on: storage`.
         pickle_module: Must be `pickle`, if it is given.
-        weights_only: Unless this is False, only tensors, plain values and safe globals are built.
-            With False, the file can run any code.
+        weights_only: Unless this is False, only tensors, plain values, NumPy's numbers and safe
+            globals are built. With False, the file can run any code.
         mmap: Changes nothing: a mapped file that shrinks would crash the process, so it is read.
         **pickle_load_args: For the unpickler, such as `encoding`.
 

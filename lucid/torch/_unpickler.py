@@ -7,16 +7,17 @@ import sys
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import IO, Any, ClassVar
 
 import lucid
 from lucid._core.base import dtypes
 from lucid._core.base.devices import META, device
-from lucid._core.base.errors import LucidError, Unsupported
+from lucid._core.base.errors import InvalidType, LucidError, Unsupported
 from lucid._core.base.layout import Layout
 from lucid._files.checkpoint import MAX_NESTING
 from lucid._files.pickle_tree import damaged_error
-from lucid._files.pickle_values import MAX_REPEATS, PLAIN_CONSTRUCTORS, as_sizes
+from lucid._files.pickle_values import MAX_REPEATS, PLAIN_CONSTRUCTORS, PLAIN_NAMES, as_sizes
 from lucid._files.safetensors import CODES
 from lucid._files.torch_pickle import STORAGES
 from lucid._files.torch_storages import LoadedStorage, ReadStorage, unfilled
@@ -47,6 +48,14 @@ class _Window:
 
     storage: LoadedStorage
     start: int
+
+
+@dataclass(frozen=True)
+class _AwaitingState:
+    """A NumPy array or dtype. It is made once its state is read, since `__setstate__` trusts it."""
+
+    make: Callable[..., Any]
+    place_in_memo: int
 
 
 def _tensor(
@@ -132,6 +141,7 @@ _HARMLESS = {
     **{name: PLAIN_CONSTRUCTORS[name] for name in _PLAIN.split()},
     "collections.OrderedDict": OrderedDict,
 }
+_NUMPY = {name for name in PLAIN_NAMES if name.startswith("numpy.")}
 # Pickles name the module that defines a thing, and only some of those exist here.
 _PUBLIC_HOMES = {
     "torch._C._nn": "torch.nn.functional",
@@ -155,6 +165,7 @@ class Unpickler(pickle._Unpickler):  # the one in C does not let its instruction
 
     dispatch: ClassVar[dict[int, Any]] = _INSTRUCTIONS.copy()
     stack: list[Any]
+    memo: dict[int, Any]
 
     def __init__(
         self, file: IO[bytes], read: ReadStorage, place: Callable[[str], device], **options: Any
@@ -241,10 +252,34 @@ class WeightsUnpickler(Unpickler):
         path = f"{_OLD_MODULES.get(module, module)}.{name}"
         if path in self._safe or path in _HARMLESS:
             return self._safe[path] if path in self._safe else _HARMLESS[path]
+        # A program that allows some of NumPy's own constructors gets those, and no others.
+        if path in _NUMPY and not any(each.startswith("numpy.") for each in self._safe):
+            return self._numpy_member(path)
         found = _torch_member(module, name)
         if isinstance(found, dtypes.dtype) or (found is not None and self._is_safe(found)):
             return found
         raise _refusal(path)
+
+    def _numpy_member(self, path: str) -> Any:
+        if path == "numpy.ndarray":  # which is only named, and must not be called
+            return path
+        make = PLAIN_CONSTRUCTORS[path]
+        if not path.endswith(("dtype", "_reconstruct")):
+            return make
+        return lambda *arguments: _AwaitingState(partial(make, *arguments), len(self.memo))
+
+    def _build_numpy_too(self) -> None:
+        target = self.stack[-2]
+        if not isinstance(target, _AwaitingState):
+            return self._build()
+        try:
+            self.stack[-1] = target.make(state=self.stack.pop())
+        except InvalidType:
+            raise _refusal("NumPy data other than numbers") from None
+        if self.memo.get(target.place_in_memo) is target:
+            self.memo[target.place_in_memo] = self.stack[-1]
+
+    dispatch[pickle.BUILD[0]] = _build_numpy_too
 
     def _check_target(self, target: object) -> None:
         if (cls := type(target)) is not OrderedDict and not self._is_safe(cls):

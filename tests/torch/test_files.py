@@ -36,6 +36,25 @@ def test_safetensors_go_both_ways(tmp_path):
     torch.testing.assert_close(safetensors.load_file(tmp_path / "ours"), saved)
 
 
+def test_numpy_numbers_load_by_default_and_numpy_objects_do_not(tmp_path):
+    torch, table = peer("torch"), np.arange(6.0).reshape(2, 3)
+    torch.save([table, table, table.T, np.float32(2), table.astype(">i2")], tmp_path / "numbers")
+    torch.save(np.array([None]), tmp_path / "objects")
+    printed = on_lucid(f"""
+        import pickle
+        first, again, *others = torch.load({str(tmp_path / "numbers")!r})
+        print(first is again, first.flags.writeable, [each.tolist() for each in (first, *others)])
+        try:
+            torch.load({str(tmp_path / "objects")!r})
+        except pickle.UnpicklingError as error:
+            print(error)
+    """)
+    loaded, refusal = printed.splitlines()
+    expected = [table.tolist(), table.T.tolist(), 2.0, table.astype(int).tolist()]
+    assert loaded == f"True True {expected}"
+    assert "weights_only=False" in refusal
+
+
 def test_weights_are_fetched_once_and_checked(tmp_path):
     peer("torch").save({"size": 3}, tmp_path / "weights")
     digest = hashlib.sha256((tmp_path / "weights").read_bytes()).hexdigest()

@@ -154,7 +154,7 @@ def options(folder):
     x, settings, gpu = torch.ones(2), argparse.Namespace(lr=1), folder / "cuda.pt"
     found = {
         "namespace": outcome(settings),
-        "array": outcome(np.arange(2)),
+        "array of objects": outcome(np.array([None])),
         "module": outcome(nn.ReLU()),
         "trusted": outcome([settings, np.arange(2)], weights_only=False),
         "to meta": outcome(x, map_location="meta"),
