@@ -11,7 +11,7 @@ import pytest
 
 import lucid
 from tests.support.peers import peer
-from tests.support.processes import ROOT
+from tests.support.processes import ROOT, run_python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PEERS = "einops|matplotlib|metatensor|pandas|safetensors|scipy|sklearn|torch"
@@ -21,7 +21,27 @@ def examples_in(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", list(filter(examples_in, PAGES)), ids=lambda page: page.name)
+def installs_torch(page):
+    """Installing cannot be undone, so such a page needs a process of its own."""
+    return "lucid.torch.install()" in "".join(examples_in(page))
+
+
+@pytest.mark.parametrize("page", list(filter(installs_torch, PAGES)), ids=lambda page: page.name)
+def test_every_example_of_a_pytorch_program_runs(page):
+    peer("transformers")
+    assert run_python("\n".join([*examples_in(page), "print(torch.__name__)"])) == "lucid.torch"
+
+
+def test_the_example_of_install_runs():
+    (example,) = re.findall(r"```python\n(.*?)```", lucid.torch.install.__doc__, re.S)
+    assert run_python(f"{example}print(torch.__name__)") == "lucid.torch"
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if examples_in(page) and not installs_torch(page)],
+    ids=lambda page: page.name,
+)
 def test_every_example_runs(page, tmp_path, monkeypatch, unfused):
     monkeypatch.chdir(tmp_path)
     names, report = {"__name__": "__main__"}, []

@@ -13,7 +13,7 @@ import pytest
 import lucid
 from lucid._core.base.streams import on_stream
 from tests.support.peers import downloaded, peer
-from tests.support.processes import ROOT
+from tests.support.processes import ROOT, run
 
 pytestmark = pytest.mark.usefixtures("unfused")
 
@@ -128,6 +128,19 @@ def test_the_real_model(examples, bits):
         load = transformers.AutoModelForCausalLM.from_pretrained
         logits_of = by_transformers(load(folder, dtype="float32"))
     assert_follows(examples, llama.load_model(folder, "cpu", bits), logits_of, prompt, 4)
+
+
+def test_a_hugging_face_model_answers_in_4_bits(tmp_path):
+    theirs = saved_model(tmp_path, "tied")
+    for weight in [each for each in theirs.parameters() if each.ndim == 2]:
+        with on_stream("cpu"):
+            rounded = mx.dequantize(*mx.quantize(mx.array(weight.detach().numpy())))
+            weight.data = peer("torch").tensor(np.array(rounded))
+    tokenizer = peer("transformers").AutoTokenizer.from_pretrained(tmp_path)
+    text = theirs.generate(tokenizer.encode("one two", return_tensors="pt"), max_new_tokens=4)
+    script = ROOT / "examples" / "hugging_face_4_bits.py"
+    printed = run(script, "one two", "--model", tmp_path, "--max-tokens", 4)
+    assert printed.splitlines()[-1] == tokenizer.decode(text[0, 2:])
 
 
 def test_sampling_draws_the_likely_tokens_in_proportion(examples, device):
