@@ -49,7 +49,10 @@ _Parameters = Tensor | Iterable[Tensor] | Mapping[str, Tensor]
 
 
 class ReduceOp(enum.Enum):
-    """How `all_reduce` combines the ranks' tensors."""
+    """How `all_reduce` combines the ranks' tensors, element by element.
+
+    `SUM`, `AVG` (the mean), `PRODUCT`, `MIN` and `MAX`, or the bitwise `BAND`, `BOR` and `BXOR`.
+    """
 
     SUM = enum.auto()
     AVG = enum.auto()

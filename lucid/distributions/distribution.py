@@ -29,7 +29,8 @@ class Distribution:
         event_shape: The shape of one draw from one of them.
         validate_args: Whether to check the parameters now, and later each value that `log_prob`
             and `cdf` get. A check evaluates its tensor. None means what
-            `set_default_validate_args` chose, which at first is True.
+            `set_default_validate_args` chose, which at first is True. The ops underneath, such as
+            `multinomial` and `cholesky`, keep their own checks.
 
     Attributes:
         has_rsample: Whether there is an `rsample`.

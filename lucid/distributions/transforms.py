@@ -147,7 +147,18 @@ class _Inverse(Transform):
 
 
 class ComposeTransform(Transform):
-    """The transforms in `parts`, applied from first to last. `cache_size` is as in `Transform`."""
+    """Several transforms, applied one after another.
+
+    Args:
+        parts: The transforms, from first to last.
+        cache_size: As in `Transform`.
+
+    Example:
+        >>> from lucid.distributions import AffineTransform, ComposeTransform, ExpTransform
+        >>> scaled_exp = ComposeTransform([ExpTransform(), AffineTransform(1.0, 2.0)])
+        >>> scaled_exp(lucid.tensor(0.0)), scaled_exp.inv(lucid.tensor(3.0))
+        (tensor(3.), tensor(0.))
+    """
 
     def __init__(self, parts: Sequence[Transform], cache_size: int = 0) -> None:
         super().__init__(cache_size)

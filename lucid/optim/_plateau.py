@@ -15,6 +15,8 @@ from lucid.optim._schedule import LRScheduler, for_each_group, one_of
 class ReduceLROnPlateau(LRScheduler):
     """Lowers the learning rates when a measure, such as the validation loss, stops improving.
 
+    Its `step` takes that measure and reads its value, so call it outside a compiled function.
+
     Args:
         optimizer: The optimiser whose groups get their `"lr"` from this schedule.
         mode: `"min"` if lower is better, or `"max"`.

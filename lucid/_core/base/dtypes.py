@@ -88,7 +88,17 @@ def get_default_dtype() -> dtype:
 
 
 def set_default_dtype(d: DTypeLike) -> None:
-    """Choose the floating dtype that Python floats and floating-point factories give."""
+    """Choose the floating dtype that Python floats and floating-point factories give.
+
+    Args:
+        d: A floating dtype. At first it is `float32`. The choice holds in every thread.
+
+    Example:
+        >>> lucid.set_default_dtype(lucid.float16)
+        >>> lucid.tensor(1.5).dtype
+        lucid.float16
+        >>> lucid.set_default_dtype(lucid.float32)
+    """
     global _default
     chosen = as_dtype(d)
     if not chosen.is_floating_point:

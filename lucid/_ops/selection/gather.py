@@ -69,7 +69,8 @@ def gather(input: Tensor, dim: int, index: Tensor, *, mode: Mode = "raise") -> T
 
     Warns:
         GatherWarning: If `index` is shaped as for PyTorch's `gather`: of the rank of `input`, which
-            is 2 or more, and of its size along every other dimension.
+            is 2 or more, and of its size along every other dimension. It may also be smaller there,
+            if it has three dimensions or more, or is a single column for `dim=1`.
 
     Note:
         `input` is not evaluated. With `mode="raise"`, `index` is evaluated to check it, unless its

@@ -171,7 +171,22 @@ def triplet_margin_with_distance_loss(
     swap: bool = False,
     reduction: str = "mean",
 ) -> Tensor:
-    """Like `triplet_margin_loss`, with any `distance_function` in place of `pairwise_distance`."""
+    """Return `max(d(anchor, positive) - d(anchor, negative) + margin, 0)`, for any distance `d`.
+
+    Args:
+        anchor: The samples to measure from.
+        positive: What each should be near to, of the same rank.
+        negative: What each should be far from, likewise.
+        distance_function: Takes two tensors. By default it is `pairwise_distance`.
+        margin: How much farther the negative should be. It must be positive.
+        swap: Measure the negative from the positive instead, where that is nearer.
+        reduction: `"mean"`, `"sum"`, or `"none"` for every loss.
+
+    Example:
+        >>> loss = lucid.nn.functional.triplet_margin_with_distance_loss
+        >>> loss(*lucid.tensor([0.0, 2.0, 1.0]), distance_function=lambda a, b: abs(a - b)).item()
+        2.0
+    """
     if not as_real(margin, "margin") > 0:
         raise InvalidArgument(f"margin must be positive, got {margin}")
     _check_ranks(anchor, positive, negative)

@@ -97,6 +97,13 @@ def clip_grads_with_norm_(
         max_norm: The limit.
         total_norm: The norm of the gradients, as from `get_total_norm`.
         foreach: Has no effect.
+
+    Example:
+        >>> p = lucid.zeros(2, requires_grad=True)
+        >>> p.grad = lucid.tensor([3.0, 4.0])
+        >>> lucid.nn.utils.clip_grads_with_norm_(p, 1.0, total_norm=lucid.tensor(10.0))
+        >>> p.grad
+        tensor([0.3000, 0.4000])
     """
     _scale(_gradients(parameters), max_norm, total_norm.to(widened(total_norm.dtype)))
 

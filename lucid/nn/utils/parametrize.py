@@ -163,6 +163,12 @@ def remove_parametrizations(
 
     Raises:
         InvalidArgument: If it is not parametrized, or has no single original to go back to.
+
+    Example:
+        >>> from lucid.nn.utils import parametrizations, parametrize
+        >>> layer = parametrizations.weight_norm(lucid.nn.Linear(2, 3, bias=False))
+        >>> list(parametrize.remove_parametrizations(layer, "weight").state_dict())
+        ['weight']
     """
     if not is_parametrized(module, tensor_name):
         raise InvalidArgument(f"{type(module).__name__} has no parametrization of {tensor_name!r}")

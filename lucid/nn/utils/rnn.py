@@ -48,6 +48,11 @@ class PackedSequence(_Fields):
         batch_sizes: How many sequences reach each step. It stays on the CPU.
         sorted_indices: The place in the batch of each sequence, or None if that was sorted.
         unsorted_indices: The inverse of that order.
+
+    Example:
+        >>> packed = lucid.nn.utils.rnn.pack_sequence([lucid.tensor([1, 2, 3]), lucid.tensor([4])])
+        >>> packed.data.tolist(), packed.batch_sizes.tolist()
+        ([1, 4, 2, 3], [2, 1, 1])
     """
 
     __slots__ = ()
