@@ -40,6 +40,10 @@ CASES = [
             case(NAME, Q, T(2, 2, 6, 5), T(2, 1, 6, 2), T(4, 3, 6), enable_gqa=True),
             case(NAME, Q, T(2, 2, 3, 5), T(2, 2, 3, 2), is_causal=True, enable_gqa=True),
             case(NAME, Q, T(2, 2, 6, 5), T(2, 2, 6, 2), SHOWN, enable_gqa=True),
+            *[
+                case(NAME, T(2, 6, 1, 5), T(2, 2, 4, 5), T(2, 2, 4, 2), *mask, enable_gqa=True)
+                for mask in ([], [T(6, 1, 4)], [T(2, 6, 1, 4)], [T(2, 1, 1, 4)])
+            ],
             case(NAME, T(4, 3, 5), T(1, 6, 5), T(1, 6, 2)),
             case(NAME, Q, T(1, 6, 5), T(6, 2)),
             case(NAME, T(3, 5), T(6, 5), T(6, 2), SHOWN),

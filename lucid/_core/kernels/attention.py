@@ -37,7 +37,9 @@ def grouped_product(left: mx.array, right: mx.array) -> mx.array:
 def composes(query: Shape, key: Shape, dtype: mx.Dtype) -> bool:
     """Tell whether `composed_by_mlx` is accurate on the CPU, and may have its inputs widened."""
     fits = dtype == mx.float32 or (dtype.size == 2 and math.prod(key) <= _LARGE_CACHE)
-    return fits and len(query) == 4 and query[1] == key[1] and key[2] <= _COMPOSED_KEYS
+    if not fits or len(query) != 4 or key[2] > _COMPOSED_KEYS:
+        return False
+    return query[1] == key[1] or query[2] == 1
 
 
 class Attention(NamedTuple):
@@ -72,8 +74,16 @@ class Attention(NamedTuple):
         self, q: mx.array, k: mx.array, v: mx.array, mask: mx.array | None = None
     ) -> mx.array:
         """Do `portable` in one call, for float32 arrays that it `composes`."""
-        hidden = "causal" if self.is_causal else mask
-        return mx.fast.scaled_dot_product_attention(q, k, v, scale=self.scale, mask=hidden)
+        (batch, heads, _, features), groups = q.shape, k.shape[1]
+        if heads == groups:
+            hidden = "causal" if self.is_causal else mask
+            return mx.fast.scaled_dot_product_attention(q, k, v, scale=self.scale, mask=hidden)
+        # The lone queries of a group's heads go as the rows of one product.
+        q = q.reshape(batch, groups, heads // groups, features)
+        if mask is not None and mask.ndim > 2 and mask.shape[-3] > 1:
+            mask = mask.reshape(*mask.shape[:-3], *q.shape[1:3], mask.shape[-1])
+        result = mx.fast.scaled_dot_product_attention(q, k, v, scale=self.scale, mask=mask)
+        return result.reshape(batch, heads, 1, v.shape[3])
 
     def portable_vjp(self, grad: mx.array, _: mx.array, *arrays: mx.array) -> list[mx.array]:
         """Differentiate `portable`, which computes the weights again."""
