@@ -525,9 +525,13 @@ from lucid.labeled import (
 if TYPE_CHECKING:
     from lucid import distributions as distributions, special as special, torch as torch
 else:
+    _ON_FIRST_USE = "distributions", "special", "torch"  # so that importing is quick
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_ON_FIRST_USE})
 
     def __getattr__(name: str) -> object:
-        if name in ("distributions", "special", "torch"):  # on first use, so that imports are quick
+        if name in _ON_FIRST_USE:
             return _importlib.import_module(f"lucid.{name}")
         raise AttributeError(f"module 'lucid' has no attribute {name!r}")
 

@@ -91,7 +91,7 @@ def test_nothing_changes_before_install_and_libraries_find_torch_after_it():
     assert (
         run_python("""
         import importlib.metadata, importlib.util, sys
-        assert "lucid.torch" not in sys.modules
+        assert "torch" in dir(lucid) and "lucid.torch" not in sys.modules
         import lucid.torch
         assert "torch" not in sys.modules and type(lucid.ones(2).split(1)) is list
         lucid.torch.install()
