@@ -105,6 +105,14 @@ def names_in(code: CodeType) -> list[str]:
     return [*dict.fromkeys(chain(code.co_names, *map(names_in, inner)))]
 
 
+def attributes_assigned_in(code: CodeType) -> set[str]:
+    """Return the attributes that a function, or one defined in it, assigns or deletes."""
+    inner = [each for each in code.co_consts if isinstance(each, CodeType)]
+    actions = actions_of(code).values()
+    own = {name for action, name, _ in actions if action is Action.ASSIGN_ATTRIBUTE}
+    return own.union(*map(attributes_assigned_in, inner))
+
+
 def _action_of(instruction: dis.Instruction) -> Action:
     name = instruction.opname
     if name in _BY_NAME:

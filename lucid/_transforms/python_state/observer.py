@@ -16,7 +16,13 @@ from lucid._core.base.context import context
 from lucid._core.base.errors import TraceError
 from lucid._core.tensor.trace_hooks import Undo
 from lucid._transforms.python_state import hazards
-from lucid._transforms.python_state.bytecode import Actions, actions_of, catches_errors, names_in
+from lucid._transforms.python_state.bytecode import (
+    Actions,
+    actions_of,
+    attributes_assigned_in,
+    catches_errors,
+    names_in,
+)
 from lucid._transforms.python_state.frames import Follower
 from lucid._transforms.python_state.hazards import Obstacle, Untraceable, is_trusted
 from lucid._transforms.python_state.library import Library
@@ -36,6 +42,8 @@ _CAUGHT_READ = Obstacle(
 CAUGHT_CHECK = Obstacle(
     "may catch the error of a check that failed", "avoid that error, say with lucid.where"
 )
+_MAY_BE_PAUSED = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_MAX_CLEANUP_NAMES = 300  # in a large library, one name leads to the next for minutes
 _quiet: dict[int, CodeType] = {}  # by id, trusted code whose calls tell an observer nothing
 
 
@@ -216,27 +224,34 @@ class Observer:
     def _watch_cleanup(self) -> None:
         """Watch what `finally` blocks and context managers might change, unseen, after a stop.
 
-        That is all that they name, and all that the functions which they name do.
+        That is all that they name, and all that the functions which they name do, nearest first.
         """
-        reach, names, done = self.reach, {"__exit__"}, set()
-        pending = [each for each in self._followed.values() if each[0].co_exceptiontable]
-        while True:
+        reach, names, assigned, done = self.reach, {"__exit__"}, set[str](), set[int]()
+        reach.keeps_out_of_modules = True
+        running = {id(frame.f_code) for frame in _followed_frames()}
+        pending = [
+            (code, namespace)
+            for code, namespace in self._followed.values()
+            if code.co_exceptiontable and (id(code) in running or code.co_flags & _MAY_BE_PAUSED)
+        ]
+        while len(names) < _MAX_CLEANUP_NAMES:
             named = [x for x in reach.all_functions if x.__name__ in names]
             pending += [(x.__code__, x.__globals__) for x in named if id(x.__code__) not in done]
             if not pending:
                 break
-            code, namespace = pending.pop()
-            if id(code) in done:
-                continue
-            done.add(id(code))
-            reach.enter(code)
-            names.update(own := names_in(code))
-            values = [each for name in code.co_freevars for each in reach.closure_variable(name)]
-            values += [reach.variable(namespace, {}, name) for name in own]
-            reach.expose(*values)
-            names.update(each.__name__ for each in values if type(each) is FunctionType)
+            for code, namespace in pending:
+                done.add(id(code))
+                reach.enter(code)
+                names.update(own := names_in(code))
+                assigned |= attributes_assigned_in(code)
+                values = [x for name in code.co_freevars for x in reach.closure_variable(name)]
+                values += [reach.variable(namespace, {}, name) for name in own]
+                reach.expose(*values)
+                names.update(each.__name__ for each in values if type(each) is FunctionType)
+            pending = []
             for name in names:
                 reach.attribute_of_any(name)
+            for name in assigned:
                 reach.assign_attribute(UNKNOWN, name)
 
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 import copyreg
 import gc
 import re
+import sys
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -74,6 +75,7 @@ class Reach:
         self.cached: dict[int, str] = {}  # by the id of its code, each function behind a cache
         self.owners: list[Any] = []  # the exposed objects that can have attributes
         self.modes: list[tuple[Any, bool]] = []  # each module, and `training` as it was found
+        self.keeps_out_of_modules = False  # once a trace has stopped: a module leads everywhere
         self._exposed: set[int] = set()
         self._asked: dict[tuple[str, bool], int] = {}  # how many of those, for each name
         self._cells: dict[str, list[CellType]] = {}  # of running functions, until first used
@@ -88,6 +90,8 @@ class Reach:
             value = waiting.pop()
             # `copy` looks there, and libraries add functions in C for their own types.
             if id(value) in self._exposed or value is copyreg.dispatch_table:
+                continue
+            if self.keeps_out_of_modules and _is_standard_module(value):
                 continue
             if id(value) in self.watch.numbers:
                 self._exposed.add(id(value))
@@ -199,7 +203,9 @@ class Reach:
         """Allow for the use of any attribute of an object."""
         if not self.watch.has(owner):
             return
-        if isinstance(owner, ModuleType) and is_trusted(owner.__name__):
+        if isinstance(owner, ModuleType) and (
+            self.keeps_out_of_modules or is_trusted(owner.__name__)
+        ):
             return
         if not isinstance(owner, type | FunctionType):
             self.expose(self._namespace(owner, or_else=None))
@@ -406,6 +412,11 @@ class Reach:
         if kind not in self._classes:
             self._classes[kind] = _Class(kind)
         return self._classes[kind]
+
+
+def _is_standard_module(value: object) -> bool:
+    """Tell one of Python's own modules, or the table of all, from which everything is in reach."""
+    return value is sys.modules or (type(value) is ModuleType and hazards.is_standard(vars(value)))
 
 
 class _Class:

@@ -9,6 +9,7 @@ import contextvars
 import functools
 import io
 import itertools
+import logging
 import os
 import queue
 import random
@@ -193,6 +194,19 @@ def changes_by_a_helper_after_the_obstacle():
         finally:
             notes = note()
         return x + 10 * notes
+
+    return function
+
+
+@scene("cannot be watched|reads the time")
+def logs():
+    logger, stream = logging.Logger("scene"), io.StringIO()
+    logger.addHandler(logging.StreamHandler(stream))
+    logger.isEnabledFor(logging.WARNING)
+
+    def function(x):
+        logger.warning("called")
+        return x + stream.tell()
 
     return function
 
