@@ -140,6 +140,13 @@ def shallow_copy(input: Tensor) -> Tensor:
     return twin
 
 
+def copy_without_grad(parameter: Tensor, memo: dict[int, Any]) -> Tensor:
+    """Do `copy.deepcopy` of a parameter, which in PyTorch leaves its gradient behind."""
+    twin = Tensor.__deepcopy__(parameter, memo)
+    twin.grad = None
+    return twin
+
+
 def set_(input: Tensor, source: Tensor) -> Tensor:
     """Make a tensor share the values of another."""
     input.data = source

@@ -96,6 +96,7 @@ def apply() -> None:
         Module: _modules.MODULE_PATCHES,
         **_modules.SUBCLASS_PATCHES,
         Parameter: {
+            "__deepcopy__": _functions.copy_without_grad,
             "__new__": staticmethod(_constructors.new_parameter),
             "__init__": lambda *args, **kwargs: None,
         },

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from lucid._core.api.generator import default_generator
+from lucid._core.base.context import context
 from lucid._core.base.errors import Unsupported
 from lucid.utils.data import DataLoader, IterableDataset
 from lucid.utils.data._epoch import Plan
@@ -25,14 +26,24 @@ from lucid.utils.data._plans import plan_epoch
 from lucid.utils.data._worker_info import WorkerInfo, acting_as, global_draws, set_global_draws
 
 
+def _thread_modes() -> tuple[Any, ...]:
+    return context.grad_enabled, context.autocast, context.device_name
+
+
+def _set_thread_modes(modes: tuple[Any, ...]) -> None:
+    context.grad_enabled, context.autocast, context.device_name = modes
+
+
 @dataclass(frozen=True, eq=False)
 class _Worker(WorkerInfo):
     _draws: list[Any] = field(default_factory=list, repr=False)  # as its last turn left them
+    _modes: tuple[Any, ...] = field(default_factory=_thread_modes, repr=False)  # as by a fork
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
-        programs = global_draws()
+        programs, modes = global_draws(), _thread_modes()
         try:
+            _set_thread_modes(self._modes)
             if self._draws:
                 set_global_draws(self._draws)
             else:
@@ -41,6 +52,7 @@ class _Worker(WorkerInfo):
                 np.random.seed(divmod(self.seed, 2**32))
             yield
         finally:
+            _set_thread_modes(modes)
             self._draws[:] = global_draws()
             set_global_draws(programs)
 

@@ -64,6 +64,8 @@ a = np.zeros(3, "f"); torch.as_tensor(a).add_(1); torch.Tensor(a).add_(2); torch
 a = np.zeros(3); t = torch.from_numpy(a); a[0] = 5; t[1] = 6; a
 a = np.zeros(3); torch.as_tensor(a, dtype=torch.float32).add_(1); a
 t = torch.from_numpy(np.zeros(3)); t += 1; t
+p = nn.Parameter(x); p.grad = x * 2; copy.deepcopy(p).grad, p.grad
+x.requires_grad_().grad = torch.ones(2, 3); copy.deepcopy(x).grad
 a = x.numpy(); a[0][1] = 9; a *= 2; x
 a = x[1].numpy(); a.fill(7); np.copyto(a[:1], 3); np.add.at(a, [2, 2], 1); x
 a = x.numpy(); b = a.copy(); b += 1; c = a + 1; c[0] = 0; x, type(c), a.sum(), repr(a)
@@ -97,6 +99,13 @@ m = torch.compile(nn.BatchNorm1d(3), backend="eager"); m(x); m(x).sum().backward
 torch.compile(torch.sin, backend="eager")(x.to("meta")).shape
 """
 DEFINITIONS = [
+    """
+import multiprocessing
+multiprocessing.set_start_method("fork", force=True)
+product = lambda _: torch.ones(1, 1) @ torch.ones(1, 1)
+batches = iter(torch.utils.data.DataLoader([0], num_workers=1, collate_fn=product))
+torch.autocast("cpu")(next)(batches)
+""",
     """
 encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(2, 2, batch_first=True), 1).eval()
 padding = torch.tensor([[False, False, True]])
