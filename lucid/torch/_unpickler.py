@@ -276,8 +276,8 @@ class WeightsUnpickler(Unpickler):
             self.stack[-1] = target.make(state=self.stack.pop())
         except InvalidType:
             raise _refusal("NumPy data other than numbers") from None
-        if self.memo.get(target.place_in_memo) is target:
-            self.memo[target.place_in_memo] = self.stack[-1]
+        if self.memo.get(place := target.place_in_memo) is target:
+            self.memo[place] = self.stack[-1]
 
     dispatch[pickle.BUILD[0]] = _build_numpy_too
 
