@@ -118,7 +118,11 @@ class MultiheadAttention(Layer):
         merged, weights = heads.attend(
             q, k, v, query.shape, *masks, *extras, dropout, need_weights, average_attn_weights
         )
-        return self.out_proj(merged), weights
+        return self._project_result(merged), weights
+
+    def _project_result(self, merged: Tensor) -> Tensor:
+        result: Tensor = self.out_proj(merged)
+        return result
 
     def _separate_weights(self) -> list[Tensor]:
         return [self.q_proj_weight, self.k_proj_weight, self.v_proj_weight]

@@ -130,6 +130,13 @@ def _copy(self: nn.Module) -> nn.Module:
     return twin
 
 
+def _project_result(self: nn.MultiheadAttention, merged: Tensor) -> Tensor:
+    """PyTorch uses the weights of `out_proj` without calling it, so its hooks do not run."""
+    layer: Any = self.out_proj
+    is_packed = isinstance(layer, Quantized)
+    return layer(merged) if is_packed else nn.functional.linear(merged, layer.weight, layer.bias)
+
+
 def _keeping_class(kind: Any, pack: Callable[[Any], Any]) -> Callable[[Any, Any], Any]:
     """Return a `__getitem__` whose slices have the container's own class, and so its `forward`."""
     plain = kind.__getitem__
@@ -160,6 +167,7 @@ SUBCLASS_PATCHES: dict[type, dict[str, Any]] = {
     nn.Sequential: {
         "__getitem__": _keeping_class(nn.Sequential, lambda part: OrderedDict(part._modules))
     },
+    nn.MultiheadAttention: {"_project_result": _project_result},
     nn.TransformerEncoder: {"_may_skip_padding": True},
     nn.ModuleList: {"__getitem__": _keeping_class(nn.ModuleList, list)},
     # Models cast their input to `layer.weight.dtype`, or compute with the weight themselves.

@@ -128,6 +128,8 @@ torch.ops.tests.rounded(x.requires_grad_()).sum().backward(); x.grad, hasattr(to
 """,
 ]
 AGREEING = [
+    "m = nn.MultiheadAttention(3, 1); m.out_proj.register_forward_hook(lambda *_: x + 1); "
+    "nn.init.zeros_(m.out_proj.weight); m(x, x, x)[0].tolist()",
     *(
         line.replace("\\n", "\n")
         for topic in (
