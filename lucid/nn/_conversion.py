@@ -99,10 +99,13 @@ def cast_all(self: AnyModule, dst_type: DTypeLike) -> AnyModule:
 
 
 def cast_floats(self: AnyModule, dtype: DTypeLike) -> AnyModule:
-    """Cast the floating tensors. Complex ones would lose their imaginary parts, so they stay."""
-    with undone_on_failure(self):
-        self._apply(lambda old: old.to(dtype) if old.is_floating_point() else old)
-    return self
+    """Do `to`, which a subclass may override, but give complex tensors their values back."""
+    undoers = [_undoer(x) for x in (*self.parameters(), *self.buffers()) if x.is_complex()]
+    result = self.to(dtype)
+    with GradMode(False):
+        for undo in undoers:
+            undo()
+    return result
 
 
 def apply_to_tensors(

@@ -8,6 +8,7 @@ from functools import partialmethod
 from typing import Any, NoReturn
 
 from lucid import nn
+from lucid._core.base import dtypes
 from lucid._core.base.context import GradMode
 from lucid._core.base.errors import DeviceUnavailable, InvalidArgument, LucidError, warn
 from lucid._tensor import Tensor
@@ -96,6 +97,11 @@ def to(self: nn.Module, *args: Any, memory_format: object = None, **kwargs: Any)
     return _conversion.to(self, *args, **kwargs)
 
 
+def _cast_floats(self: nn.Module, dtype: dtypes.dtype) -> nn.Module:
+    """Cast the floating tensors without calling `to`, which libraries override."""
+    return self._apply(lambda x: x.to(dtype) if x.is_floating_point() else x)
+
+
 def cpu(self: nn.Module) -> nn.Module:
     """Move the module to the CPU."""
     return self._apply(Tensor.cpu)
@@ -160,6 +166,10 @@ MODULE_PATCHES: dict[str, Any] = {
     "cpu": cpu,
     "compile": compile,
     "register_backward_hook": register_backward_hook,
+    "half": partialmethod(_cast_floats, dtypes.float16),
+    "bfloat16": partialmethod(_cast_floats, dtypes.bfloat16),
+    "float": partialmethod(_cast_floats, dtypes.float32),
+    "double": partialmethod(_cast_floats, dtypes.float64),
     **{kind: partialmethod(_to_missing_device, kind) for kind in ("cuda", "xpu", "ipu", "mtia")},
 }
 # The same for subclasses.

@@ -178,6 +178,20 @@ def test_casting_the_floats_leaves_complex_tensors_whole(method, dtype):
     assert layer.phase.tolist() == [1j]
 
 
+def test_half_goes_through_an_override_of_to():
+    class WithTable(nn.Module):
+        def to(self, *targets):
+            self.table = self.table.to(*targets)
+            return super().to(*targets)
+
+    model = WithTable()
+    model.table, model.phase = lucid.ones(1), nn.Parameter(lucid.tensor([1j]))
+    model.phase.grad = lucid.tensor([2j])
+    assert model.half().table.dtype is lucid.float16
+    assert (model.phase.tolist(), model.phase.grad.tolist()) == ([1j], [2j])
+    assert model.phase.requires_grad
+
+
 def test_assign_takes_on_the_dtype():
     model = nn.Linear(2, 2)
     weight = model.weight
